@@ -11,19 +11,19 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 
 from toolcell import InvalidArgumentError
 
+from .access.authenticator import Gate
 from .access.certificates import tls_context
-from .access.gate import Gate
-from .addresses import check_listen_address
-from .disk import needing_room
-from .grpc_transport import GrpcTransport
-from .inspection import Inspector
-from .languages import load_languages
+from .config.disk import needing_room
+from .config.settings import Settings, state_folder
+from .execution.runner import Runner
+from .model.languages import load_languages
 from .registry.catalog import Catalog
 from .registry.folder import ToolFolder
-from .runner import Runner
-from .service import Service
-from .settings import Settings, state_folder
+from .registry.inspection import Inspector
+from .service.service import Service
 from .telemetry.log_writer import logging_calls
+from .transports.addresses import check_listen_address
+from .transports.grpc import GrpcTransport
 
 log = logging.getLogger("toolcell")
 
@@ -72,7 +72,7 @@ async def serve(
         transport = GrpcTransport(service, settings)
         stops = [transport.stop]
         if http_address:
-            from .http_transport.transport import HttpTransport
+            from .transports.http.transport import HttpTransport
 
             http = HttpTransport(service, settings)
             log.info("http on %s", await http.start(http_address))

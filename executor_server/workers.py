@@ -21,12 +21,12 @@ from pathlib import Path
 import uvloop
 
 from toolcell import InvalidArgumentError, ToolcellError, UnavailableError
-from toolcell._claims import Claim
+from toolcell._shared.locked_dir import LockedDir
 
-from .addresses import check_listen_address
 from .backends.cgroups import CgroupTree
 from .backends.delegation import NoCgroup
-from .settings import Settings, Team
+from .config.settings import Settings, Team
+from .transports.addresses import check_listen_address
 
 log = logging.getLogger("toolcell")
 
@@ -41,7 +41,7 @@ async def lead(settings: Settings, on_ready: Callable[[str], None]) -> None:
         raise InvalidArgumentError("workers: each needs a cell. Raise `cells`.")
     with contextlib.ExitStack() as held:
         address = held.enter_context(_reserved(check_listen_address(settings.listen, settings)))
-        folder = Claim(Path(tempfile.gettempdir()), shutil.rmtree)
+        folder = LockedDir(Path(tempfile.gettempdir()), shutil.rmtree)
         held.callback(folder.release)
         if settings.cgroups and settings.backend in ("auto", "native") and sys.platform == "linux":
             # On cgroup v2, a worker could not tell that the others in its group are the server's.

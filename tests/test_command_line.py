@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from executor_server.cli import _toolcell
-from executor_server.settings import load_settings
+from executor_server.config.settings import load_settings
 from toolcell import ToolcellError
 
 

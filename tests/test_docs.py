@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from servers import ROOT
 
 from executor_server.cli import _toolcell
-from executor_server.settings import FIELDS
+from executor_server.config.settings import FIELDS
 
 PAGES = [ROOT / "README.md", ROOT / "examples/clients/node/README.md", *ROOT.glob("docs/**/*.md")]
 # These also name flags of other programs, such as bubblewrap's or the benchmark's.

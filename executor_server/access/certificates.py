@@ -4,8 +4,8 @@ import ssl
 
 from toolcell import InvalidArgumentError
 
-from ..documents import read_bytes
-from ..settings import Settings
+from ..config.documents import read_bytes
+from ..config.settings import Settings
 
 
 def tls_context(settings: Settings) -> ssl.SSLContext | None:

@@ -5,8 +5,8 @@ from collections import deque
 
 from toolcell import ResourceExhaustedError
 
-from ..settings import Settings
-from .tallies import Bucket, Slots
+from ..config.settings import Settings
+from .counters import Bucket, Slots
 from .token_file import Tenant
 
 _POLL_SECONDS = 0.004

@@ -12,10 +12,11 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 
 from toolcell import AlreadyExistsError, InvalidArgumentError
+from toolcell._shared.text import decode_text
 
-from ..documents import convert, decode_text, parse_toml
+from ..config.documents import convert, parse_toml
+from ..config.settings import DEFAULT_TENANT
 from ..egress.policy import HostRule
-from ..settings import DEFAULT_TENANT
 
 Scope = Literal["call", "run", "tools", "runtimes", "metrics"]
 SCOPES: tuple[Scope, ...] = get_args(Scope)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ..cellkit.wire import SHIELDED_IDS
-from ..grants import NOTHING, Grants
-from ..packages.shelf import Environment
-from ..runtime import Runtime
+from ..model.grants import NOTHING, Grants
+from ..model.runtime import Runtime
+from ..packages.environments import Environment
 
 # Until a cell knows its own size: room for any preload, but not for the whole machine.
 START_MEMORY = 4 << 30

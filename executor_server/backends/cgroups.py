@@ -5,7 +5,7 @@ import contextlib
 import re
 from pathlib import Path
 
-from toolcell._claims import Claim
+from toolcell._shared.locked_dir import LockedDir
 
 from . import delegation
 from .delegation import NoCgroup
@@ -73,18 +73,18 @@ class CgroupTree:
     """This server's groups. Making one also removes those that dead servers left."""
 
     def __init__(self) -> None:
-        self._claims: dict[Path, Claim] = {}
+        self._claims: dict[Path, LockedDir] = {}
         self._count = 0
         self._divided: Path | None = None
         try:
             self.version, own = _own_cgroups()
             if self.version == 1:
                 for folder in dict.fromkeys(own.values()):
-                    self._claims[folder] = Claim(folder, _remove_tree)
+                    self._claims[folder] = LockedDir(folder, _remove_tree)
             else:
                 with delegation.divided(own[""]) as group:
                     self._divided, own = group, dict.fromkeys(delegation.CONTROLLERS, group)
-                    self._claims[group] = Claim(group, _remove_tree)
+                    self._claims[group] = LockedDir(group, _remove_tree)
                     delegation.switch_controllers(self._claims[group].path, "+")
         except OSError as error:
             self.close()

@@ -14,13 +14,13 @@ import weakref
 from pathlib import Path
 
 from toolcell import UnavailableError
-from toolcell._claims import Claim
+from toolcell._shared.locked_dir import LockedDir
 
 from ..cellkit.confined import landlock
 from ..cellkit.confined.folder import remove_tree
 from ..cellkit.places import relocate
-from ..packages.shelf import Environment
-from ..runtime import Runtime, enter_cellkit
+from ..model.runtime import Runtime, enter_cellkit
+from ..packages.environments import Environment
 from . import filesystem, seccomp
 from .base import CellSpec, Remains
 from .host import HostBackend, HostSandbox, needing_libseccomp
@@ -74,7 +74,7 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
         with needing_libseccomp():
             self._filters = {step: seccomp.compile_confined(step) for step in (False, True)}
         try:
-            self._folder = Claim(Path(tempfile.gettempdir()).resolve(), remove_tree)
+            self._folder = LockedDir(Path(tempfile.gettempdir()).resolve(), remove_tree)
         except OSError as error:
             raise UnavailableError(
                 f"the confined back end needs a folder for its cells: {error}. Set TMPDIR to one."

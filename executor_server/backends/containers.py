@@ -13,12 +13,12 @@ from typing import Any
 from docker.errors import APIError
 
 from toolcell import FailedPreconditionError, ToolcellError, UnavailableError
-from toolcell._claims import Claim
+from toolcell._shared.locked_dir import LockedDir
 
-from ..disk import needing_room
-from ..packages.shelf import Environment
-from ..runtime import Runtime, enter_cellkit
-from ..settings import Settings
+from ..config.disk import needing_room
+from ..config.settings import Settings
+from ..model.runtime import Runtime, enter_cellkit
+from ..packages.environments import Environment
 from .attachment import Demultiplexer, plain_socket
 from .base import START_MEMORY, START_TASKS, CellSpec, Remains
 from .docker_kit.layout import KIT_PYTHON, SECCOMP, USER
@@ -101,7 +101,7 @@ class DockerBackend:
         self.spare_tasks = 0 if settings.oci_runtime in (None, "runc", "crun") else 256
         temporary = Path(tempfile.gettempdir())
         with needing_room("the server's own files", temporary):
-            self._claim = Claim(temporary, shutil.rmtree)
+            self._claim = LockedDir(temporary, shutil.rmtree)
         folder = temporary.stat()
         host = f"{socket.gethostname()} {os.geteuid()} {folder.st_dev} {folder.st_ino}"
         self._labels = {_HOST_LABEL: host, _OWNER_LABEL: str(self._claim.path)}

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import cellkit
-from ..runtime import BUILTIN_FOLDER, Runtime
+from ..model.runtime import BUILTIN_FOLDER, Runtime
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from toolcell import FailedPreconditionError, UnavailableError
-from toolcell._claims import Claim
+from toolcell._shared.locked_dir import LockedDir
 
-from ..packages.shelf import Environment
-from ..runtime import Runtime
+from ..model.runtime import Runtime
+from ..packages.environments import Environment
 from . import filesystem
 from .base import CellSpec, Remains
 
@@ -99,7 +99,7 @@ class HostBackend(ABC, Generic[_Sandbox]):
     name: str
     tool_python = sys.executable
     cell_python: tuple[str, ...] = (os.path.realpath(sys.executable),)
-    _folder: Claim
+    _folder: LockedDir
 
     def __init__(self) -> None:
         self._as_root = os.geteuid() == 0

@@ -18,9 +18,9 @@ from docker.errors import NotFound
 from toolcell import FailedPreconditionError
 
 from .. import cellkit
-from ..disk import needing_room
-from ..packages.shelf import Environment
-from ..runtime import BUILTIN_FOLDER, Runtime
+from ..config.disk import needing_room
+from ..model.runtime import BUILTIN_FOLDER, Runtime
+from ..packages.environments import Environment
 from .docker_kit.layout import KIT_PYTHON, USER
 from .engine import Engine
 

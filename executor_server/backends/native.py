@@ -12,10 +12,10 @@ import tempfile
 from pathlib import Path
 
 from toolcell import UnavailableError
-from toolcell._claims import Claim
+from toolcell._shared.locked_dir import LockedDir
 
 from ..cellkit.wire import SHIELDED_IDS
-from ..runtime import enter_cellkit
+from ..model.runtime import enter_cellkit
 from . import filesystem
 from .base import START_MEMORY, START_TASKS, CellSpec, Remains
 from .cgroups import Cgroup, CgroupTree
@@ -101,7 +101,7 @@ class NativeBackend(HostBackend[NativeSandbox]):
                 self._no_cgroup = error
             with needing_libseccomp():
                 self._seccomp = compile_filter(SHIELDED_IDS, has_cgroup=bool(self._cgroups))
-            self._folder = Claim(Path(tempfile.gettempdir()), shutil.rmtree)
+            self._folder = LockedDir(Path(tempfile.gettempdir()), shutil.rmtree)
             undo.pop_all()
 
     @property

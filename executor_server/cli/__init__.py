@@ -6,8 +6,7 @@ from importlib import import_module
 import click
 
 from toolcell import ToolcellError
-
-from ..suggestions import did_you_mean
+from toolcell._shared.suggestions import did_you_mean
 
 # Each is loaded only when it is used: `call` should not wait for the server's imports.
 _COMMANDS = {

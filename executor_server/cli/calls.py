@@ -12,9 +12,10 @@ from typing import Any, NoReturn
 import click
 
 from toolcell import Client, InvalidArgumentError, Limits, Result, Status
-from toolcell._local import start_private
+from toolcell._client.local import start_private
+from toolcell._shared.text import decode_text
 
-from ..documents import decode_text, read_bytes, read_text
+from ..config.documents import read_bytes, read_text
 from .options import backend_option, json_option, out_option, runtimes_option, server_options
 from .output import note, print_error, print_json, write_files
 

@@ -12,13 +12,13 @@ import click
 
 from toolcell import ToolcellError
 
-from ..backends.choice import weaknesses
 from ..backends.confined import ConfinedBackend
 from ..backends.native import NativeBackend
-from ..languages import load_languages
-from ..runner import Runner, blank_program
-from ..runtime import Runtime
-from ..settings import DEFAULT_TENANT, Settings, load_settings
+from ..cells.backend_choice import weaknesses
+from ..config.settings import DEFAULT_TENANT, Settings, load_settings
+from ..execution.runner import Runner, blank_program
+from ..model.languages import load_languages
+from ..model.runtime import Runtime
 from .options import backend_option, config_option, runtimes_option
 from .output import print_table
 

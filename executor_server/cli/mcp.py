@@ -8,7 +8,7 @@ import uvloop
 
 from toolcell import InvalidArgumentError
 
-from ..settings import load_settings
+from ..config.settings import load_settings
 from .options import backend_option, config_option, runtimes_option
 
 
@@ -29,6 +29,6 @@ def mcp(config: Path | None, run_code: bool, **flags: str | None) -> None:
     settings = load_settings({**flags, "mcp_run_code": run_code or None, "prewarm": False}, config)
     if not (settings.tools or settings.mcp_run_code):
         raise InvalidArgumentError("there is nothing to serve. Give --tools DIR, or --run-code.")
-    from ..mcp_transport import stdio  # Slow to import, and `toolcell --help` loads this module.
+    from . import mcp_stdio as stdio  # Slow to import, and `toolcell --help` loads this module.
 
     uvloop.run(stdio.serve(settings))

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from toolcell import Client, Tls
-from toolcell._client import DEFAULT_ADDRESS
+from toolcell._shared.contract import DEFAULT_ADDRESS
 
 _Command = Callable[..., None]
 

@@ -11,7 +11,7 @@ import click
 
 from toolcell import ErrorInfo, InvalidArgumentError, Result
 
-from ..files import is_safe_name
+from ..model.files import is_safe_name
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

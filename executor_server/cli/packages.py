@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 
 from toolcell import ToolcellError
-from toolcell._units import parse_duration
+from toolcell._shared.units import parse_duration
 
-from ..packages.shelf import Shelf
-from ..settings import load_settings
+from ..config.settings import load_settings
+from ..packages.environments import Shelf
 from .options import config_option
 from .output import note
 

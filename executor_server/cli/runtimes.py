@@ -8,13 +8,13 @@ from pathlib import Path
 import click
 
 from toolcell import Client, FailedPreconditionError, ToolcellError
-from toolcell._local import start_private
+from toolcell._client.local import start_private
 
+from ..config.settings import Settings, load_settings
 from ..conformance.case import CheckFailed
 from ..conformance.checks import Check, load_checks
-from ..languages import load_languages
-from ..runtime import Runtime
-from ..settings import Settings, load_settings
+from ..model.languages import load_languages
+from ..model.runtime import Runtime
 from .options import backend_option, config_option, json_option, runtimes_option, server_options
 from .output import print_table
 

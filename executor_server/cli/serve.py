@@ -16,11 +16,11 @@ import click
 import uvloop
 
 from toolcell import ToolcellError
-from toolcell._claims import Claim
-from toolcell._units import format_size, parse_size
+from toolcell._shared.locked_dir import LockedDir
+from toolcell._shared.units import format_size, parse_size
 
 from .. import server, workers
-from ..settings import FIELDS, METAVARS, Settings, load_settings
+from ..config.settings import FIELDS, METAVARS, Settings, load_settings
 from .options import config_option
 
 log = logging.getLogger("toolcell")
@@ -105,7 +105,7 @@ async def _serve_private(settings: Settings) -> None:
     loop.add_reader(0, owner_gone)
     temporary = tempfile.gettempdir()
     # A socket's path must be short.
-    folder = Claim(Path(temporary if len(temporary) < 60 else "/tmp"), shutil.rmtree)
+    folder = LockedDir(Path(temporary if len(temporary) < 60 else "/tmp"), shutil.rmtree)
     try:
         address = f"unix:{folder.path}/socket"
         settings = dataclasses.replace(settings, listen=address, drain=0.001, drain_delay=0)

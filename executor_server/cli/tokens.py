@@ -8,7 +8,7 @@ from toolcell import InvalidArgumentError
 
 from ..access import token_file
 from ..access.token_file import SCOPES
-from ..settings import DEFAULT_TENANT, load_settings
+from ..config.settings import DEFAULT_TENANT, load_settings
 from .options import config_option
 
 

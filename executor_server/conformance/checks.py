@@ -12,7 +12,7 @@ import msgspec
 
 from toolcell import Client, Limits, Result
 
-from ..documents import read_toml
+from ..config.documents import read_toml
 from .case import Program, expect, expect_status, expect_value
 from .cases import CASES, NOT_ON_CONFINED
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from toolcell import InvalidArgumentError
 
-from ..documents import MAX_SENT_TOML, parse_toml
-from ..runtime import Runtime
+from ..config.documents import MAX_SENT_TOML, parse_toml
+from ..model.runtime import Runtime
 
 _MOST = 100
 _LONGEST = 200

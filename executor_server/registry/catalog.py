@@ -16,12 +16,12 @@ from toolcell import (
     PermissionDeniedError,
     ToolcellError,
 )
+from toolcell._shared.suggestions import did_you_mean
 from toolcell.v1 import toolcell_pb2 as pb
 
-from ..languages import Languages
-from ..runtime import Runtime
-from ..settings import Settings
-from ..suggestions import did_you_mean
+from ..config.settings import Settings
+from ..model.languages import Languages
+from ..model.runtime import Runtime
 from .folder import ToolFolder
 from .follower import Follower
 from .runtimes import RegisteredRuntimes

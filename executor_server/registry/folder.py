@@ -7,9 +7,9 @@ from pathlib import Path
 
 from toolcell import InvalidArgumentError, ToolcellError
 
-from ..inspection import DoesNotLoad, Inspector
-from ..languages import Languages
-from ..settings import DEFAULT_TENANT, Settings
+from ..config.settings import DEFAULT_TENANT, Settings
+from ..model.languages import Languages
+from .inspection import DoesNotLoad, Inspector
 from .manifest import read_tool
 from .scan import Stamp, scan, timed_scan
 from .tool import Tool, build_tool

@@ -9,11 +9,12 @@ from typing import Any
 import msgspec
 
 from toolcell import InvalidArgumentError, Limits
-from toolcell._limits import PARSERS, limits_to_proto
+from toolcell._shared.limits import PARSERS, limits_to_proto
+from toolcell._shared.text import decode_text
 from toolcell.v1 import toolcell_pb2 as pb
 
-from ..documents import check_keys, decode_text, parse_toml, read_bytes, read_text, read_toml
-from ..limits import check_size
+from ..config.documents import check_keys, parse_toml, read_bytes, read_text, read_toml
+from ..model.limits import check_size
 
 MANIFEST = "tool.toml"
 

@@ -11,14 +11,14 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from toolcell import InvalidArgumentError, PermissionDeniedError, ToolcellError
-from toolcell._claims import Claim
+from toolcell._shared.locked_dir import LockedDir
 from toolcell.v1 import toolcell_pb2 as pb
 
-from ..disk import needing_room
-from ..files import read_files
-from ..languages import Languages
-from ..runtime import Runtime, load_runtime
-from ..settings import Settings
+from ..config.disk import needing_room
+from ..config.settings import Settings
+from ..model.files import read_files
+from ..model.languages import Languages
+from ..model.runtime import Runtime, load_runtime
 
 log = logging.getLogger("toolcell")
 
@@ -29,7 +29,7 @@ class RegisteredRuntimes:
         # None stands for one that is stored but cannot be used.
         self._runtimes: defaultdict[str, dict[str, Runtime | None]] = defaultdict(dict)
         self._languages: dict[str, Languages] = {}
-        self._claim: Claim | None = None
+        self._claim: LockedDir | None = None
 
     def __iter__(self) -> Iterator[tuple[str, Runtime]]:
         """Each usable runtime, with its tenant."""
@@ -76,7 +76,7 @@ class RegisteredRuntimes:
             return self._load(files)
 
     def _load(self, files: Mapping[str, bytes]) -> Runtime:
-        self._claim = self._claim or Claim(Path(tempfile.gettempdir()), shutil.rmtree)
+        self._claim = self._claim or LockedDir(Path(tempfile.gettempdir()), shutil.rmtree)
         folder = Path(tempfile.mkdtemp(dir=self._claim.path))
         try:
             for name, content in files.items():

@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from ..languages import Languages
+from ..model.languages import Languages
 from .manifest import MANIFEST, is_ignored
 
 # It changes when a tool's files do.

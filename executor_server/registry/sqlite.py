@@ -10,7 +10,7 @@ from sqlalchemy.exc import OperationalError
 
 from toolcell import InvalidArgumentError
 
-from ..disk import is_full
+from ..config.disk import is_full
 
 
 class Sqlite:

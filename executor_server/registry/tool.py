@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from toolcell import InvalidArgumentError
 from toolcell.v1 import toolcell_pb2 as pb
 
-from ..files import check_name, free_names, read_files
-from ..grants import NOTHING, read_grants
-from ..languages import Languages
-from ..limits import CallLimits, check_size, resolve_limits
-from ..names import check_tool_name
+from ..config.settings import Settings, parse_backend
+from ..model.files import check_name, free_names, read_files
+from ..model.grants import NOTHING, read_grants
+from ..model.languages import Languages
+from ..model.limits import CallLimits, check_size, resolve_limits
+from ..model.names import check_tool_name
+from ..model.program import Program, check_preload, clean_source, entry_points
+from ..model.schema import Schema
 from ..packages.requirements import read_requirements
-from ..program import Program, check_preload, clean_source, entry_points
-from ..schema import Schema
-from ..settings import Settings, parse_backend
 
 _MAX_DESCRIPTION = 65_536
 

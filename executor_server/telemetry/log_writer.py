@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 import msgspec
 
 from ..cellkit.kernel import write_all
-from ..settings import Settings
+from ..config.settings import Settings
 from .observer import Sink
 
 _MOST_UNWRITTEN = 10_000

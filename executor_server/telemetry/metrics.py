@@ -16,9 +16,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
-from ..access.gate import Gate
-from ..pool import Pool
-from ..settings import Settings
+from ..access.authenticator import Gate
+from ..cells.pool import Pool
+from ..config.settings import Settings
 from .readiness import Readiness
 from .record import Record
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from toolcell import ToolcellError
-from toolcell._result import STATUS_NUMBERS
+from toolcell._shared.result import STATUS_NUMBERS
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..access.principal import Principal

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from toolcell import ToolcellError
 
-from ..runner import Runner
+from ..execution.runner import Runner
 
 log = logging.getLogger("toolcell")
 

@@ -3,9 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ._client import AsyncClient, Client
-from ._credentials import Tls
-from ._errors import (
+from ._client.client import AsyncClient, Client
+from ._client.credentials import Tls
+from ._client.local import local
+from ._client.session import AsyncSession, Session
+from ._shared.errors import (
     AlreadyExistsError,
     DeadlineExceededError,
     FailedPreconditionError,
@@ -18,11 +20,9 @@ from ._errors import (
     UnauthenticatedError,
     UnavailableError,
 )
-from ._limits import Limits
-from ._listings import RuntimeInfo, ToolInfo
-from ._local import local
-from ._result import ErrorInfo, Result, Status, Usage
-from ._session import AsyncSession, Session
+from ._shared.limits import Limits
+from ._shared.listings import RuntimeInfo, ToolInfo
+from ._shared.result import ErrorInfo, Result, Status, Usage
 
 if TYPE_CHECKING:
     from ._agents.agent import Agent, AgentLink

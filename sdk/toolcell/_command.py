@@ -2,8 +2,8 @@
 
 import sys
 
-from ._errors import ToolcellError
-from ._local import require_server
+from ._client.local import require_server
+from ._shared.errors import ToolcellError
 
 
 def main() -> None:

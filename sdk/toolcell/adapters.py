@@ -10,10 +10,10 @@ from ._agents.reports import MOST_CHARACTERS, excerpt
 from ._agents.toolbox import as_list
 from ._agents.tools import ToolResult
 from ._agents.waiting import block_on, settled
-from ._client import Client
-from ._errors import InvalidArgumentError
+from ._client.client import Client
 from ._extras import require
 from ._models.wire import anthropic_tools, openai_tools, real_name, wire_name
+from ._shared.errors import InvalidArgumentError
 
 __all__ = ["ServerTools"]
 

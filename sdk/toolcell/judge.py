@@ -15,9 +15,9 @@ from ._agents.options import Options, check_number
 from ._agents.reports import as_text
 from ._agents.run import Run
 from ._agents.waiting import block_on
-from ._errors import InvalidArgumentError
 from ._interceptors.persist import Persist
 from ._models.protocol import Model
+from ._shared.errors import InvalidArgumentError
 from .learning import Learning
 
 __all__ = ["Judge", "Verdict"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ._errors import InvalidArgumentError
+from ._shared.errors import InvalidArgumentError
 
 __all__ = ["NotEqual", "WordCount"]
 

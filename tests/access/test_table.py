@@ -16,12 +16,12 @@ from tenants import guarded
 from web_clients import HTTP, MCP_ERAS, NDJSON, bearer, http_client, mcp_client
 
 from executor_server.access.principal import SCOPES
-from executor_server.http_transport.app import handlers
-from executor_server.http_transport.routes import ROUTES
-from executor_server.mcp_transport.tool_server import ToolServer
+from executor_server.config.settings import Settings
 from executor_server.server import open_service
-from executor_server.settings import Settings
-from toolcell._client import SERVICE
+from executor_server.transports.http.app import handlers
+from executor_server.transports.http.routes import ROUTES
+from executor_server.transports.mcp.tool_server import ToolServer
+from toolcell._shared.contract import SERVICE
 from toolcell.v1 import toolcell_pb2 as pb
 
 CODE = {"language": "acmes", "source": "echo 1"}

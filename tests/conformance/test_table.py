@@ -4,7 +4,7 @@ import pytest
 
 from executor_server.conformance.case import CheckFailed
 from executor_server.conformance.checks import load_checks
-from executor_server.languages import load_languages
+from executor_server.model.languages import load_languages
 
 CHECKS = [
     pytest.param(runtime.name, check, id=f"{runtime.name}-{check.name}")

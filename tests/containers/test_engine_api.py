@@ -12,7 +12,7 @@ import pytest
 
 from executor_server.backends.containers import DockerBackend
 from executor_server.backends.images import _follow
-from executor_server.settings import Settings
+from executor_server.config.settings import Settings
 from toolcell import FailedPreconditionError
 
 

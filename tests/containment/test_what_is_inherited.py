@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from servers import cannot_run, command_line, eventually
 
-from executor_server.languages import load_languages
+from executor_server.model.languages import load_languages
 
 ECHOES = {
     runtime.name: tomllib.loads((runtime.folder / "checks.toml").read_text())["programs"]["echo"]

@@ -4,7 +4,7 @@ import pytest
 from servers import API_KEY, ROOT
 from web_origin import web_origin
 
-from executor_server.languages import load_languages
+from executor_server.model.languages import load_languages
 
 
 def serve_site():

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from servers import API_KEY, ROOT, Server, command_line, run_command
 
 from executor_server.cellkit import wire
-from executor_server.live_logs import LiveLogs
-from executor_server.secrecy import Mask
+from executor_server.execution.live_logs import LiveLogs
+from executor_server.model.secrets import Mask
 from toolcell import FailedPreconditionError, InvalidArgumentError, Limits, PermissionDeniedError
 
 KEY = "import os, sys, time\nkey = os.environ['API_KEY']\n"

@@ -11,14 +11,14 @@ from parsers.fuzzing import damaged, examples, in_linear_time, soup
 from servers import Server
 
 from executor_server.backends.base import CellSpec, Remains
-from executor_server.cell import Cell, Events
 from executor_server.cellkit import wire
-from executor_server.jobs import Job
-from executor_server.json_text import is_json
-from executor_server.languages import load_languages
-from executor_server.limits import resolve_limits
-from executor_server.outcome import to_result
-from executor_server.settings import Settings
+from executor_server.cells.cell import Cell, Events
+from executor_server.cells.jobs import Job
+from executor_server.config.settings import Settings
+from executor_server.execution.outcome import to_result
+from executor_server.model.json_text import is_json
+from executor_server.model.languages import load_languages
+from executor_server.model.limits import resolve_limits
 from toolcell.v1 import toolcell_pb2 as pb
 
 PYTHON = load_languages().find("python")

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from parsers.fuzzing import NEARLY_JSON, examples, in_linear_time, spelled, strict_loads, values
 
-from executor_server.json_text import BadJson, check_json, is_json, parse_json
+from executor_server.model.json_text import BadJson, check_json, is_json, parse_json
 from toolcell import InvalidArgumentError
-from toolcell._json import to_json
+from toolcell._client.json_text import to_json
 
 
 def depth(value):

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from parsers.fuzzing import damaged, examples, in_linear_time, soup
 from servers import ROOT
 
-from executor_server import runtime
-from executor_server.documents import parse_toml
+from executor_server.config.documents import parse_toml
+from executor_server.model import runtime
 from executor_server.packages.requirements import _inline
 from executor_server.registry import manifest
 from toolcell import InvalidArgumentError
-from toolcell._limits import PARSERS
+from toolcell._shared.limits import PARSERS
 
 MAX_SIZE = 1 << 20
 PIECES = soup(*"[]{}\"'=.,#\\\n\r\0 a1é\ufeff", '"""', "[[", "\\ud800", "\\u0000", max_size=3)

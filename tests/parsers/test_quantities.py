@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from parsers.fuzzing import examples, in_linear_time, soup
 
-from executor_server.addresses import check_listen_address
-from executor_server.limits import resolve_limits
-from executor_server.settings import Settings
+from executor_server.config.settings import Settings
+from executor_server.model.limits import resolve_limits
+from executor_server.transports.addresses import check_listen_address
 from toolcell import InvalidArgumentError, Limits
-from toolcell._limits import PARSERS, limits_to_proto
-from toolcell._units import format_size, parse_count, parse_duration, parse_size
+from toolcell._shared.limits import PARSERS, limits_to_proto
+from toolcell._shared.units import format_size, parse_count, parse_duration, parse_size
 from toolcell.v1 import toolcell_pb2 as pb
 
 WORDS = soup(*"019.-+e_, \n\0kKmMgibsh٣²", "9" * 20, "MiB", "ms", "inf", "nan", max_size=6)

@@ -13,7 +13,7 @@ from parsers.fuzzing import NEARLY_JSON, examples, spelled, strict_loads, values
 from servers import ROOT, Server, cannot_run
 
 from executor_server.cellkit import wire
-from executor_server.languages import load_languages
+from executor_server.model.languages import load_languages
 from toolcell.v1 import toolcell_pb2 as pb
 
 EXAMPLES = ROOT / "examples/runtimes"

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from parsers.fuzzing import examples, in_linear_time, soup
 
-from executor_server.program import clean_source, entry_points
+from executor_server.model.program import clean_source, entry_points
 
 
 def test_only_an_outer_fence_is_removed():

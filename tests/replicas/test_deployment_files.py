@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 from servers import ROOT, cannot_run
 
-from executor_server.settings import load_settings
+from executor_server.config.settings import load_settings
 
 DEPLOY = ROOT / "deploy"
 PROGRAMS = Path(sys.executable).parent

@@ -18,8 +18,8 @@ from toolcell import (
     InvalidArgumentError,
     ToolcellError,
     UnavailableError,
-    _client,
 )
+from toolcell._client import client as _client
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import grpc
 import pytest
 from servers import Server
 
-from toolcell._client import SERVICE
+from toolcell._shared.contract import SERVICE
 from toolcell.v1 import toolcell_pb2 as pb
 
 GARBAGE = b"\xff\xff\xff"

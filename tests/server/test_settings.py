@@ -1,7 +1,7 @@
 import pytest
 
-from executor_server.limits import resolve_limits
-from executor_server.settings import Settings, load_settings
+from executor_server.config.settings import Settings, load_settings
+from executor_server.model.limits import resolve_limits
 from toolcell import InvalidArgumentError
 from toolcell.v1 import toolcell_pb2 as pb
 

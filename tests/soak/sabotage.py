@@ -10,7 +10,7 @@ import threading
 
 from executor_server import cli
 from executor_server.backends.cgroups import Cgroup
-from executor_server.calls import Calls
+from executor_server.service.calls import Calls
 
 _execute, _run = Calls.execute, Calls.run
 _kept = []

@@ -13,7 +13,7 @@ import pytest
 from servers import ROOT, Server, cannot_run, eventually
 from web_clients import HTTP, NDJSON, http_address, http_client, lines
 
-from executor_server.http_transport import bodies, replies
+from executor_server.transports.http import bodies, replies
 from toolcell.v1 import toolcell_pb2 as pb
 
 JSON = {"content-type": "application/json"}

@@ -27,9 +27,9 @@ from web_clients import (
 )
 
 from executor_server.access import token_file
-from executor_server.http_transport import transport
+from executor_server.config.settings import load_settings
 from executor_server.server import open_service
-from executor_server.settings import load_settings
+from executor_server.transports.http import transport
 
 PATHS = ["/healthz", "/readyz", "/metrics", "/openapi.json", "/v1/tools", "/mcp", "/nothing"]
 TRUE = {"language": "shell", "source": "true"}
@@ -278,7 +278,7 @@ def test_a_server_without_http_imports_none_of_it():
     with Server("--prewarm=false", env={"PYTHONPROFILEIMPORTTIME": "1"}) as server:
         imported = {line.rpartition("|")[2].strip() for line in server.log.splitlines()}
     assert "grpc" in imported
-    assert not imported & {"mcp", "starlette", "uvicorn", "executor_server.http_transport"}
+    assert not imported & {"mcp", "starlette", "uvicorn", "executor_server.transports.http"}
 
 
 def test_a_connection_that_is_not_put_to_use_is_closed(tmp_path, monkeypatch):

@@ -26,7 +26,7 @@ from web_clients import (
     open_mcp_session,
 )
 
-from executor_server.mcp_transport import schemas
+from executor_server.transports.mcp import schemas
 
 pytestmark = pytest.mark.anyio
 

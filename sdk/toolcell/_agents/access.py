@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from .._errors import InvalidArgumentError
+from .._shared.errors import InvalidArgumentError
 from .waiting import settled
 
 if TYPE_CHECKING:

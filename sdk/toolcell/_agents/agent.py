@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
-from .._errors import InvalidArgumentError
+from .._shared.errors import InvalidArgumentError
 from .names import check_name
 from .options import NO_OPTIONS, Options, as_options, check_number
 from .toolbox import ToolLike, as_list, as_tools

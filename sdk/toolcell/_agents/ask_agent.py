@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from .._shared.suggestions import unknown
 from .agent import Agent
 from .arguments import read_json
 from .calls import SubAgentPaused
@@ -11,7 +12,6 @@ from .context import RunContext
 from .delegation import child_of, delegate, links
 from .errors import MaxStepsError, OutputError, RefusalError, RunTimeoutError
 from .loop import drive
-from .names import unknown
 from .paused import PausedRun
 from .reports import as_text
 from .schemas import Shape

@@ -5,12 +5,12 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from .._errors import sentence
+from .._shared.errors import sentence
+from .._shared.suggestions import unknown
 from .arguments import as_object, decode
 from .context import RunContext
 from .errors import RunError, ToolError
 from .messages import Message, ToolCall
-from .names import unknown
 from .reports import MOST_CHARACTERS, excerpt, failure, report
 from .schemas import explain
 from .tools import ToolRequest, ToolResult

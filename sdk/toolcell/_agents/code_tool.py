@@ -1,16 +1,16 @@
 """A tool that runs in the sandbox."""
 
-import codecs
 import copy
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from .._errors import InvalidArgumentError
-from .._limits import Limits
-from .._listings import ToolInfo
-from .._result import Result
+from .._shared.errors import InvalidArgumentError
+from .._shared.limits import Limits
+from .._shared.listings import ToolInfo
+from .._shared.result import Result
+from .._shared.text import decode_text
 from .languages import language_key
 from .runners import AnyClient, ask, awaitable, reaching_server
 from .schemas import Shape, as_parameters
@@ -85,15 +85,11 @@ class CodeTool(Tool):
         """The name is the file's stem, and the language its extension, unless they are given."""
         file = Path(path)
         try:
-            content = file.read_bytes()
-            wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            source = content.decode("utf-16" if wide else "utf-8-sig")
+            source = decode_text(file.read_bytes(), file)
         except OSError as error:
             raise InvalidArgumentError(
                 f"cannot read {file.absolute()}: {error.strerror}."
             ) from None
-        except UnicodeError:
-            raise InvalidArgumentError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
         if not (language := language or file.suffix):
             raise InvalidArgumentError(f"{file} has no extension. Give its `language`.")
         return cls(

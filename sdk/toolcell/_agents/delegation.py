@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._errors import NotFoundError
+from .._shared.errors import NotFoundError
+from .._shared.suggestions import unknown
 from .agent import Agent, AgentLink
 from .context import RunContext, copied
 from .errors import ToolError
 from .loop import drive
 from .messages import Message, Messages
-from .names import unknown
 from .pipeline import Handoff
 from .run import Run
 from .schemas import Shape

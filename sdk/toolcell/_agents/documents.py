@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._errors import InvalidArgumentError
+from .._shared.errors import InvalidArgumentError
 
 T = TypeVar("T")
 

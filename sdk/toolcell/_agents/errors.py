@@ -1,6 +1,6 @@
 """Why a run can end without an answer."""
 
-from .._errors import ToolcellError, UnavailableError
+from .._shared.errors import ToolcellError, UnavailableError
 from .messages import Messages
 from .usage import TokenUsage
 

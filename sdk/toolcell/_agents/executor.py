@@ -6,16 +6,16 @@ import os
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any, Self, TypeVar, Unpack, overload
 
-from .._errors import InvalidArgumentError
 from .._interceptors.built_in import default_pipeline, with_added
 from .._models.protocol import Model
+from .._shared.errors import InvalidArgumentError
 from .agent import Agent, AgentLink
 from .calls import invoke, perform, request_for
 from .delegation import hand_over
 from .loop import ask_model, drive, take_step, take_steps
 from .messages import ToolCall
 from .opening import Caller, Prompt, RunOptions, begin, new_context
-from .paused import Claim, as_claim
+from .paused import LockedDir, as_claim
 from .pipeline import Interceptor, chain
 from .registry import Registry
 from .reports import as_text
@@ -48,7 +48,7 @@ class Executor:
         models: Mapping[str, Model | str] | None = None,
         runners: Mapping[str, Runner | AnyClient] | None = None,
         pipeline: Sequence[Interceptor] | None = None,
-        approvals: Claim | str | os.PathLike[str] | None = None,
+        approvals: LockedDir | str | os.PathLike[str] | None = None,
     ) -> None:
         self.registry = Registry() if registry is None else registry
         self._models = dict(models or {})

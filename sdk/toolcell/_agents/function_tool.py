@@ -8,7 +8,7 @@ import typing
 from collections.abc import Callable
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, Unpack, overload
 
-from .._errors import InvalidArgumentError
+from .._shared.errors import InvalidArgumentError
 from .schemas import untitled
 from .tools import Tool, ToolOptions, ToolRequest
 from .waiting import off_loop

@@ -8,15 +8,15 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from typing import Any, Unpack
 
-from .._errors import InvalidArgumentError
-from .._result import Result
+from .._shared.errors import InvalidArgumentError
+from .._shared.result import Result
+from .._shared.suggestions import unknown
 from .calls import needs_approval, perform, request_for
 from .code_tool import SandboxOptions, take_sandbox_options
 from .context import RunContext
 from .errors import RunError, ToolError
 from .languages import language_key
 from .messages import ToolCall
-from .names import unknown
 from .reports import as_text, sandbox_report
 from .runners import ask, method_of, reaching_server
 from .toolbox import ToolLike, as_tools

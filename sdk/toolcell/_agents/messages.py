@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, get_args
 
-from .._errors import InvalidArgumentError
+from .._shared.errors import InvalidArgumentError
 from .documents import read_document, write_document
 from .names import new_id
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from .._errors import InvalidArgumentError
+from .._shared.errors import InvalidArgumentError
+from .._shared.suggestions import unknown
 from .agent import Agent
 from .context import RunContext, copied
 from .messages import Message, Messages
-from .names import new_id, unknown
+from .names import new_id
 from .options import Options, as_options
 from .paused import PausedRun
 from .schemas import Shape

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, fields
 from types import MappingProxyType
 from typing import Any
 
-from .._errors import InvalidArgumentError
-from .names import unknown
+from .._shared.errors import InvalidArgumentError
+from .._shared.suggestions import unknown
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from .._errors import InvalidArgumentError, NotFoundError
+from .._shared.errors import InvalidArgumentError, NotFoundError
+from .._shared.suggestions import unknown
 from .documents import read_document, write_document
 from .errors import ApprovalError
 from .messages import Message, message_from_dict
-from .names import unknown
 
-Claim = Callable[[str], bool | Awaitable[bool]]
+LockedDir = Callable[[str], bool | Awaitable[bool]]
 
 _KEYS = (
     *("id", "agent", "user", "thread", "state", "context", "options", "output"),
@@ -100,7 +100,7 @@ def _checked(stored: dict[str, Any]) -> dict[str, Any]:
     return stored
 
 
-def as_claim(approvals: Claim | str | os.PathLike[str] | None) -> Claim:
+def as_claim(approvals: LockedDir | str | os.PathLike[str] | None) -> LockedDir:
     """A function that is true the first time that it is given a key, and never again."""
     if callable(approvals):
         return approvals

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from .._errors import InvalidArgumentError
 from .._models.protocol import ModelReply, ModelRequest
+from .._shared.errors import InvalidArgumentError
 from .agent import Agent
 from .context import RunContext
 from .messages import Message, Messages

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, Generic, TypeVar, overload
 
-from .._client import AsyncClient, Client
-from .._errors import AlreadyExistsError, InvalidArgumentError, NotFoundError
-from .._listings import ToolInfo
+from .._client.client import AsyncClient, Client
+from .._shared.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError
+from .._shared.listings import ToolInfo
+from .._shared.suggestions import unknown
 from .agent import Agent, SkillLike
 from .code_tool import CodeTool
 from .function_tool import tool
-from .names import unknown
 from .toolbox import Toolbox
 from .tools import Tool
 

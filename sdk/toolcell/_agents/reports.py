@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._result import Result
+from .._shared.result import Result
 from .errors import ToolError
 from .tools import ToolResult
 

@@ -6,9 +6,9 @@ import weakref
 from collections.abc import Awaitable, Iterator, Mapping
 from typing import Any, Protocol
 
-from .._client import AsyncClient, Client
-from .._errors import InvalidArgumentError, UnauthenticatedError, UnavailableError
-from .._result import Result
+from .._client.client import AsyncClient, Client
+from .._shared.errors import InvalidArgumentError, UnauthenticatedError, UnavailableError
+from .._shared.result import Result
 from .errors import RunError, ServerUnavailableError
 from .languages import language_key
 from .waiting import PerLoop, off_loop

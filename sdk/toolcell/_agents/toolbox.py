@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
-from .._errors import InvalidArgumentError
+from .._shared.errors import InvalidArgumentError
 from .access import Access, Gate
 from .function_tool import tool
 from .names import check_name

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict, runtime_checkable
 
-from .._result import Result
+from .._shared.result import Result
 from .access import Access, Gate
 from .messages import ToolCall
 from .names import check_name

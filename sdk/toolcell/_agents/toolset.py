@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING, Any
 
-from .._errors import AlreadyExistsError, NotFoundError
+from .._shared.errors import AlreadyExistsError, NotFoundError
+from .._shared.suggestions import unknown
 from .access import Access
 from .code_tool import CodeTool
-from .names import unknown
 from .runners import reaching_server
 from .toolbox import Toolbox
 from .tools import Tool, ToolSource

@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from .._errors import InvalidArgumentError
+from .._shared.errors import InvalidArgumentError
 from .calls import (
     SubAgentPaused,
     as_message,

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 from xml.parsers import expat
 
+from .._shared.text import unfenced
 from .tables import table
-from .text import Unreadable, decode, unfenced
+from .text import Unreadable, decode
 
 _CHARSET = re.compile(rb"""(?:encoding|charset)\s*=\s*["']?([\w-]+)""", re.I)
 _UNSEEN = ("script", "style", "template", "head", "svg", "iframe")
@@ -28,7 +29,7 @@ def _declared(data: bytes) -> str:
 
 def read_json(data: bytes, notes: list[str]) -> Iterator[str]:
     """As it is written, so that no digit or repeated key is lost."""
-    text = unfenced(decode(data))
+    text = unfenced(decode(data), keep_line_numbers=True)
     try:
         json.loads(text, parse_int=len, parse_float=len, object_pairs_hook=len)
     except json.JSONDecodeError as error:

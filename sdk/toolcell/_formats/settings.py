@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from .._extras import require
-from .text import Unreadable, decode, unfenced
+from .._shared.text import unfenced
+from .text import Unreadable, decode
 
 _MOST_BYTES = 2**20
 _MOST_NODES = 20_000
@@ -25,7 +26,7 @@ def read_small(path: Path) -> str:
         raise Unreadable(str(error.strerror).lower()) from None
     if len(data) > _MOST_BYTES:
         raise Unreadable("it is larger than 1 MiB")
-    if not (text := unfenced(decode(data))).strip():
+    if not (text := unfenced(decode(data), keep_line_numbers=True)).strip():
         raise Unreadable("it is empty")
     return text
 

@@ -6,7 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from .text import Unreadable, decode, unfenced
+from .._shared.text import unfenced
+from .text import Unreadable, decode
 
 Row = list[str]
 
@@ -31,7 +32,7 @@ def table(rows: Iterable[Row]) -> str:
 
 
 def read_csv(data: bytes, notes: list[str]) -> Iterator[str]:
-    text = unfenced(decode(data))
+    text = unfenced(decode(data), keep_line_numbers=True)
     csv.field_size_limit(max(len(text), 1))
     if hint := re.match(r'"?sep=(.)"?[,;\t]*\n', text, re.I):  # Excel's.
         delimiter, text = hint[1], text[hint.end() - 1 :]

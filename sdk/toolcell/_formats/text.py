@@ -22,7 +22,6 @@ _SIGNATURES = {
 # page, and many whole words outside ASCII show Cyrillic, Greek or CJK.
 _MISPLACED = re.compile("\ufffd|Ã[\xa1-¿]|[a-z][‚ƒ„ˆ‰ŠŒŽ˜Ÿ]|[‡ˆ˜][a-z]")
 _FOREIGN_WORD = re.compile("[^\0-\x7f\xa0–—…•]{3,}")
-_FENCED = re.compile(r"(\s*)```\w*[ \t]*(\n.*\n)```\s*", re.S)
 _SAMPLE_CHARACTERS = 500_000
 _MOST_MIXED_LINES = 20_000
 _SAVE = "Save it as UTF-8"
@@ -99,8 +98,3 @@ def _check_western(text: str) -> None:
     if found := (_FOREIGN_WORD if foreign else _MISPLACED).search(text):
         line = text.count("\n", 0, found.start()) + 1
         raise Unreadable(f"line {line} is not in UTF-8, UTF-16 or Windows-1252. {_SAVE}")
-
-
-def unfenced(text: str) -> str:
-    """Without a Markdown fence that was copied with it. Each line keeps its number."""
-    return found[1] + found[2] if (found := _FENCED.fullmatch(text)) else text

@@ -11,8 +11,7 @@ from .._agents.loop import ask_again
 from .._agents.pipeline import Interceptor, Next, Step
 from .._agents.schemas import explain
 from .._models.protocol import ModelReply, ModelRequest
-
-_FENCED = re.compile(r"```(?:json)?[ \t]*\r?\n(.*)```", re.S | re.I)
+from .._shared.text import unfenced
 
 
 class StructuredOutput(Interceptor):
@@ -48,6 +47,6 @@ def _json_in(text: str) -> Any:
     try:
         return read_json(text)
     except ValueError as error:
-        if fenced := _FENCED.search(text):
-            return read_json(fenced[1])
+        if block := re.search(r"```[^\n`]*+\n.*```", text, re.S):  # Prose may stand around it.
+            return read_json(unfenced(block[0]))
         raise ValueError(f"it is not JSON ({error})") from None

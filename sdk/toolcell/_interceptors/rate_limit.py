@@ -11,8 +11,8 @@ from .._agents.context import RunContext
 from .._agents.options import check_number
 from .._agents.pipeline import Interceptor, Next
 from .._agents.tools import ToolRequest, ToolResult
-from .._errors import InvalidArgumentError
 from .._models.protocol import ModelReply, ModelRequest
+from .._shared.errors import InvalidArgumentError
 
 
 class RateLimit(Interceptor):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from .._agents.pipeline import Interceptor
 from .._agents.toolbox import as_list
-from .._errors import InvalidArgumentError
+from .._shared.errors import InvalidArgumentError
 
 _MARK = "[redacted]"
 # Each starts at a boundary or is bounded, so that a long text takes linear time.

@@ -8,9 +8,9 @@ from .._agents.errors import ModelError, ServerUnavailableError, ToolError
 from .._agents.options import check_number
 from .._agents.pipeline import Interceptor, Next
 from .._agents.tools import ToolRequest, ToolResult
-from .._errors import ResourceExhaustedError
 from .._models.protocol import ModelReply, ModelRequest
-from .._result import Status
+from .._shared.errors import ResourceExhaustedError
+from .._shared.result import Status
 
 
 class Retry(Interceptor):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._agents.errors import ModelError
-from .._agents.names import unknown
+from .._shared.suggestions import unknown
 from .protocol import Model
 
 PROVIDERS = ("anthropic", "openai")

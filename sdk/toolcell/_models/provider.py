@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from .._agents.errors import ModelError
 from .._agents.waiting import PerLoop, off_loop
-from .._errors import FailedPreconditionError, InvalidArgumentError
 from .._extras import require
+from .._shared.errors import FailedPreconditionError, InvalidArgumentError
 from .failures import Asked, model_error
 from .protocol import ModelReply, ModelRequest
 

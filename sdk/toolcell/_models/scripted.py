@@ -10,7 +10,7 @@ from .._agents.messages import Message, ToolCall
 from .._agents.names import new_id
 from .._agents.usage import TokenUsage
 from .._agents.waiting import settled
-from .._errors import InvalidArgumentError
+from .._shared.errors import InvalidArgumentError
 from .protocol import ModelReply, ModelRequest
 
 Line: TypeAlias = (

@@ -7,8 +7,8 @@ from .._agents.messages import Message, Messages
 from .._agents.options import check_number
 from .._agents.usage import TokenUsage
 from .._agents.waiting import block_on, off_loop
-from .._errors import InvalidArgumentError
 from .._models.protocol import Model
+from .._shared.errors import InvalidArgumentError
 from ._selection import Selection
 from ._strategies import Strategy, as_strategy
 from ._summary import Summary, extract, summarise

@@ -13,9 +13,9 @@ from .._agents.options import check_number
 from .._agents.pipeline import Handoff, Interceptor, Next
 from .._agents.reports import as_text
 from .._agents.run import Run
-from .._errors import InvalidArgumentError
 from .._models.by_name import find_model
 from .._models.protocol import Model, ModelReply, ModelRequest
+from .._shared.errors import InvalidArgumentError
 from ._condense import Condensed, condense
 from ._paced import Paced
 from ._strategies import CHOSEN, Strategy, as_strategy

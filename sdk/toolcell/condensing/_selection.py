@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from .._agents.messages import Message, Messages
-from .._errors import InvalidArgumentError
+from .._shared.errors import InvalidArgumentError
 from .._words import relevance
 from ._tokens import Count, largest, shortened, text_of, tokens_of
 

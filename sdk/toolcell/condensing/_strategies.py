@@ -2,8 +2,8 @@
 
 from typing import Literal, cast, get_args
 
-from .._agents.names import unknown
-from .._errors import InvalidArgumentError
+from .._shared.errors import InvalidArgumentError
+from .._shared.suggestions import unknown
 
 Strategy = Literal["truncate", "relevance", "summarise", "hierarchical"]
 

@@ -4,7 +4,7 @@ import argparse
 import getpass
 import sys
 
-from .._errors import ToolcellError
+from .._shared.errors import ToolcellError
 from ._secrets import encrypt, new_key
 
 parser = argparse.ArgumentParser("python -m toolcell.config", description=__doc__)

@@ -13,13 +13,13 @@ from .._agents.executor import Executor
 from .._agents.registry import Registry
 from .._agents.runners import AnyClient
 from .._agents.toolbox import Toolbox
-from .._errors import InvalidArgumentError, NotFoundError
 from .._formats.settings import parse, read_small
 from .._formats.text import Unreadable
-from .._limits import Limits
 from .._models.by_name import PROVIDERS, provided
 from .._models.protocol import Model
-from .._units import parse_duration
+from .._shared.errors import InvalidArgumentError, NotFoundError
+from .._shared.limits import Limits
+from .._shared.units import parse_duration
 from ..condensing import Condense
 from ..mcp import MCPTools
 from ..skills import Skills

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from .._agents.names import unknown
-from .._errors import InvalidArgumentError, sentence
-from .._limits import PARSERS
+from .._shared.errors import InvalidArgumentError, sentence
+from .._shared.limits import PARSERS
+from .._shared.suggestions import unknown
 
 _OneOrMore = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .._errors import FailedPreconditionError, InvalidArgumentError, ToolcellError
+from .._shared.errors import FailedPreconditionError, InvalidArgumentError, ToolcellError
 from ._secrets import MARK, decrypt
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^{}]*))?\}|\$\{")

@@ -12,9 +12,9 @@ from .._agents.options import check_number
 from .._agents.reports import MOST_CHARACTERS
 from .._agents.tools import Tool, ToolOptions, ToolRequest, ToolResult
 from .._agents.waiting import block_on, off_loop
-from .._errors import InvalidArgumentError, NotFoundError, ToolcellError
 from .._formats.text import Unreadable, decode
-from .._units import parse_duration, parse_size
+from .._shared.errors import InvalidArgumentError, NotFoundError, ToolcellError
+from .._shared.units import parse_duration, parse_size
 from ._parsing import parse
 from ._roots import locate, read_inside
 

@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._agents.names import unknown
-from .._errors import InvalidArgumentError, NotFoundError, PermissionDeniedError
+from .._shared.errors import InvalidArgumentError, NotFoundError, PermissionDeniedError
+from .._shared.suggestions import unknown
 
 
 def locate(roots: Sequence[Path], given: str) -> tuple[Path, Path]:

@@ -11,8 +11,8 @@ from .._agents.context import RunContext
 from .._agents.pipeline import Interceptor, Next
 from .._agents.run import Run
 from .._agents.tools import Tool, ToolRequest, ToolResult
-from .._errors import InvalidArgumentError, ToolcellError
-from .._units import parse_count
+from .._shared.errors import InvalidArgumentError, ToolcellError
+from .._shared.units import parse_count
 from ..stores._names import check_name, escape
 from ..stores._store import StoreLike, as_store
 from ._knowledge import Knowledge

@@ -8,8 +8,8 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from .._agents.names import new_id
-from .._errors import NotFoundError
-from .._units import parse_count
+from .._shared.errors import NotFoundError
+from .._shared.units import parse_count
 from ..stores import Store
 from ..stores._names import digest
 from ..stores._typed import Typed

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Generic, TypeVar
 
-from .._errors import FailedPreconditionError
+from .._shared.errors import FailedPreconditionError
 from ..stores import Entry, Store
 from ..stores._typed import Typed
 

@@ -4,8 +4,8 @@ import re
 import unicodedata
 
 from .._agents.context import RunContext
-from .._errors import InvalidArgumentError
 from .._interceptors.redact import Redact
+from .._shared.errors import InvalidArgumentError
 
 _MOST_CHARACTERS = 500
 # More than is kept is redacted: a secret that was cut in two would no longer be recognised.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
-from .._errors import InvalidArgumentError, PermissionDeniedError
+from .._shared.errors import InvalidArgumentError, PermissionDeniedError
 
 COMMANDS = ("npx", "node", "python", "python3", "uvx", "docker", "php")
 

@@ -11,18 +11,19 @@ from typing import Any, Literal, Unpack
 from urllib.parse import urlsplit
 
 from .._agents.context import RunContext
-from .._agents.names import check_name, unknown
+from .._agents.names import check_name
 from .._agents.toolbox import as_list
 from .._agents.tools import Tool, ToolOptions
-from .._errors import (
+from .._extras import require
+from .._shared.errors import (
     InvalidArgumentError,
     NotFoundError,
     ToolcellError,
     UnauthenticatedError,
     UnavailableError,
 )
-from .._extras import require
-from .._units import parse_duration
+from .._shared.suggestions import unknown
+from .._shared.units import parse_duration
 from ._checks import check_command, check_url
 from ._tool import Connection, RemoteTool
 from ._transports import Address, Clues, Command

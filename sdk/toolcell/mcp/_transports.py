@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from .._errors import FailedPreconditionError
+from .._shared.errors import FailedPreconditionError
 from ._checks import check_url, is_local
 
 _STDERR_BYTES = 1000

@@ -8,7 +8,7 @@ from .._agents.context import RunContext
 from .._agents.pipeline import Interceptor, Next
 from .._agents.run import Run
 from .._agents.tools import ToolRequest, ToolResult
-from .._errors import InvalidArgumentError
+from .._shared.errors import InvalidArgumentError
 from ..stores._record import encode
 from ..stores._store import StoreLike, as_store
 from ._sandbox import call_with_memory

@@ -6,7 +6,7 @@ from dataclasses import replace
 from .._agents.pipeline import Next
 from .._agents.reports import sandbox_report
 from .._agents.tools import ToolRequest, ToolResult
-from .._errors import InvalidArgumentError, ToolcellError
+from .._shared.errors import InvalidArgumentError, ToolcellError
 from ._user_memory import MemoryEntry, UserMemory
 
 _SNAPSHOT = "memory.json"

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 import pydantic
 
-from .._agents.names import unknown
 from .._agents.schemas import explain
-from .._errors import InvalidArgumentError
-from .._units import parse_count
+from .._shared.errors import InvalidArgumentError
+from .._shared.suggestions import unknown
+from .._shared.units import parse_count
 from ..stores import Entry, Store
 from ..stores._names import check_name, digest
 from ..stores._typed import Typed

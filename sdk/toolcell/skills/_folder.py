@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from .._agents.errors import ToolError
-from .._agents.names import unknown
 from .._formats.text import Unreadable, decode
+from .._shared.suggestions import unknown
 from ..files._roots import locate, read_inside
 
 _MOST_FILES = 1000

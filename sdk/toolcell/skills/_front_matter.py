@@ -1,11 +1,11 @@
 """A skill's Markdown file."""
 
-import difflib
 import re
 from typing import Any
 
 from .._formats.settings import parse
 from .._formats.text import Unreadable
+from .._shared.suggestions import nearest
 
 _TEXTS = ("name", "description", "context_strategy", "version", "author")
 _LISTS = ("tools", "categories")
@@ -36,7 +36,7 @@ def read_fields(text: str) -> dict[str, Any]:
             if not isinstance(value, str | None):
                 raise Unreadable(f"{key} must be text. Put it in quotes")
             fields[key] = " ".join((value or "").split())
-        elif near := difflib.get_close_matches(key, _TEXTS + _LISTS, 1, cutoff=0.8):
+        elif near := nearest(key, _TEXTS + _LISTS, cutoff=0.8):
             raise Unreadable(f'there is no key "{written}". Write "{near[0]}"')
         else:
             fields["metadata"][written] = value

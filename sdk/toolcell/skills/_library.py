@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._agents.names import unknown
-from .._errors import AlreadyExistsError, NotFoundError
-from .._limits import Limits
+from .._shared.errors import AlreadyExistsError, NotFoundError
+from .._shared.limits import Limits
+from .._shared.suggestions import unknown
 from .._words import relevance
 from ._skill import Skill, main_file
 

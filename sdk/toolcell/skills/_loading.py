@@ -8,12 +8,12 @@ from .._agents.context import RunContext
 from .._agents.errors import ToolError
 from .._agents.function_tool import FunctionTool, tool
 from .._agents.languages import language_key
-from .._agents.names import unknown
 from .._agents.reports import sandbox_report
 from .._agents.runners import ask
 from .._agents.tools import Tool, ToolResult
 from .._agents.waiting import off_loop
-from .._errors import NotFoundError
+from .._shared.errors import NotFoundError
+from .._shared.suggestions import unknown
 from ..condensing._strategies import CHOSEN
 from ._folder import file_names, read_all, read_text
 from ._launchers import launcher

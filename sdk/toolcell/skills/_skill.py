@@ -11,10 +11,10 @@ from .._agents.context import RunContext
 from .._agents.names import check_name
 from .._agents.toolbox import as_list
 from .._agents.tools import Tool
-from .._errors import InvalidArgumentError, NotFoundError, sentence
 from .._formats.settings import read_small
 from .._formats.text import Unreadable
-from .._limits import Limits
+from .._shared.errors import InvalidArgumentError, NotFoundError, sentence
+from .._shared.limits import Limits
 from ..condensing._strategies import as_strategy
 from ._front_matter import read_fields
 from ._loading import offer

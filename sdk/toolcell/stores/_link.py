@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TypeVar
 
-from .._errors import FailedPreconditionError, UnavailableError
+from .._shared.errors import FailedPreconditionError, UnavailableError
 from ._record import Backend, DamagedRecordError, NewerFormat, Unreadable
 
 T = TypeVar("T")

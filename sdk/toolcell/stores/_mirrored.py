@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import methodcaller
 from typing import TypeVar
 
-from .._errors import FailedPreconditionError, ToolcellError, UnavailableError
+from .._shared.errors import FailedPreconditionError, ToolcellError, UnavailableError
 from ._link import Link
 from ._record import Backend, Head, Listing, Record, same
 

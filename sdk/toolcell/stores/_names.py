@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Callable
 
-from .._errors import InvalidArgumentError
+from .._shared.errors import InvalidArgumentError
 
 # A namespace and a key together must fit in one entry of a Postgres index.
 _MOST_BYTES = 1000

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
-from .._errors import FailedPreconditionError, InvalidArgumentError
+from .._shared.errors import FailedPreconditionError, InvalidArgumentError
 
 FORMAT = 1
 # Near Python's own limit, a value could be written and then never be read.

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import sqlalchemy as sa
 
-from .._errors import FailedPreconditionError
+from .._shared.errors import FailedPreconditionError
 from ._record import FORMAT, DamagedRecordError, Head, Listing, NewerFormat, Record
 
 # SQLite numbers rows only in a column that is called exactly INTEGER.

@@ -11,8 +11,8 @@ from functools import partial
 from operator import methodcaller
 from typing import Any, Self, TypeVar
 
-from .._errors import FailedPreconditionError, InvalidArgumentError
-from .._units import parse_count, parse_duration
+from .._shared.errors import FailedPreconditionError, InvalidArgumentError
+from .._shared.units import parse_count, parse_duration
 from .._words import words_of
 from ._link import Link
 from ._mirrored import Mirrored

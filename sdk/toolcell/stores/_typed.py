@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 import pydantic
 
 from .._agents.schemas import explain
-from .._errors import FailedPreconditionError, InvalidArgumentError
+from .._shared.errors import FailedPreconditionError, InvalidArgumentError
 from ._record import DamagedRecordError
 
 T = TypeVar("T")

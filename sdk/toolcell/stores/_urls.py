@@ -1,14 +1,14 @@
 """From a URL to a back end. A database's library is imported only here, when it is asked for."""
 
 import contextlib
-import difflib
 import os
 import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from .._errors import FailedPreconditionError, InvalidArgumentError
 from .._extras import require
+from .._shared.errors import FailedPreconditionError, InvalidArgumentError
+from .._shared.suggestions import nearest
 from ._in_memory import InMemory
 from ._record import Backend
 
@@ -71,8 +71,8 @@ def open_backend(url: str | os.PathLike[str], timeout: float) -> Backend:
     with contextlib.suppress(ValueError):
         if backend := _open(scheme.lower(), rest, timeout):
             return backend
-    nearest = difflib.get_close_matches(scheme.lower(), _EXAMPLES, 1) or _EXAMPLES
-    examples = " or ".join(f'"{_EXAMPLES[name]}"' for name in nearest)
+    schemes = nearest(scheme, _EXAMPLES, cutoff=0.6) or _EXAMPLES
+    examples = " or ".join(f'"{_EXAMPLES[name]}"' for name in schemes)
     raise InvalidArgumentError(
         f'"{without_password(url)}" is not the URL of a store. Write one like {examples}.'
     )

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from .._agents.messages import Message, message_from_dict, message_to_dict
 from .._agents.usage import TokenUsage
-from .._errors import InvalidArgumentError
+from .._shared.errors import InvalidArgumentError
 from ..stores import Store
 from ..stores._names import escape
 from ..stores._typed import Typed, damaged, unwrap, wrap

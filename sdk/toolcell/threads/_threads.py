@@ -11,13 +11,13 @@ from .._agents.agent import Agent
 from .._agents.context import RunContext
 from .._agents.errors import SaveError
 from .._agents.messages import Message, Messages
-from .._agents.names import unknown
 from .._agents.pipeline import Next
 from .._agents.run import Run
 from .._agents.usage import TokenUsage
-from .._errors import InvalidArgumentError, NotFoundError
 from .._interceptors.persist import Persist, saving
 from .._models.protocol import ModelReply, ModelRequest
+from .._shared.errors import InvalidArgumentError, NotFoundError
+from .._shared.suggestions import unknown
 from ..stores._names import check_name, escape
 from ..stores._store import StoreLike, as_store
 from ._collection import NAMESPACE, Collection, RunUsage, ThreadKey

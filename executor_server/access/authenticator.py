@@ -1,0 +1,144 @@
+"""Turns a request's credentials into its principal."""
+
+import asyncio
+import contextlib
+import dataclasses
+import hmac
+import logging
+from typing import cast
+
+from toolcell import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    PermissionDeniedError,
+    ToolcellError,
+    UnauthenticatedError,
+)
+from toolcell.v1 import toolcell_pb2 as pb
+
+from ..config.documents import read_bytes
+from ..config.settings import DEFAULT_TENANT, Settings
+from ..egress.policy import HostRule
+from . import token_file
+from .principal import Principal
+from .quota import Quota
+
+log = logging.getLogger("toolcell")
+
+_POLL_SECONDS = 1
+_KEY_SIZE = 8
+
+
+class Gate:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.quotas: dict[str, Quota] = {}
+        # By the start of the token's hash. The whole of it is then compared in constant time.
+        self._principals: dict[bytes, Principal] = {}
+        self._anyone: Principal | None = None
+        if settings.tokens:
+            self._text = read_bytes(settings.tokens)
+            self._load()
+            if not self._principals:
+                raise InvalidArgumentError(
+                    f"{settings.tokens} is empty. Use `toolcell tokens new`."
+                )
+            if settings.allow_network or settings.allow_secrets or settings.allow_tools:
+                log.warning("with tokens, allow_network, allow_secrets and allow_tools are unused")
+        else:
+            self._anyone = Principal(
+                DEFAULT_TENANT,
+                network=_rules(settings.allow_network),
+                secrets=settings.allow_secrets,
+                tools=settings.allow_tools,
+            )
+
+    @property
+    def first_tenant(self) -> str:
+        return next(iter(self.quotas), DEFAULT_TENANT)
+
+    def admit(self, authorization: str | None) -> Principal:
+        """`authorization` is the header of that name."""
+        if self._anyone:
+            return self._anyone
+        scheme, _, token = (authorization or "").strip().partition(" ")
+        if scheme.lower() != "bearer" or not token:
+            raise UnauthenticatedError(
+                'this server needs a token. Send "authorization: Bearer TOKEN"; in Python, give '
+                "the client `token`; for the commands, set TOOLCELL_TOKEN."
+            )
+        return self._find(token_file.digest(token.strip()))
+
+    def refresh(self, who: Principal) -> Principal:
+        """As its token stands now, for a request that lasts."""
+        if self._anyone:
+            return who
+        now = self._find(who.digest)
+        if now.tenant != who.tenant:
+            raise UnauthenticatedError("the token has moved to another tenant. Start again.")
+        return dataclasses.replace(now, traceparent=who.traceparent)
+
+    def check_stored(self, tenant: str, tool: pb.Tool) -> None:
+        """A registered tool keeps its grants only while someone of its tenant could give them."""
+        peers = [self._anyone] if self._anyone else self._principals.values()
+        refusal = None
+        for peer in (each for each in peers if each.tenant == tenant):
+            try:
+                return peer.check_grants(tool.grants)
+            except PermissionDeniedError as error:
+                refusal = error
+        raise FailedPreconditionError(f'the tool "{tool.name}" has lost a grant. {refusal or ""}')
+
+    async def follow(self) -> None:
+        """Take up edits to the file. A broken or missing one leaves the tokens as they were."""
+        while path := self._settings.tokens:
+            await asyncio.sleep(_POLL_SECONDS)
+            with contextlib.suppress(ToolcellError):
+                text = await asyncio.to_thread(read_bytes, path)
+                # An empty file is one that an editor is halfway through saving.
+                if text and text != self._text:
+                    self._text = text
+                    self._reload()
+
+    def _reload(self) -> None:
+        try:
+            self._load()
+            log.info("read %d tokens", len(self._principals))
+        except ToolcellError as error:
+            log.error("kept the earlier tokens: %s", error)
+
+    def _find(self, digest: bytes) -> Principal:
+        found = self._principals.get(digest[:_KEY_SIZE])
+        if not (found and hmac.compare_digest(found.digest, digest)):
+            raise UnauthenticatedError("this server does not know that token. Ask its operator.")
+        return found
+
+    def _load(self) -> None:
+        settings = self._settings
+        assert settings.tokens
+        tokens, limits = token_file.parse(self._text, settings.tokens)
+        tenants = dict.fromkeys(token.tenant for token in tokens.values())
+        for tenant in tenants:
+            if tenant not in self.quotas:
+                self.quotas[tenant] = Quota(tenant, settings)
+            self.quotas[tenant].set_limits(limits.get(tenant, token_file.Tenant()), len(tenants))
+        for tenant in limits.keys() - tenants.keys():
+            log.warning("[tenants.%s] in %s has no token", tenant, settings.tokens)
+        principals = [self._principal(name, token) for name, token in tokens.items()]
+        self._principals = {each.digest[:_KEY_SIZE]: each for each in principals}
+
+    def _principal(self, name: str, token: token_file.Token) -> Principal:
+        return Principal(
+            token.tenant,
+            token=name,
+            digest=bytes.fromhex(token.sha256),
+            scopes=cast("frozenset[token_file.Scope]", frozenset(token.scopes)),
+            network=_rules(token.network),
+            secrets=token.secrets,
+            tools=("*",),  # With the scope "call", it can call them all itself.
+            quota=self.quotas[token.tenant],
+        )
+
+
+def _rules(hosts: tuple[str, ...]) -> tuple[HostRule, ...]:
+    return tuple(HostRule.parse(host, "network") for host in hosts)

@@ -1,0 +1,81 @@
+"""What the server tells a cell's supervisor: its settings at the start, and then each job."""
+
+import marshal
+import os
+
+import msgspec
+
+from ..backends.base import CellSpec, Sandbox
+from ..cellkit import wire
+from ..cellkit.places import relocate
+from ..egress.proxy import PROXY_ENVIRONMENT
+from ..model.runtime import enter_cellkit
+from .jobs import Job
+
+_ENVIRONMENT = {
+    "HOME": "/scratch/home",
+    "USER": "tool",
+    "LANG": "C.UTF-8",
+    "TZ": "UTC",
+    "TMPDIR": "/tmp",
+    "TOOLCELL_SCRATCH": "/scratch",
+    "TOOLCELL_CELL": "/cell",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    # A thread for each core would soon pass the process limit.
+    **dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+}
+
+
+def start_frame(spec: CellSpec, sandbox: Sandbox) -> bytes:
+    settings = marshal.dumps(_settings(spec, sandbox), wire.MARSHAL_VERSION)
+    return wire.frame(wire.CONTROL, wire.START + settings)
+
+
+def job_frames(job: Job, reply_limit: int, base: str) -> list[bytes | memoryview]:
+    pieces: list[bytes | memoryview] = []
+    for file in job.files:
+        facts = marshal.dumps((file.path, file.link, file.executable), wire.MARSHAL_VERSION)
+        pieces.append(wire.frame(wire.CONTROL, wire.FILE + facts))
+        pieces += wire.frames(wire.FILES, file.content)
+    pieces += wire.frames(wire.STDIN, job.stdin)
+    limits = job.limits
+    packed = wire.CALL_LIMITS.pack(
+        limits.cpu, limits.logs, reply_limit, limits.files_out, job.prints_result, job.session
+    )
+    pieces.append(wire.frame(wire.CONTROL, wire.RUN + packed))
+    header = _relocated(job.header, base) if base else job.header
+    return pieces + wire.frames(wire.REQUEST, header + b"\n" + job.input)
+
+
+def _settings(spec: CellSpec, sandbox: Sandbox) -> dict[str, object]:
+    runtime, backend = spec.runtime, spec.backend
+    own = dict(runtime.env) | (runtime.packages.env if runtime.packages and spec.packages else {})
+    env = sandbox.environment | _ENVIRONMENT
+    env |= {"TOOLCELL_CALLS_TOOLS": "1"} if wire.TOOLS_PORT in spec.ports else {}
+    env |= PROXY_ENVIRONMENT if wire.PROXY_PORT in spec.ports else {}
+    env |= {name: runtime.expand(value, backend.tool_python) for name, value in own.items()}
+    env["PATH"] = f"{env.get('PATH', os.defpath)}:/cell/cellkit/bin"
+    command = enter_cellkit(backend.cell_python, "launcher")
+    if runtime.harness and not spec.step:
+        command = backend.expand(runtime, runtime.harness)
+    if base := sandbox.base:
+        env["TMPDIR"] = own.get("TMPDIR", "/scratch/tmp")
+        env = {name: relocate(value, base) for name, value in env.items()}
+        command = [relocate(word, base) for word in command]
+    return sandbox.settings | {
+        "command": command,
+        "env": env | {"TOOLCELL_PRELOAD": ",".join(spec.preload)},
+        "memory": spec.memory,
+        "processes": spec.processes,
+        "ports": spec.ports,
+    }
+
+
+def _relocated(header: bytes, base: str) -> bytes:
+    """A request for a cell whose folders are in `base`. Its `env` is users' text, and stays."""
+    request = msgspec.json.decode(header)
+    for key in ("source", "compiled"):
+        request[key] = request[key] and base + request[key]
+    if "command" in request:
+        request["command"] = [relocate(word, base) for word in request["command"]]
+    return msgspec.json.encode(request)

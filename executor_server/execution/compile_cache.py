@@ -1,0 +1,45 @@
+"""What runtimes' `compile` steps made, kept outside the cells."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from toolcell.v1 import toolcell_pb2 as pb
+
+from ..config.settings import MIB
+
+Key = tuple[object, ...]
+
+_CAPACITY = 64 * MIB
+_ENTRY_COST = 2048
+
+
+class CompileCache:
+    """Keeps successful results, least recently used out first. Equal requests share one run."""
+
+    def __init__(self) -> None:
+        self._results: OrderedDict[Key, tuple[pb.Result, int]] = OrderedDict()
+        self._running: dict[Key, asyncio.Task[pb.Result]] = {}
+        self._size = 0
+
+    async def get(
+        self, key: Key, compile: Callable[[], Coroutine[Any, Any, pb.Result]]
+    ) -> pb.Result:
+        if key in self._results:
+            self._results.move_to_end(key)
+            return self._results[key][0]
+        if key not in self._running:
+            self._running[key] = task = asyncio.create_task(compile())
+            task.add_done_callback(lambda _: self._store(key))
+        return await asyncio.shield(self._running[key])
+
+    def _store(self, key: Key) -> None:
+        task = self._running.pop(key)
+        if task.cancelled() or task.exception() or task.result().status != pb.STATUS_OK:
+            return
+        size = task.result().ByteSize() + _ENTRY_COST
+        self._results[key] = (task.result(), size)
+        self._size += size
+        while self._size > _CAPACITY and len(self._results) > 1:
+            self._size -= self._results.popitem(last=False)[1][1]

@@ -1,0 +1,217 @@
+"""Builds environments, each once, by running a runtime's package commands in a cell."""
+
+import asyncio
+import hashlib
+import logging
+import ssl
+import tarfile
+import weakref
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import msgspec
+
+from toolcell import FailedPreconditionError, UnavailableError
+from toolcell.v1 import toolcell_pb2 as pb
+
+from ..backends.base import Backend, CellSpec
+from ..cellkit import wire
+from ..cellkit.kernel import write_all
+from ..cells.jobs import Job, StagedFile, command_request
+from ..cells.pool import Pool
+from ..config.disk import needing_room
+from ..config.settings import MIB, Settings
+from ..egress.policy import HostRule, PackagePolicy, spell
+from ..egress.proxy import Proxy
+from ..model.limits import CallLimits
+from ..model.runtime import PackageRecipe, Runtime, enter_cellkit
+from ..packages.environments import FORMAT_VERSION, Environment, Record, Shelf
+from .outcome import to_result
+
+# Progress shows even where other news does not, as in `toolcell run`.
+log = logging.getLogger("toolcell.progress")
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class PackageSet:
+    tenant: str
+    backend: Backend
+    runtime: Runtime
+    requirements: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{', '.join(self.requirements)} for {self.runtime.name}"
+
+
+class Installer:
+    def __init__(self, settings: Settings, pool: Pool) -> None:
+        self._settings, self._pool = settings, pool
+        self._shelf = Shelf(settings.packages_folder)
+        self._open = weakref.WeakValueDictionary[PackageSet, Environment]()
+        self._running: dict[PackageSet, tuple[asyncio.Task[Environment], list[Progress]]] = {}
+        # Each takes a cell for minutes, and calls need those too.
+        self._turns = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(2))
+
+    async def ensure(self, wanted: PackageSet, progress: Progress | None = None) -> Environment:
+        if environment := self._open.get(wanted):
+            return environment
+        if wanted not in self._running:
+            task = asyncio.create_task(self._provide(wanted))
+            task.add_done_callback(lambda task: self._finished(wanted, task))
+            self._running[wanted] = (task, [log.info])
+        task, listeners = self._running[wanted]
+        if progress:
+            listeners.append(progress)
+        # Others may want it too, so a caller who hangs up does not stop it.
+        return await asyncio.shield(task)
+
+    def _finished(self, wanted: PackageSet, task: asyncio.Task[Environment]) -> None:
+        del self._running[wanted]
+        if not (task.cancelled() or task.exception()):
+            self._open[wanted] = task.result()
+
+    async def _provide(self, wanted: PackageSet) -> Environment:
+        lock_key = _digest(wanted.tenant, wanted.runtime.name, wanted.requirements)
+        # Packages are built for one interpreter. For a new one, the same versions are built again.
+        key = f"{lock_key}-{_digest(await wanted.backend.fingerprint(wanted.runtime))[:16]}"
+        try:
+            with needing_room("packages", self._shelf.folder):
+                while not (environment := self._shelf.open(key)):
+                    async with self._turns[wanted.tenant], self._shelf.workbench(lock_key) as bench:
+                        if not self._shelf.open(key):
+                            await self._build(wanted, key, lock_key, bench / "packages.tar")
+        except (tarfile.TarError, OverflowError, ValueError) as error:
+            raise FailedPreconditionError(f"cannot install {wanted}: {error}.") from None
+        except OSError as error:
+            raise UnavailableError(
+                f"cannot keep packages in {self._shelf.folder}: {error}."
+            ) from None
+        await wanted.backend.adopt(wanted.runtime, environment)
+        return environment
+
+    async def _build(self, wanted: PackageSet, key: str, lock_key: str, archive: Path) -> None:
+        self._tell(wanted, f"installing {wanted}")
+        lock = self._shelf.read_lock(lock_key)
+        made = await self._run_recipe(wanted, lock, archive)
+        if lock is not None:
+            made["lock"] = lock
+        if "lock" not in made or "versions" not in made:
+            raise ValueError("the runtime's commands left no `lock` or no `versions`")
+        rows = [line.split() for line in made["versions"].splitlines()]
+        versions = {row[0]: row[1] for row in rows if len(row) == 2}
+        names = (wanted.runtime.name, wanted.backend.name)
+        record = Record(FORMAT_VERSION, *names, wanted.requirements, versions)
+        most = self._settings.max_packages
+        await asyncio.to_thread(
+            self._shelf.store, archive, key, record, lock_key, made["lock"], most
+        )
+        self._tell(wanted, f"installed {wanted}")
+
+    async def _run_recipe(
+        self, wanted: PackageSet, lock: str | None, archive: Path
+    ) -> dict[str, str]:
+        """Returns the small files that the commands left. The packages go to `archive`."""
+        recipe = wanted.runtime.packages
+        assert recipe
+        index = dict(self._settings.package_index).get(recipe.index)
+        proxy = Proxy(self._policy(index))
+        job = self._job(wanted, recipe, index, lock)
+        password = urlsplit(index or "").password
+        line = bytearray()
+
+        def hide(text: str) -> str:
+            return text.replace(password, "***") if password else text
+
+        with archive.open("wb", buffering=0) as file:
+            failures: list[OSError] = []
+
+            def divert(channel: int, data: bytes) -> bool:
+                if channel == wire.RESULT:
+                    try:
+                        write_all(file.fileno(), data)
+                    except OSError as error:
+                        failures.append(error)
+                    return True
+                if channel != wire.STDERR:
+                    return False
+                *lines, line[:] = (line + data).split(b"\n")
+                for each in filter(bytearray.strip, lines):
+                    self._tell(wanted, "  " + hide(each.decode(errors="replace").rstrip()[:500]))
+                return False
+
+            job.tap, job.ports = divert, {wire.PROXY_PORT: proxy.serve}
+            # Every call in the pool may be waiting for this, through a tool that it calls.
+            ending, _ = await self._pool.run(_spec(wanted, job.limits), job, urgent=True)
+        if failures:
+            raise failures[0]
+        result = to_result(job, ending, "", False, 0)
+        if result.status != pb.STATUS_OK:
+            said = "\n".join(result.stderr.strip().splitlines()[-8:])[-1200:]
+            if result.status != pb.STATUS_ERROR:
+                said = f"{result.error.message} See the settings package_timeout and max_packages."
+            reasons = " ".join([*proxy.denials[:2], said])
+            raise FailedPreconditionError(hide(f"cannot install {wanted}: {reasons}"))
+        return {file.name: file.content.decode(errors="replace") for file in result.files}
+
+    def _job(
+        self, wanted: PackageSet, recipe: PackageRecipe, index: str | None, lock: str | None
+    ) -> Job:
+        backend, most = wanted.backend, self._settings.max_packages
+        timeout = self._settings.package_timeout
+        # Scratch space holds the downloads too, and counts as memory.
+        limits = CallLimits(
+            timeout, 8 * timeout, 2 * most + 1024 * MIB, 256, 2 * most, MIB, most, 64 * MIB
+        )
+        commands = {
+            step: words and [*backend.expand(wanted.runtime, words), *wanted.requirements]
+            for step, words in (("fetch", recipe.fetch), ("build", recipe.build))
+        }
+        files = [StagedFile("work/lock", lock.encode())] if lock is not None else []
+        env = {"TOOLCELL_INDEX": index} if index else {}
+        if certificates := ssl.get_default_verify_paths().cafile:
+            files.append(StagedFile("tool/certificates.pem", Path(certificates).read_bytes()))
+            env["SSL_CERT_FILE"] = "/scratch/tool/certificates.pem"
+        else:
+            env["SSL_CERT_FILE"] = "/etc/ssl/certs/ca-certificates.crt"
+        command = enter_cellkit(backend.cell_python, "packager")
+        return Job(
+            limits,
+            files,
+            command_request(command, env),
+            stdin=msgspec.json.encode(commands),
+            prints_result=True,
+        )
+
+    def _policy(self, index: str | None) -> PackagePolicy:
+        hosts = list(self._settings.package_hosts)
+        if index:
+            url = urlsplit(index)
+            hosts.append(spell(url.hostname, url.port or 443))
+        return PackagePolicy([HostRule.parse(host, "package_hosts") for host in hosts], not index)
+
+    def _tell(self, wanted: PackageSet, line: str) -> None:
+        for listener in self._running[wanted][1]:
+            listener(line)
+
+
+def _spec(wanted: PackageSet, limits: CallLimits) -> CellSpec:
+    return CellSpec(
+        tenant=wanted.tenant,
+        backend=wanted.backend,
+        runtime=wanted.runtime,
+        memory=limits.memory,
+        processes=limits.processes,
+        scratch=limits.scratch,
+        step=True,
+        reuse=False,
+        ports=(wire.PROXY_PORT,),
+    )
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:32]

@@ -1,0 +1,226 @@
+"""Turns what a cell said about a job into the caller's result."""
+
+import os
+import re
+import signal
+
+import msgspec
+
+from toolcell.v1 import toolcell_pb2 as pb
+
+from ..cellkit import wire
+from ..cells.cell import Ending
+from ..cells.jobs import Job
+from ..model.files import is_safe_name
+from ..model.json_text import BadJson, check_json, is_json
+from ..model.limits import CallLimits, describe
+from .media_types import media_type
+
+_MAX_MESSAGE = 8_000
+_MAX_TRACEBACK = 32_000
+_REPLY_HEADER = re.compile(rb"(value|text|error|invalid_input|memory_limit) (\d{1,12})\n")
+_NO_NETWORK = re.compile("name resolution|Could not resolve host|Network is unreachable")
+
+
+class _Failure(Exception):
+    def __init__(self, status: pb.Status, type_: str, message: str, **details: object) -> None:
+        self.status = status
+        self.error = {"type": type_, "message": message, **details}
+
+
+class _ErrorReply(msgspec.Struct):
+    type: str
+    message: str
+    line: int | None = None
+    traceback: str | None = None
+
+
+def failed(result: pb.Result, status: pb.Status, type_: str, message: str) -> pb.Result:
+    result.status = status
+    result.value_json = ""
+    result.error.type, result.error.message = type_, message
+    return result
+
+
+def to_result(
+    job: Job, ending: Ending, source_name: str, wants_value: bool, nesting: int
+) -> pb.Result:
+    limits, mask = job.limits, job.mask
+    result = pb.Result(
+        status=pb.STATUS_OK,
+        stdout=_log(ending.stdout, ending.stdout_cut, job),
+        stderr=_log(ending.stderr, ending.stderr_cut, job),
+        usage=pb.Usage(
+            wall_time=ending.wall_time, cpu_time=ending.cpu_time, peak_memory=ending.peak_memory
+        ),
+    )
+    for raw_name, data in ending.files.items():
+        if is_safe_name(name := mask.text(raw_name.decode(errors="backslashreplace"))):
+            content = mask.file(bytes(data))
+            result.files.add(name=name, content=content, media_type=media_type(name, content))
+    try:
+        _check_verdict(ending, job)
+        if ending.verdict == wire.EXITED:
+            result.exit_code = _exit_code(ending.wait_status)
+        kind, body = ("printed", bytes(ending.reply)) if job.prints_result else _reply(ending.reply)
+        _check_reply(kind, body, job)
+        if result.exit_code or (wants_value and not kind):
+            early = wants_value and not kind and not job.session
+            raise _exit_failure(result, source_name, early)
+        if wants_value:
+            result.value_json = mask.json(_value(kind, body, limits, nesting))
+    except _Failure as failure:
+        result.MergeFrom(pb.Result(status=failure.status, error=failure.error))
+        if job.prints_result:  # It is no result now, but it may show what went wrong.
+            printed, half = ending.reply, limits.logs // 2
+            cut = max(0, len(printed) - 2 * half)
+            result.stdout = _log(printed[:half] + printed[half + cut :], cut, job)
+        if wire.PROXY_PORT not in job.ports and _NO_NETWORK.search(result.error.message):
+            result.error.message += "\nThis tool has no network. List its hosts in `network`."
+    return result
+
+
+def printed_value(text: str, nesting: int) -> str:
+    """The JSON that a program means by printing this."""
+    if is_json(text.encode(), nesting):
+        return text.strip()
+    return msgspec.json.encode(text.rstrip("\n") or None).decode()
+
+
+def _log(data: bytearray, cut: int, job: Job) -> str:
+    if not (data or cut):
+        return ""
+    if not cut:
+        return job.mask.text(data.decode(errors="replace"))
+    half = job.limits.logs // 2
+    parts = (part.decode(errors="replace") for part in (data[:half], data[half:]))
+    head, tail = job.mask.around_cut(*parts)
+    return f"{head}\n[... {cut:,} bytes cut ...]\n{tail}"
+
+
+def _over(status: pb.Status, type_: str, what: str, name: str, limits: CallLimits) -> _Failure:
+    limit = describe(name, getattr(limits, name))
+    return _Failure(status, type_, f"{what} of {limit}. The limit is `{name}`.")
+
+
+def _over_memory(limits: CallLimits) -> _Failure:
+    what = "the tool used more than its memory"
+    return _over(pb.STATUS_MEMORY_LIMIT, "MemoryLimit", what, "memory", limits)
+
+
+def _over_result(limits: CallLimits) -> _Failure:
+    what = "the result is larger than its limit"
+    return _over(pb.STATUS_OUTPUT_LIMIT, "OutputLimit", what, "result", limits)
+
+
+def _check_verdict(ending: Ending, job: Job) -> None:
+    verdict, limits = ending.verdict, job.limits
+    if verdict == wire.EXITED or (verdict == wire.PAUSED and not ending.stopped_for):
+        return
+    if verdict == wire.NOT_STAGED:
+        said = ending.stderr.decode(errors="replace")
+        message = f"the step did not run, since its source or files cannot be written: {said}."
+        raise _Failure(pb.STATUS_INVALID_INPUT, "FileError", message)
+    if verdict == wire.OVER_MEMORY:
+        raise _over_memory(limits)
+    if verdict == wire.OVER_RESULT and re.match(rb"error \d+\n\{", ending.reply):
+        start = ending.reply[:1000].partition(b"\n")[2].decode(errors="replace")
+        start = job.mask.around_cut(start, "")[0]
+        raise _Failure(
+            pb.STATUS_ERROR, "Error", f"an error too long to report, which begins {start}"
+        )
+    if verdict == wire.OVER_RESULT:
+        raise _over_result(limits)
+    if verdict == wire.OVER_CPU:
+        what = "the tool used up its CPU time"
+        raise _over(pb.STATUS_CPU_LIMIT, "CpuLimit", what, "cpu", limits)
+    if verdict == wire.OVER_FILES:
+        what = f"the files out are over {wire.MAX_FILES:,}, too deep, or larger than their limit"
+        raise _over(pb.STATUS_OUTPUT_LIMIT, "OutputLimit", what, "files_out", limits)
+    if verdict == wire.OVER_SCRATCH:
+        what = "the tool's files are too many, too deep, or larger than its scratch space"
+        raise _over(pb.STATUS_CRASHED, "ScratchLimit", what, "scratch", limits)
+    if verdict == wire.OVER_PROCESSES:
+        what = "the tool went far past its number of processes"
+        raise _over(pb.STATUS_CRASHED, "ProcessLimit", what, "processes", limits)
+    if ending.stopped_for == "timeout":
+        raise _over(pb.STATUS_TIMEOUT, "Timeout", "the tool ran past its time", "timeout", limits)
+    if ending.stopped_for == "cancelled":
+        raise _Failure(pb.STATUS_CANCELLED, "Cancelled", "the server stopped during the call.")
+    raise _Failure(pb.STATUS_CRASHED, "CellDied", f"the cell died: {ending.failure}")
+
+
+def _exit_code(wait_status: int) -> int:
+    if not os.WIFSIGNALED(wait_status):
+        return os.WEXITSTATUS(wait_status)
+    number = os.WTERMSIG(wait_status)
+    name = next((each.name for each in signal.Signals if each == number), f"signal {number}")
+    raise _Failure(pb.STATUS_CRASHED, name, f"the tool was killed by {name}.")
+
+
+def _reply(data: bytearray) -> tuple[str, bytes]:
+    if data in (b"", wire.DONE):
+        return "", b""
+    header = _REPLY_HEADER.match(data)
+    end = header.end() + int(header[2]) if header else 0
+    if not header or end > len(data) or data[end : end + 10] not in (b"", wire.DONE):
+        raise _garbled()
+    return header[1].decode(), bytes(memoryview(data)[header.end() : end])
+
+
+def _garbled() -> _Failure:
+    message = "the tool's reply is garbled. Descriptor 3 carries it: do not write to that."
+    return _Failure(pb.STATUS_ERROR, "ProtocolError", message)
+
+
+def _check_reply(kind: str, body: bytes, job: Job) -> None:
+    if kind == "memory_limit":
+        raise _over_memory(job.limits)
+    if kind not in ("error", "invalid_input"):
+        return
+    try:
+        said = msgspec.json.decode(body.decode(errors="replace"), type=_ErrorReply)
+    except (msgspec.DecodeError, RecursionError):
+        raise _garbled() from None
+    raise _Failure(
+        pb.STATUS_ERROR if kind == "error" else pb.STATUS_INVALID_INPUT,
+        job.mask.text(said.type)[:200],
+        _shorten(job.mask.text(said.message), _MAX_MESSAGE),
+        line=said.line if 0 < (said.line or 0) < 1 << 31 else None,
+        traceback=_shorten(job.mask.text(said.traceback or ""), _MAX_TRACEBACK),
+    )
+
+
+def _shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
+
+
+def _exit_failure(result: pb.Result, source_name: str, early: bool) -> _Failure:
+    """An error for a process that did not describe its own: stderr is all there is to go by."""
+    message = f"exited with code {result.exit_code}"
+    if early:
+        message += " before its entry point returned"
+    stderr = result.stderr[-_MAX_MESSAGE:]
+    if last_lines := "\n".join(stderr.strip().splitlines()[-10:]):
+        message += f": {last_lines}"
+    place = re.search(rf"{re.escape(source_name)}(?::|:? line )(\d{{1,9}})", result.stderr)
+    return _Failure(pb.STATUS_ERROR, "ExitError", message, line=place and int(place[1]))
+
+
+def _value(kind: str, body: bytes, limits: CallLimits, nesting: int) -> str:
+    if len(body) > limits.result:
+        raise _over_result(limits)
+    try:
+        text = body.decode()
+    except UnicodeDecodeError:
+        text = body.decode(errors="replace")
+        body = text.encode()
+    if kind == "value":
+        try:
+            check_json(body, nesting)
+        except BadJson as error:
+            raise _Failure(pb.STATUS_ERROR, "ResultError", f"the result {error}.") from None
+        return text
+    if kind == "printed":
+        return printed_value(text, nesting)
+    return text.strip() if is_json(body, nesting) else msgspec.json.encode(text).decode()

@@ -1,0 +1,41 @@
+"""What a program may reach outside its cell."""
+
+import re
+from dataclasses import dataclass
+
+from toolcell import InvalidArgumentError
+from toolcell.v1 import toolcell_pb2 as pb
+
+from ..egress.policy import HostRule
+from .names import check_tool_name
+
+_MOST_ENTRIES = 256
+_SECRET = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
+
+
+@dataclass(frozen=True, slots=True)
+class Grants:
+    network: tuple[HostRule, ...] = ()
+    secrets: tuple[str, ...] = ()
+    tools: frozenset[str] = frozenset()
+
+
+NOTHING = Grants()
+
+
+def read_grants(asked: pb.Grants) -> Grants:
+    if not asked.ByteSize():
+        return NOTHING
+    for field, entries in asked.ListFields():
+        if len(entries) > _MOST_ENTRIES:
+            raise InvalidArgumentError(f"`{field.name}` has more than {_MOST_ENTRIES} entries.")
+    if not all(map(_SECRET.fullmatch, asked.secrets)):
+        # The entry is not repeated, since it may be the secret itself.
+        raise InvalidArgumentError(
+            'secrets: give the names of the server\'s secrets, such as "API_KEY", not their values.'
+        )
+    return Grants(
+        tuple(HostRule.parse(host, "network") for host in asked.network),
+        tuple(sorted(set(asked.secrets))),
+        frozenset(map(check_tool_name, asked.tools)),
+    )

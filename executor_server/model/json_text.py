@@ -1,0 +1,76 @@
+"""Checks on JSON text that never build its values, so that large payloads pass through cheaply."""
+
+import json
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+
+from toolcell import InvalidArgumentError
+
+from ..config.settings import Settings
+from .limits import check_size
+
+_skim = msgspec.json.Decoder(msgspec.Raw).decode
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+
+
+class BadJson(Exception):
+    """Completes the sentence "the input ..."."""
+
+
+def check_json(data: bytes, max_nesting: int) -> None:
+    """`data` must already be known to be UTF-8."""
+    if len(data) > max_nesting and is_deeper(data, max_nesting):
+        raise BadJson(f"is nested deeper than the limit of {max_nesting} (max_nesting)")
+    try:
+        _skim(data)
+    except (msgspec.DecodeError, RecursionError) as error:
+        reason = str(error).removeprefix("JSON is malformed: ")
+        raise BadJson(f"is not valid JSON: {reason[0].lower()}{reason[1:]}") from None
+
+
+def checked_input(text: str, settings: Settings, what: str = "the input") -> bytes:
+    data = text.encode() or b"null"
+    check_size(what, len(data), "max_input", settings.max_input)
+    try:
+        check_json(data, settings.max_nesting)
+    except BadJson as error:
+        raise InvalidArgumentError(f"{what} {error}.") from None
+    return data
+
+
+def is_json(data: bytes, max_nesting: int) -> bool:
+    try:
+        check_json(data, max_nesting)
+    except BadJson:
+        return False
+    return True
+
+
+def parse_json(data: bytes) -> Any:
+    """The value of text that `check_json` has passed."""
+    try:
+        return msgspec.json.decode(data)
+    except msgspec.ValidationError:
+        try:
+            return json.loads(data)
+        except ValueError:
+            raise BadJson("holds a number too long to check against a schema") from None
+
+
+def is_deeper(data: bytes, limit: int) -> bool:
+    if b'\\"' in data:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    # Dropping two quotes in a row leaves every bracket on its side of a string's edge.
+    structure = data.translate(_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
+    if len(structure) <= limit:
+        return False
+    if b'"' in structure:
+        structure = b"".join(structure.split(b'"')[::2])
+    # Removing the innermost pairs is quick, and takes exactly one level off.
+    for _ in range(min(3, limit)):
+        structure = structure.replace(b"\x01\xff", b"")
+        limit -= 1
+    return max(accumulate(memoryview(structure).cast("b")), default=0) > limit

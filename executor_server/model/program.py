@@ -1,0 +1,75 @@
+"""A program: source that is ready to run, whether it came with a request or from the registry."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from toolcell import InvalidArgumentError
+from toolcell._shared.text import unfenced
+
+from .grants import NOTHING, Grants
+from .runtime import Runtime
+
+_ENTRY = re.compile(r"[^\W\d][\w$!?]{0,127}|\$[\w$]{0,127}")
+_PRELOAD = re.compile(r"[A-Za-z0-9_@][A-Za-z0-9_./@:-]{0,127}")
+_MOST_PRELOADS = 32
+
+Entries = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    runtime: Runtime
+    source_name: str
+    source: bytes
+    entries: Entries = ()
+    preload: tuple[str, ...] = ()
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    dependencies: tuple[str, ...] = ()
+    reuse: bool = True
+    backend: str = ""
+    grants: Grants = NOTHING
+
+    @cached_property
+    def digest(self) -> bytes:
+        hasher = hashlib.sha256()
+        for name, content in [(self.source_name, self.source), *sorted(self.files.items())]:
+            hasher.update(b"%s\0%d\0%s" % (name.encode(), len(content), content))
+        return hasher.digest()
+
+
+def clean_source(source: str) -> bytes:
+    """Undo what editors and chat windows add: a BOM, CRLF and a Markdown fence."""
+    source = source.removeprefix("\ufeff").replace("\r\n", "\n")
+    if "\n" not in source:
+        source = source.replace("\r", "\n")
+    return unfenced(source).removeprefix("\ufeff").encode()
+
+
+def check_preload(names: Iterable[str]) -> tuple[str, ...]:
+    preload = tuple(dict.fromkeys(names))
+    for name in preload:
+        if not _PRELOAD.fullmatch(name) or ".." in name:
+            raise InvalidArgumentError(f"preload: {name[:200]!r} is not the name of a library.")
+    if len(preload) > _MOST_PRELOADS:
+        raise InvalidArgumentError(f"preload lists more than {_MOST_PRELOADS} libraries.")
+    return preload
+
+
+def entry_points(name: str, entry: str, input_as: str) -> Entries:
+    """The functions to look for, in order, and how each takes its input."""
+    if input_as not in ("", "value", "text"):
+        raise InvalidArgumentError(f'input_as must be "value" or "text", not {input_as[:50]!r}.')
+    if entry and not _ENTRY.fullmatch(entry):
+        raise InvalidArgumentError(f"entry must be the name of a function, not {entry[:200]!r}.")
+    conventions = {"main": "value"}
+    if words := [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z\d]+", name)]:
+        camel = words[0] + "".join(word.capitalize() for word in words[1:])
+        for spelling in ("_".join(words), camel, name):
+            if spelling.isidentifier():
+                conventions.setdefault(spelling, "text")
+    if entry:
+        conventions = {entry: conventions.get(entry, "value")}
+    return tuple((function, input_as or form) for function, form in conventions.items())

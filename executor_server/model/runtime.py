@@ -1,0 +1,193 @@
+"""A runtime: one language's folder, and its `runtime.toml`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from toolcell import InvalidArgumentError
+
+from ..config.documents import MAX_SENT_TOML, convert, parse_toml, read_text
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+# A wheel has the folder inside the package; a checkout has it beside the package.
+BUILTIN_FOLDER = (
+    _PACKAGE.parent / "runtimes"
+    if (_PACKAGE.parent / "runtimes/python/runtime.toml").exists()
+    else _PACKAGE / "builtin_runtimes"
+)
+
+_NAME = re.compile(r"[a-z][a-z0-9_+-]{0,31}")
+
+
+class PackageRecipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    index: str
+    pattern: str
+    fetch: tuple[str, ...]
+    build: tuple[str, ...] = ()
+    example: str = ""
+    env: dict[str, str] = {}
+    inline: bool = False
+
+
+class _Manifest(msgspec.Struct):
+    name: str
+    extensions: list[str]
+    command: list[str] = []
+    harness: list[str] = []
+    aliases: list[str] = []
+    mime_types: list[str] = []
+    compile: list[str] = []
+    prepare: list[str] = []
+    modes: list[Literal["session", "inspect"]] = []
+    session: list[str] = []
+    check: list[str] = []
+    env: dict[str, str] = {}
+    mounts: list[str] = []
+    python_modules: list[str] = []
+    install: str = ""
+    image: str = ""
+    prefer: Literal["native", "docker"] | None = None
+    packages: PackageRecipe | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Runtime:
+    """Compared by identity, which makes it a cheap part of pool and cache keys."""
+
+    name: str
+    folder: Path
+    extensions: tuple[str, ...]
+    aliases: tuple[str, ...] = ()
+    mime_types: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()
+    harness: tuple[str, ...] = ()
+    compile: tuple[str, ...] = ()
+    prepare: tuple[str, ...] = ()
+    modes: tuple[str, ...] = ()
+    session: tuple[str, ...] = ()
+    check: tuple[str, ...] = ()
+    env: tuple[tuple[str, str], ...] = ()
+    mounts: tuple[str, ...] = ()
+    python_modules: tuple[str, ...] = ()
+    install: str = ""
+    image: str = ""
+    prefer: str = "native"
+    packages: PackageRecipe | None = None
+
+    @cached_property
+    def has_image(self) -> bool:
+        return bool(self.image) or (self.folder / "Dockerfile").exists()
+
+    @cached_property
+    def programs(self) -> tuple[str, ...]:
+        commands = (
+            self.harness,
+            self.command,
+            self.compile,
+            self.prepare,
+            self.session,
+            self.check,
+        )
+        return tuple(dict.fromkeys(command[0] for command in commands if command))
+
+    @property
+    def install_hint(self) -> str:
+        return (
+            f"To get it: {self.install}" if self.install else "Install it and restart the server."
+        )
+
+    @property
+    def has_sessions(self) -> bool:
+        return "session" in self.modes if self.harness else bool(self.session)
+
+    def command_for(self, mode: str) -> tuple[str, ...]:
+        """What a simple runtime runs."""
+        if mode == "session":
+            return (*self.session, "{source}")
+        return (self.check or ("true",)) if mode == "inspect" else self.command
+
+    def expand(self, word: str, python: str) -> str:
+        builtin = self.folder.parent == BUILTIN_FOLDER
+        own = f"/cell/builtin/{self.folder.name}" if builtin else "/cell/runtime"
+        word = word.replace("{runtime}", own).replace("{builtin}", "/cell/builtin")
+        return word.replace("{python}", python)
+
+
+def enter_cellkit(python: tuple[str, ...], module: str) -> list[str]:
+    """The command that runs a module of `cellkit` inside a cell."""
+    program = f"import sys; sys.path.append('/cell'); from cellkit.{module} import main; main()"
+    return [*python, "-I", "-S", "-B", "-X", "utf8", "-c", program]
+
+
+def load_runtime(folder: Path, origin: str = "") -> Runtime:
+    """Errors speak of `origin`, if the manifest's path would mean nothing to their reader."""
+    path = origin or folder / "runtime.toml"
+    table = parse_toml(read_text(folder / "runtime.toml"), path, MAX_SENT_TOML)
+    manifest = convert(table, _Manifest, path)
+    if problem := _problem(manifest):
+        raise InvalidArgumentError(f"{path}: {problem}.")
+    return Runtime(
+        name=manifest.name,
+        folder=folder.resolve(),
+        extensions=tuple("." + suffix.lower().lstrip(".") for suffix in manifest.extensions),
+        aliases=tuple(alias.lower() for alias in manifest.aliases),
+        mime_types=tuple(kind.lower() for kind in manifest.mime_types),
+        command=tuple(manifest.command),
+        harness=tuple(manifest.harness),
+        compile=tuple(manifest.compile),
+        prepare=tuple(manifest.prepare),
+        modes=tuple(manifest.modes),
+        session=tuple(manifest.session),
+        check=tuple(manifest.check),
+        env=tuple(manifest.env.items()),
+        mounts=tuple(manifest.mounts),
+        python_modules=tuple(manifest.python_modules),
+        install=manifest.install,
+        image=manifest.image,
+        prefer=manifest.prefer or ("docker" if manifest.image else "native"),
+        packages=manifest.packages,
+    )
+
+
+def _problem(manifest: _Manifest) -> str | None:
+    if not _NAME.fullmatch(manifest.name):
+        return "`name` must be up to 32 lower-case letters, digits, _, + and -"
+    if bool(manifest.command) == bool(manifest.harness):
+        return "give either `command` or `harness`"
+    extensions = manifest.extensions
+    if not extensions or not all(re.fullmatch(r"\.?[\w+-]{1,16}", each) for each in extensions):
+        return '`extensions` must list file extensions with one dot each, such as [".pl"]'
+    if not all(Path(mount).is_absolute() for mount in manifest.mounts):
+        return "`mounts` must be absolute paths"
+    if manifest.image and not re.fullmatch(r"[a-zA-Z0-9][\w./:@-]{0,255}", manifest.image):
+        return '`image` must name a container image, such as "perl:5-slim"'
+    if manifest.packages:
+        try:
+            re.compile(manifest.packages.pattern)
+        except (re.error, OverflowError, RecursionError, ValueError) as error:
+            return f"`pattern` in [packages] is not a regular expression: {error}"
+        if not manifest.packages.fetch:
+            return "`fetch` in [packages] must be a command"
+    return _launch_problem(manifest)
+
+
+def _launch_problem(manifest: _Manifest) -> str | None:
+    """What the kernel would refuse only when a cell starts."""
+    keys = ("command", "harness", "compile", "prepare", "session", "check")
+    commands: list[Sequence[str]] = [getattr(manifest, key) for key in keys]
+    variables = list(manifest.env.items())
+    if recipe := manifest.packages:
+        commands += (recipe.fetch, recipe.build)
+        variables += recipe.env.items()
+    if any(command and not command[0] for command in commands):
+        return "a command must begin with the name of a program"
+    if any(not name or "=" in name for name, _ in variables):
+        return 'the name of a variable in `env` cannot be empty, or hold "="'
+    if any("\0" in word for words in (*commands, *variables, manifest.mounts) for word in words):
+        return "no command, variable or mount can hold a NUL"
+    return None

@@ -1,0 +1,70 @@
+"""The caller's side of a stream: logs and calls to its functions go out, and answers come in."""
+
+import asyncio
+import itertools
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
+from typing import Any
+
+from toolcell.v1 import toolcell_pb2 as pb
+
+from ..execution.live_logs import LiveLogs
+from ..model.names import check_tool_name
+
+_HUNG_UP = pb.FunctionResult(error="the caller has closed its side of the stream.")
+
+
+class Caller:
+    def __init__(self, functions: Iterable[str]) -> None:
+        self.functions = frozenset(map(check_tool_name, functions))
+        self._numbers = itertools.count(1)
+        self._unsent: deque[pb.FunctionCall] = deque()
+        self._unanswered: dict[int, asyncio.Future[pb.FunctionResult]] = {}
+        self._news = asyncio.Event()
+        self._hung_up = False
+
+    async def ask(self, name: str, input_json: str) -> pb.FunctionResult:
+        if self._hung_up:
+            return _HUNG_UP
+        call = pb.FunctionCall(id=next(self._numbers), name=name, input_json=input_json)
+        answer = self._unanswered[call.id] = asyncio.Future[pb.FunctionResult]()
+        self._unsent.append(call)
+        self._news.set()
+        try:
+            return await answer
+        finally:
+            del self._unanswered[call.id]
+            if call in self._unsent:
+                self._unsent.remove(call)
+
+    def answer(self, answer: pb.FunctionResult) -> None:
+        """One that comes after the tool has stopped waiting is dropped."""
+        waiting = self._unanswered.get(answer.id)
+        if waiting and not waiting.done():
+            waiting.set_result(answer)
+
+    def hang_up(self) -> None:
+        self._hung_up = True
+        for number in self._unanswered:
+            self.answer(pb.FunctionResult(id=number, error=_HUNG_UP.error))
+
+    async def events(
+        self, run: Callable[[LiveLogs | None], Coroutine[Any, Any, pb.Result]], wants_logs: bool
+    ) -> AsyncGenerator[pb.Event, None]:
+        """Those of one call. It runs at its own pace, however slowly they are read."""
+        logs = LiveLogs(self._news.set) if wants_logs else None
+        call = asyncio.create_task(run(logs))
+        call.add_done_callback(lambda _: self._news.set())
+        try:
+            while not call.done():
+                await self._news.wait()
+                self._news.clear()
+                for log in logs.take() if logs else ():
+                    yield pb.Event(log=log)
+                while self._unsent:
+                    yield pb.Event(call=self._unsent.popleft())
+            for log in logs.rest(call.result()) if logs else ():
+                yield pb.Event(log=log)
+            yield pb.Event(result=call.result())
+        finally:
+            call.cancel()

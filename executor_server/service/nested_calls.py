@@ -1,0 +1,151 @@
+"""Serves one running tool's calls to other tools, and to its caller's functions."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from toolcell import (
+    InvalidArgumentError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+    ToolcellError,
+)
+from toolcell._shared.result import result_from_proto
+from toolcell._shared.suggestions import did_you_mean
+from toolcell.v1 import toolcell_pb2 as pb
+
+from ..access.quota import Quota
+from ..cells.pool import Pool
+from ..config.settings import Settings
+from ..egress.tunnels import Tunnel
+from ..model.json_text import checked_input
+from ..model.limits import check_size
+from ..model.secrets import Mask
+from .client_stream import Caller
+
+_HEADER = re.compile(rb"(\S{1,128}) (\d{1,12})\n")
+_MAX_HEADER = 150
+_MAX_MESSAGE = 8000
+_MOST_AT_ONCE = 8
+
+
+@dataclass
+class _Count:
+    calls: int = 0
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Where a call stands below the one that came over the wire."""
+
+    depth: int = 0
+    made: _Count = field(default_factory=_Count)
+    parent: str = ""  # The id of the call above.
+
+    def below(self, call_id: str) -> "Chain":
+        return Chain(self.depth + 1, self.made, call_id)
+
+
+@dataclass
+class ToolCalls:
+    settings: Settings
+    pool: Pool
+    quota: Quota | None
+    call: Callable[[pb.CallRequest, Chain], Awaitable[pb.Result]]
+    tools: frozenset[str]
+    functions: frozenset[str]
+    caller: Caller | None
+    mask: Mask
+    chain: Chain  # Where the calls that it makes stand.
+    # The one call that may take the pool past its bound.
+    _assured: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MOST_AT_ONCE))
+
+    async def serve(self, tunnel: Tunnel) -> None:
+        async with self._turns:
+            try:
+                kind, body = await self._answer(*await self._read_request(tunnel))
+            except InvalidArgumentError as error:
+                kind, body = "invalid_input", str(error)
+            except ToolcellError as error:
+                kind, body = error._code.name.lower(), str(error)
+            await _reply(tunnel, kind, body)
+
+    async def _read_request(self, tunnel: Tunnel) -> tuple[str, str]:
+        data = bytearray()
+        while b"\n" not in data and len(data) < _MAX_HEADER and (more := await tunnel.read()):
+            data += more
+        if not (header := _HEADER.match(bytes(data[:_MAX_HEADER]))):
+            raise InvalidArgumentError("send the name of a tool, a space, a length and a newline.")
+        size, end = int(header[2]), header.end() + int(header[2])
+        received = len(data)
+        # An input that is too large is read too, or its sender would never get to the answer.
+        while received < end and (more := await tunnel.read()):
+            received += len(more)
+            data += more if size <= self.settings.max_input else b""
+        check_size("the input", size, "max_input", self.settings.max_input)
+        if received != end:
+            raise InvalidArgumentError("the input does not have the length that was given.")
+        return header[1].decode(errors="replace"), data[header.end() :].decode(errors="replace")
+
+    async def _answer(self, name: str, input_json: str) -> tuple[str, str]:
+        self._check(name)
+        if self.caller and name in self.functions:
+            text = checked_input(input_json, self.settings).decode()
+            return self._read_answer(name, await self.caller.ask(name, self.mask.json(text)))
+        request = pb.CallRequest(name=name, input_json="" if input_json == "null" else input_json)
+        message = await self._call_tool(request)
+        if message.status == pb.STATUS_OK:
+            return "value", message.value_json
+        result = result_from_proto(message)
+        return result.status, f'the tool "{name}" failed: {result.error}'
+
+    async def _call_tool(self, request: pb.CallRequest) -> pb.Result:
+        """Calls beside the assured one run at once only in room that the tenant has anyway."""
+        if (
+            self._assured.locked()
+            and self.pool.has_room
+            and (not self.quota or self.quota.borrow())
+        ):
+            try:
+                return await self.call(request, self.chain)
+            finally:
+                if self.quota:
+                    self.quota.give_back()
+        async with self._assured:
+            return await self.call(request, self.chain)
+
+    def _check(self, name: str) -> None:
+        if name not in self.tools and name not in self.functions:
+            hint = did_you_mean(name, self.tools | self.functions) or "Add it to `tools`."
+            raise PermissionDeniedError(f'this tool may not call "{name}". {hint}')
+        self.chain.made.calls += 1
+        if self.chain.made.calls > (most := self.settings.max_tool_calls):
+            raise ResourceExhaustedError(
+                f"one call may lead to {most:,} calls to tools. The limit is max_tool_calls."
+            )
+        if self.chain.depth > (most := self.settings.max_tool_depth):
+            raise ResourceExhaustedError(
+                f"tools may call tools {most} levels deep. The limit is max_tool_depth."
+            )
+
+    def _read_answer(self, name: str, answer: pb.FunctionResult) -> tuple[str, str]:
+        kind = answer.WhichOneof("outcome")
+        if kind in ("error", "invalid_input"):
+            return kind, f'the function "{name}" failed: {getattr(answer, kind)[:_MAX_MESSAGE]}'
+        try:
+            what = f'the result of "{name}"'
+            return "value", checked_input(answer.value_json, self.settings, what).decode()
+        except InvalidArgumentError as error:
+            return "error", str(error)
+
+
+async def refuse_calls(tunnel: Tunnel) -> None:
+    await tunnel.read()
+    await _reply(tunnel, "permission_denied", "a tool that is being inspected may call no tools.")
+
+
+async def _reply(tunnel: Tunnel, kind: str, body: str) -> None:
+    data = body.encode()
+    await tunnel.write(b"%s %d\n%s" % (kind.encode(), len(data), data))

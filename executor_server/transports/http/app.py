@@ -1,0 +1,108 @@
+"""Every path, and whether it needs a token."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from toolcell import NotFoundError, UnavailableError
+
+from ...access.principal import Principal
+from ...config.settings import Settings
+from ...service.service import Service
+from . import exchange, openapi
+from .connection import ADMITTED
+from .errors import BadRequest, error_response, json_response
+from .guard import Guard
+from .routes import ROUTES
+
+# It returns its response, unless it has sent that itself.
+Handler = Callable[[Request, Send], Awaitable[Response | None]]
+GuardedHandler = Callable[[Principal, Request, Send], Awaitable[Response | None]]
+
+_PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def handlers(
+    service: Service, settings: Settings, mcp: GuardedHandler
+) -> dict[str, dict[str, Handler]]:
+    """By path, and then by verb."""
+    document = openapi.document()
+
+    def with_token(handle: GuardedHandler) -> Handler:
+        def admit(request: Request, send: Send) -> Awaitable[Response | None]:
+            header = request.headers.get
+            who = service.admit(header("authorization"), header("traceparent"))
+            request.scope[ADMITTED] = True
+            return handle(who, request, send)
+
+        return admit
+
+    async def alive(*_: object) -> Response:
+        return PlainTextResponse("ok\n")
+
+    async def ready(*_: object) -> Response:
+        if service.readiness.problem:  # It may name paths and hosts, and anyone can ask.
+            raise UnavailableError("this server is not ready. Its log says why.")
+        return PlainTextResponse("ok\n")
+
+    async def describe(*_: object) -> Response:
+        return json_response(document, 200)
+
+    async def metrics(who: Principal, *_: object) -> Response:
+        return Response(service.metrics(who), media_type=_PROMETHEUS)
+
+    table: dict[str, dict[str, Handler]] = {
+        "/healthz": {"GET": alive},
+        "/readyz": {"GET": ready},
+        "/openapi.json": {"GET": describe},
+        "/metrics": {"GET": with_token(metrics)},
+        "/mcp": dict.fromkeys(("POST", "GET", "DELETE"), with_token(mcp)),
+    }
+    for route in ROUTES:
+        handle = partial(exchange.answer, route, service, settings.largest_request)
+        table.setdefault(route.path, {})[route.verb] = with_token(handle)
+    return table
+
+
+def application(table: dict[str, dict[str, Handler]], settings: Settings) -> ASGIApp:
+    routes = [Route(path, _Path(verbs)) for path, verbs in table.items()]
+    app: ASGIApp = Router(routes, redirect_slashes=False, default=_not_found)
+    if settings.http_origins:
+        app = CORSMiddleware(
+            app,
+            allow_origins=settings.http_origins,
+            allow_methods=["GET", "POST", "DELETE"],
+            allow_headers=["*"],
+            expose_headers=["mcp-session-id"],
+        )
+    return Guard(app, settings)
+
+
+class _Path:
+    def __init__(self, verbs: dict[str, Handler]) -> None:
+        self._verbs = verbs
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        try:
+            verb = "GET" if request.method == "HEAD" else request.method
+            if verb not in self._verbs:
+                allowed = ", ".join(self._verbs)
+                raise BadRequest(405, f"this path takes {allowed}, not {verb[:20]}.", allow=allowed)
+            response = await self._verbs[verb](request, send)
+        except ClientDisconnect:
+            return
+        except Exception as error:
+            response = error_response(error)
+        if response:
+            await response(scope, receive, send)
+
+
+async def _not_found(scope: Scope, receive: Receive, send: Send) -> None:
+    error = NotFoundError(f'there is no path "{scope["path"][:200]}". See /openapi.json.')
+    await error_response(error)(scope, receive, send)

@@ -1,0 +1,207 @@
+"""The JSON that callers send, and the contract's messages that it stands for."""
+
+import re
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Raw
+
+from toolcell import InvalidArgumentError
+from toolcell import Limits as ParsedLimits
+from toolcell._shared.limits import limits_to_proto
+from toolcell._shared.suggestions import did_you_mean
+from toolcell.v1 import toolcell_pb2 as pb
+
+Duration = Annotated[float | str, Meta(description='Seconds, or text such as "500ms".')]
+Size = Annotated[int | str, Meta(description='Bytes, or text such as "128MiB".')]
+Files = Annotated[dict[str, bytes], Meta(description="Each file's name, and its bytes in base64.")]
+Concurrency = Annotated[int, Meta(ge=0, lt=2**32, description="Zero leaves it to the server.")]
+
+_BATCH_SIZE = Meta(max_length=100_000, description="Each is merged over the other keys.")
+
+
+class Body(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """A value of any type is kept as `Raw`, and so reaches the tool just as it was written."""
+
+
+class Limits(Body, kw_only=True, omit_defaults=True):
+    """One that is left out is the server's default."""
+
+    timeout: Duration | None = None
+    cpu: Duration | None = None
+    memory: Size | None = None
+    processes: int | None = None
+    scratch: Size | None = None
+    logs: Size | None = None
+    result: Size | None = None
+    files_out: Size | None = None
+
+
+class _Job(Body, kw_only=True):
+    limits: Limits | None = None
+    files: Files = {}
+
+    def fields(self) -> dict[str, Any]:
+        given = ParsedLimits(**msgspec.structs.asdict(self.limits)) if self.limits else None
+        return {"limits": limits_to_proto(given), "files": _files(self.files)}
+
+
+class _Code(_Job, kw_only=True):
+    language: str = ""
+    source: str = ""
+    preload: list[str] = []
+    dependencies: list[str] = []
+    network: list[str] = []
+    secrets: list[str] = []
+    tools: list[str] = []
+
+    def fields(self) -> dict[str, Any]:
+        fields = super().fields() | _pick(self, "language", "source", "preload", "dependencies")
+        if self.network or self.secrets or self.tools:
+            fields["grants"] = pb.Grants(**_pick(self, "network", "secrets", "tools"))
+        return fields
+
+
+class Call(_Job, kw_only=True):
+    input: Raw = msgspec.field(default_factory=Raw)
+
+    def request(self, name: str = "") -> pb.Request:
+        call = pb.CallRequest(name=name, input_json=_text(self.input), **self.fields())
+        return pb.Request(call=call)
+
+
+class ExecuteItem(_Code, kw_only=True):
+    input: Raw = msgspec.field(default_factory=Raw)
+    name: str = ""
+    entry: str = ""
+    input_as: str = ""
+
+    def request(self) -> pb.Request:
+        fields = self.fields() | _pick(self, "name", "entry", "input_as")
+        return pb.Request(execute=pb.ExecuteRequest(input_json=_text(self.input), **fields))
+
+
+class RunItem(_Code, kw_only=True):
+    stdin: str = ""
+    stdin_base64: bytes = b""
+
+    def request(self) -> pb.Request:
+        if self.stdin and self.stdin_base64:
+            raise InvalidArgumentError("give `stdin` or `stdin_base64`, not both.")
+        stdin = self.stdin_base64 or self.stdin.encode()
+        return pb.Request(run=pb.RunRequest(stdin=stdin, **self.fields()))
+
+
+class Execute(ExecuteItem, kw_only=True):
+    language: str
+    source: str
+
+
+class Run(RunItem, kw_only=True):
+    language: str
+    source: str
+
+
+class CallBatch(Call, kw_only=True):
+    items: Annotated[list[Call], _BATCH_SIZE]
+    concurrency: Concurrency = 0
+
+
+class ExecuteBatch(ExecuteItem, kw_only=True):
+    items: Annotated[list[ExecuteItem], _BATCH_SIZE]
+    concurrency: Concurrency = 0
+
+
+class RunBatch(RunItem, kw_only=True):
+    items: Annotated[list[RunItem], _BATCH_SIZE]
+    concurrency: Concurrency = 0
+
+
+class NewTool(_Code, kw_only=True):
+    """The keys are those of tool.toml. `read_only` and `packages` are ignored."""
+
+    name: str
+    language: str
+    source: str
+    description: str = ""
+    source_name: str = ""
+    entry: str = ""
+    input_as: str = ""
+    input_schema: Raw = msgspec.field(default_factory=Raw)
+    output_schema: Raw = msgspec.field(default_factory=Raw)
+    reuse: bool = True
+    backend: str = ""
+    replace: bool = False
+    # So that what GET gave can be edited and sent back.
+    read_only: bool = False
+    packages: dict[str, str] = {}
+
+    def request(self) -> pb.RegisterToolRequest:
+        plain = ("name", "description", "source_name", "entry", "input_as", "reuse", "backend")
+        schemas = {
+            f"{name}_json": text
+            for name in ("input_schema", "output_schema")
+            if (text := _text(getattr(self, name))) != "null"
+        }
+        tool = pb.Tool(**self.fields(), **_pick(self, *plain), **schemas)  # type: ignore[arg-type]
+        return pb.RegisterToolRequest(tool=tool, replace=self.replace)
+
+
+class NewRuntime(Body, kw_only=True):
+    """`files` holds runtime.toml, and any files that it names."""
+
+    files: Files
+    replace: bool = False
+
+    def request(self) -> pb.RegisterRuntimeRequest:
+        folder = pb.RuntimeFolder(files=_files(self.files))
+        return pb.RegisterRuntimeRequest(folder=folder, replace=self.replace)
+
+
+_Shape = TypeVar("_Shape", bound=Body)
+
+
+def decode(data: bytes | bytearray, shape: type[_Shape]) -> _Shape:
+    try:
+        return msgspec.json.decode(data or b"{}", type=shape)
+    except msgspec.ValidationError as error:
+        raise InvalidArgumentError(_explain(str(error), shape)) from None
+    except msgspec.DecodeError as error:
+        reason = str(error).removeprefix("JSON is malformed: ")
+        raise InvalidArgumentError(f"the body is not valid JSON: {reason}.") from None
+    except UnicodeError:
+        raise InvalidArgumentError("the body is not UTF-8.") from None
+    except RecursionError:
+        raise InvalidArgumentError("the body is nested too deeply (max_nesting).") from None
+
+
+def _explain(problem: str, shape: type[Body]) -> str:
+    unknown = re.fullmatch(
+        r"(?s)Object contains unknown field `(.*?)`(?: - at `\$\.(.*)`)?", problem
+    )
+    if not unknown:
+        problem = problem.replace("Object missing required field", "it needs the key")
+        return f"the body is not as expected: {problem.replace('$.', '')}."
+    key, place = unknown[1][:100], unknown[2] or "the body"
+    known = [*(Limits if place.endswith("limits") else shape).__struct_fields__]
+    if place != "the body":
+        known = [each for each in known if each not in ("items", "concurrency")]
+    hint = did_you_mean(key, known) or f"The keys are: {', '.join(known)}."
+    if "input" in known:
+        hint += ' A tool\'s input goes under "input".'
+    return f'{place} has the unknown key "{key}". {hint}'
+
+
+def _pick(body: Body, *names: str) -> dict[str, Any]:
+    return {name: getattr(body, name) for name in names}
+
+
+def _files(files: dict[str, bytes]) -> list[pb.File]:
+    return [pb.File(name=name, content=content) for name, content in files.items()]
+
+
+def _text(value: Raw) -> str:
+    try:
+        return str(value, "utf-8")
+    except UnicodeError:
+        raise InvalidArgumentError("the body is not UTF-8.") from None

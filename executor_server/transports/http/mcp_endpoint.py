@@ -1,0 +1,109 @@
+"""/mcp. Each token has an MCP server of its own, so no other token can reach its sessions."""
+
+import asyncio
+import contextlib
+
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.requests import Request
+from starlette.types import Message, Send
+
+from toolcell import UnauthenticatedError
+
+from ...access.principal import Principal
+from ...config.settings import MIB, Settings
+from ...service.service import Service
+from ..mcp.tool_server import ToolServer
+from .errors import BadRequest
+
+_SESSIONS_PER_TOKEN = 1000
+
+
+class McpEndpoint:
+    def __init__(self, service: Service, settings: Settings) -> None:
+        self._service, self._settings = service, settings
+        self._by_token: dict[bytes, _TokenServer] = {}
+
+    async def handle(self, who: Principal, request: Request, send: Send) -> None:
+        kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if request.method == "POST" and kind != "application/json":
+            raise BadRequest(415, 'an MCP message needs "content-type: application/json".')
+        server = self._by_token.get(who.digest)
+        if not server or server.running.done():
+            tools = ToolServer(self._service, self._settings, request.headers.get("authorization"))
+            server = self._by_token[who.digest] = _TokenServer(tools, self._settings)
+        await server.handle(request, send)
+
+    def end_streams(self) -> None:
+        """Those that only wait for news would hold up a drain."""
+        for server in self._by_token.values():
+            server.end_streams()
+
+    async def close(self) -> None:
+        running = [server.running for server in self._by_token.values()]
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+
+
+class _TokenServer:
+    def __init__(self, tools: ToolServer, settings: Settings) -> None:
+        self._tools = tools
+        self._sessions = StreamableHTTPSessionManager(
+            tools,
+            json_response=True,  # Clients limit the size of an event, and an image can pass that.
+            max_request_body_size=2 * (settings.max_input + settings.max_source) + MIB,
+            max_sessions=_SESSIONS_PER_TOKEN,
+        )
+        self._started, self._ending, self._idle = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._requests = 0
+        self.running = asyncio.create_task(self._run())
+
+    async def handle(self, request: Request, send: Send) -> None:
+        self._requests += 1
+        self._idle.clear()
+        try:
+            await self._started.wait()
+            if request.method == "GET":
+                await self._stream(request, send)
+            else:
+                await self._sessions.handle_request(request.scope, request.receive, send)
+        finally:
+            self._requests -= 1
+            if not self._requests:
+                self._idle.set()
+
+    def end_streams(self) -> None:
+        self._ending.set()
+        self._tools.end_subscriptions()
+
+    async def _run(self) -> None:
+        async with self._sessions.run():
+            self._started.set()
+            with contextlib.suppress(UnauthenticatedError):
+                await self._tools.follow_changes()
+            # The token was revoked. As on the other transports, calls that have begun may end.
+            self.end_streams()
+            await self._idle.wait()
+
+    async def _stream(self, request: Request, send: Send) -> None:
+        """The library ends a session's stream only when it hears that the client has gone."""
+        unfinished = False
+
+        async def receive() -> Message:
+            heard = asyncio.ensure_future(request.receive())
+            ended = asyncio.create_task(self._ending.wait())
+            try:
+                await asyncio.wait([heard, ended], return_when="FIRST_COMPLETED")
+                return heard.result() if heard.done() else {"type": "http.disconnect"}
+            finally:
+                heard.cancel()
+                ended.cancel()
+
+        async def pass_on(message: Message) -> None:
+            nonlocal unfinished
+            unfinished = message.get("more_body", message["type"] == "http.response.start")
+            await send(message)
+
+        await self._sessions.handle_request(request.scope, receive, pass_on)
+        if unfinished:
+            await send({"type": "http.response.body"})

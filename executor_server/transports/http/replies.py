@@ -1,0 +1,184 @@
+"""The JSON that callers get, made from the contract's messages."""
+
+from typing import Any, Literal, Self, TypeVar
+
+from google.protobuf.message import Message
+from msgspec import Raw, Struct
+
+from toolcell import Status
+from toolcell._shared.result import result_from_proto
+from toolcell.v1 import toolcell_pb2 as pb
+
+from .bodies import Files, Limits
+
+_Reply = TypeVar("_Reply", bound=Struct)
+
+
+class ToolError(Struct):
+    type: str
+    message: str
+    line: int | None
+    traceback: str
+
+
+class Usage(Struct):
+    """Times in seconds, and memory in bytes."""
+
+    wall_time: float
+    cpu_time: float
+    queue_time: float
+    peak_memory: int
+
+
+class Result(Struct):
+    """What the tool did, failures included."""
+
+    status: Status
+    ok: bool
+    value: Raw
+    error: ToolError | None
+    stdout: str
+    stderr: str
+    exit_code: int | None
+    files: Files
+    media_types: dict[str, str]
+    usage: Usage
+    backend: str
+    call_id: str
+
+    @classmethod
+    def of(cls, message: pb.Result) -> Self:
+        result = result_from_proto(message)
+        return _copy(
+            cls,
+            result,
+            value=_raw(result.text),
+            error=result.error and _copy(ToolError, result.error),
+            usage=_copy(Usage, result.usage),
+        )
+
+
+class Tool(Struct, omit_defaults=True):
+    """Only a tool that is fetched by name has `source` and `files`."""
+
+    name: str
+    description: str
+    language: str
+    input_schema: Raw
+    output_schema: Raw
+    source_name: str
+    entry: str
+    input_as: str
+    preload: list[str]
+    dependencies: list[str]
+    packages: dict[str, str]
+    network: list[str]
+    secrets: list[str]
+    tools: list[str]
+    limits: Limits
+    reuse: bool
+    backend: str
+    read_only: bool
+    source: str = ""
+    files: Files = {}
+
+    @classmethod
+    def of(cls, tool: pb.Tool) -> Self:
+        return _copy(
+            cls,
+            tool,
+            input_schema=_raw(tool.input_schema_json),
+            output_schema=_raw(tool.output_schema_json),
+            packages=dict(tool.packages),
+            limits=Limits(**{field.name: value for field, value in tool.limits.ListFields()}),
+            files={file.name: file.content for file in tool.files},
+            **_lists(tool, "preload", "dependencies"),
+            **_lists(tool.grants, "network", "secrets", "tools"),
+        )
+
+
+class Tools(Struct):
+    """`broken` has the tools that could not be loaded, each with the reason."""
+
+    tools: list[Tool]
+    broken: dict[str, str]
+
+    @classmethod
+    def of(cls, listing: pb.ListToolsResponse) -> Self:
+        return cls([Tool.of(tool) for tool in listing.tools], dict(listing.broken))
+
+
+class Runtime(Struct):
+    name: str
+    aliases: list[str]
+    extensions: list[str]
+    mime_types: list[str]
+    available: bool
+    problem: str
+    backend: str
+
+    @classmethod
+    def of(cls, runtime: pb.Runtime) -> Self:
+        return _copy(cls, runtime, **_lists(runtime, "aliases", "extensions", "mime_types"))
+
+
+class Runtimes(Struct):
+    runtimes: list[Runtime]
+
+    @classmethod
+    def of(cls, listing: pb.ListRuntimesResponse) -> Self:
+        return cls([Runtime.of(runtime) for runtime in listing.runtimes])
+
+
+class Log(Struct):
+    stream: Literal["stdout", "stderr"]
+    text: str
+
+
+class CallEvent(Struct, omit_defaults=True):
+    """Logs as they are written, and then the result."""
+
+    log: Log | None = None
+    result: Result | None = None
+
+    @classmethod
+    def of(cls, event: pb.Event) -> Self:
+        if event.HasField("result"):
+            return cls(result=Result.of(event.result))
+        return cls(log=Log("stderr" if event.log.is_stderr else "stdout", event.log.text))
+
+
+class BatchResult(Struct):
+    """These come as the items end."""
+
+    index: int
+    result: Result
+
+    @classmethod
+    def of(cls, item: pb.BatchResult) -> Self:
+        return cls(item.index, Result.of(item.result))
+
+
+class RegisterEvent(Struct, omit_defaults=True):
+    """Lines from the installer, and then the tool."""
+
+    progress: str | None = None
+    tool: Tool | None = None
+
+    @classmethod
+    def of(cls, event: pb.RegisterToolEvent) -> Self:
+        return cls(tool=Tool.of(event.tool)) if event.HasField("tool") else cls(event.progress)
+
+
+def _copy(shape: type[_Reply], source: object, **changed: Any) -> _Reply:
+    same = {name: getattr(source, name) for name in shape.__struct_fields__ if name not in changed}
+    return shape(**same, **changed)
+
+
+def _lists(message: Message, *names: str) -> dict[str, list[str]]:
+    return {name: list(getattr(message, name)) for name in names}
+
+
+def _raw(text: str) -> Raw:
+    """On one line, for NDJSON. In valid JSON a line break can only be white space."""
+    return Raw(text.replace("\n", "").replace("\r", "") or "null")

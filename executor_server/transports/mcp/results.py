@@ -1,0 +1,112 @@
+"""A call's result as a model should read it: the value or the error, then logs, then files."""
+
+import base64
+import contextlib
+from urllib.parse import quote
+
+import msgspec
+from mcp import types
+
+from toolcell import Result, Status
+from toolcell._shared.result import result_from_proto
+from toolcell._shared.units import format_size
+from toolcell.v1 import toolcell_pb2 as pb
+
+from ...model.json_text import is_deeper
+from .schemas import RESULT_KEY, ObjectSchema
+
+# In characters. All of it lands in a model's context.
+_LOG = 4_000
+_SCRIPT_OUTPUT = 50_000
+# Clients' parsers stop at about 200 levels, and the message's own count too.
+_MAX_NESTING = 150
+# Those that models take. One of another type can fail the client's whole request to its model.
+_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_ADVICE = {
+    Status.INVALID_INPUT: "Correct the arguments, and call it again.",
+    Status.TIMEOUT: "Give it less to do.",
+    Status.CPU_LIMIT: "Give it less to do.",
+    Status.MEMORY_LIMIT: "Give it less data.",
+    Status.OUTPUT_LIMIT: "Ask for less output.",
+}
+
+
+def refusal(message: str) -> types.CallToolResult:
+    """Not a protocol error, which many clients keep from the model."""
+    return types.CallToolResult(content=[_text(message)], is_error=True)
+
+
+def of_tool(message: pb.Result, schema: ObjectSchema | None) -> types.CallToolResult:
+    result = result_from_proto(message)
+    rest = [*_logs(_LOG, stdout=result.stdout, stderr=result.stderr), *_files(result)]
+    if not result.ok:
+        return types.CallToolResult(content=[_failure(result), *rest], is_error=True)
+    data = result.text.encode()
+    with contextlib.suppress(msgspec.DecodeError):  # A number out of range, or half a character.
+        if not is_deeper(data, _MAX_NESTING):
+            value = msgspec.json.decode(data)
+            wrapped = schema.wrapped if schema else not isinstance(value, dict)
+            return types.CallToolResult(
+                content=[_text(value if value and isinstance(value, str) else result.text), *rest],
+                structured_content={RESULT_KEY: value} if wrapped else value,
+            )
+    content = [_text(result.text), *rest]
+    if schema:  # It promises structured content.
+        content.insert(0, _text("The tool ran, but MCP can carry its value only as text:"))
+    return types.CallToolResult(content=content, is_error=bool(schema))
+
+
+def of_script(message: pb.Result) -> types.CallToolResult:
+    result = result_from_proto(message)
+    if result.ok:
+        printed = _clipped(result.stdout, _SCRIPT_OUTPUT) or "It ran, and printed nothing."
+        content = [_text(printed), *_logs(_LOG, stderr=result.stderr)]
+    else:
+        stderr = "" if result.error and result.stderr == result.error.traceback else result.stderr
+        content = [_failure(result), *_logs(_LOG, stdout=result.stdout, stderr=stderr)]
+    return types.CallToolResult(content=[*content, *_files(result)], is_error=not result.ok)
+
+
+def _failure(result: Result) -> types.ContentBlock:
+    traceback = result.error.traceback.rstrip() if result.error else ""
+    parts = (f"{result.status}: {result.error}", _ADVICE.get(result.status), traceback)
+    return _text("\n".join(_clipped(part, _LOG) for part in parts if part))
+
+
+def _logs(limit: int, **logs: str) -> list[types.ContentBlock]:
+    return [_text(f"{name}:\n{_clipped(text, limit)}") for name, text in logs.items() if text]
+
+
+def _clipped(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[{len(text) - limit:,} characters left out]\n{text[-half:]}"
+
+
+def _files(result: Result) -> list[types.ContentBlock]:
+    blocks: list[types.ContentBlock] = []
+    for name, content in result.files.items():
+        kind = result.media_types[name]
+        blocks.append(_text(f"file: {name} ({kind}, {format_size(len(content))})"))
+        blocks.append(_file(name, kind, content))
+    return blocks
+
+
+def _file(name: str, kind: str, content: bytes) -> types.ContentBlock:
+    uri = f"toolcell://files/{quote(name)}"
+    if kind.startswith("text/") or kind.endswith(("json", "jsonl", "xml", "yaml", "toml")):
+        with contextlib.suppress(UnicodeError):
+            text = types.TextResourceContents(uri=uri, mime_type=kind, text=content.decode())
+            return types.EmbeddedResource(resource=text)
+    data = base64.b64encode(content).decode()
+    if content and kind in _IMAGES:
+        return types.ImageContent(data=data, mime_type=kind)
+    if content and kind.startswith("audio/"):
+        return types.AudioContent(data=data, mime_type=kind)
+    blob = types.BlobResourceContents(uri=uri, mime_type=kind, blob=data)
+    return types.EmbeddedResource(resource=blob)
+
+
+def _text(text: str) -> types.ContentBlock:
+    return types.TextContent(text=text)

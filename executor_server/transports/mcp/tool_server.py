@@ -1,0 +1,161 @@
+"""The service's tools as an MCP server, for the holder of one token."""
+
+import asyncio
+import contextlib
+import json
+import logging
+from importlib.metadata import version
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import NotificationOptions, Server, ServerRequestContext
+from mcp.server.models import InitializationOptions
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from starlette.requests import ClientDisconnect
+
+from toolcell import InvalidArgumentError, ToolcellError
+from toolcell.v1 import toolcell_pb2 as pb
+
+from ...access.principal import Principal
+from ...config.settings import Settings
+from ...service.service import Service
+from ..disconnect import unless_hung_up
+from . import results, run_code, schemas
+
+log = logging.getLogger("toolcell")
+
+_POLL_SECONDS = 0.5
+
+_Context = ServerRequestContext[Any, Any]
+
+
+class ToolServer(Server[Any]):
+    def __init__(self, service: Service, settings: Settings, authorization: str | None) -> None:
+        self._service, self._settings, self._authorization = service, settings, authorization
+        self._changes = InMemorySubscriptionBus()
+        self._subscriptions = ListenHandler(self._changes)
+        self._told: set[str | None] = set()
+        self._seen = self._view()
+        super().__init__(
+            "toolcell",
+            version=version("toolcell"),
+            on_list_tools=self._list,
+            on_call_tool=self._call,
+            on_subscriptions_listen=self._subscriptions,
+            # Or the library lists every tool before each call, to check headers that we never read.
+            get_tool_input_schema=lambda _: None,
+        )
+        self.middleware.clear()  # The service makes each call's span.
+        self.add_notification_handler(
+            "notifications/initialized", types.NotificationParams, self._tell_session
+        )
+
+    def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
+        return super().create_initialization_options(NotificationOptions(tools_changed=True))
+
+    async def follow_changes(self) -> None:
+        """Until the token is revoked. Looking finds a change whatever made it: a reload, a
+        registration, another replica, or an edit to the token."""
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            await self._announce_change()
+
+    def end_subscriptions(self) -> None:
+        self._subscriptions.close()
+
+    def _view(self) -> object:
+        who = self._service.admit(self._authorization)
+        return who.scopes, self._service.snapshot(who)
+
+    async def _announce_change(self) -> None:
+        if (view := self._view()) != self._seen:
+            self._seen = view
+            await self._changes.publish(ToolsListChanged())
+
+    async def _tell_session(self, context: _Context, _: object) -> None:
+        """For as long as the session lasts. Clients with no session subscribe instead."""
+        session = context.request.headers.get("mcp-session-id") if context.request else None
+        if session in self._told:
+            return
+        self._told.add(session)
+        changed = asyncio.Event()
+        unsubscribe = self._changes.subscribe(lambda _: changed.set())
+        try:
+            while await changed.wait():
+                changed.clear()
+                await context.session.send_tool_list_changed()
+        finally:
+            unsubscribe()
+            self._told.remove(session)
+
+    def _admit(self, context: _Context) -> Principal:
+        header = context.request and context.request.headers.get("traceparent")
+        return self._service.admit(
+            self._authorization, (context.meta or {}).get("traceparent") or header
+        )
+
+    async def _list(
+        self, context: _Context, params: types.PaginatedRequestParams | None
+    ) -> types.ListToolsResult:
+        """Only what the token can call."""
+        if params and params.cursor:
+            raise MCPError(types.INVALID_PARAMS, "this server lists all at once. Send no cursor.")
+        try:
+            await self._announce_change()  # So that one that is soon undone is not missed.
+            who, tools = self._admit(context), {}
+            runs_code = self._settings.mcp_run_code and "run" in who.scopes
+            if "call" in who.scopes or not runs_code:
+                who.require("call")
+                listing = await self._service.list_tools(who, pb.ListToolsRequest())
+                tools = {tool.name: _definition(tool) for tool in listing.tools}
+            if self._settings.mcp_run_code:
+                tools.pop(run_code.NAME, None)
+            if runs_code:
+                runtimes = await self._service.list_runtimes(who, pb.ListRuntimesRequest())
+                tools[run_code.NAME] = run_code.definition(runtimes, self._settings)
+        except ToolcellError as error:
+            raise MCPError(types.INVALID_REQUEST, str(error)) from None
+        return types.ListToolsResult(tools=list(tools.values()))
+
+    async def _call(
+        self, context: _Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        try:
+            call = self._perform(self._admit(context), params.name, params.arguments)
+            return await (
+                unless_hung_up(context.request.receive, call) if context.request else call
+            )
+        except ToolcellError as error:
+            return results.refusal(f"{error._code.name.lower()}: {error}")
+        except ClientDisconnect:
+            return results.refusal("cancelled: the client hung up.")
+        except Exception:
+            log.exception("an MCP call failed")
+            return results.refusal("internal: a fault in toolcell; see the server's log.")
+
+    async def _perform(
+        self, who: Principal, name: str, arguments: dict[str, Any] | None
+    ) -> types.CallToolResult:
+        value: Any = arguments or {}
+        if name == run_code.NAME and self._settings.mcp_run_code:
+            return results.of_script(await self._service.run(who, run_code.request(value)))
+        tool = pb.Tool()
+        with contextlib.suppress(ToolcellError):  # The call says the same, and is counted.
+            tool = await self._service.definition(who, name)
+        if schemas.for_input(tool.input_schema_json).wrapped:
+            if schemas.INPUT_KEY not in value:
+                raise InvalidArgumentError(f'"{name}" needs the argument "{schemas.INPUT_KEY}".')
+            value = value[schemas.INPUT_KEY]
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        result = await self._service.call(who, pb.CallRequest(name=name, input_json=text))
+        return results.of_tool(result, schemas.for_output(tool.output_schema_json))
+
+
+def _definition(tool: pb.Tool) -> types.Tool:
+    output = schemas.for_output(tool.output_schema_json)
+    return types.Tool(
+        name=tool.name,
+        description=tool.description or None,
+        input_schema=schemas.for_input(tool.input_schema_json).document,
+        output_schema=output.document if output else None,
+    )

@@ -1,0 +1,1 @@
+"""The gRPC client, and `toolcell.local`, which starts a server for one."""

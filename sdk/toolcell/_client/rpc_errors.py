@@ -1,0 +1,53 @@
+"""From a failed gRPC call to one of our errors."""
+
+import re
+from typing import Any
+
+import grpc
+
+from .._shared.contract import FROM_SERVICE
+from .._shared.errors import (
+    DeadlineExceededError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    ToolcellError,
+    UnavailableError,
+)
+
+_BY_CODE = {
+    error._code: error for error in ToolcellError.__subclasses__() if "_code" in vars(error)
+}
+_HUNG_UP = "(?i)failed to connect.*(handshake|ssl|tls|socket closed|reset by peer|broken pipe)"
+_TLS_HINT = (
+    ". Check that the client's `tls` fits the server: whether it has TLS at all, the CA and name "
+    "of its certificate, and whether it wants a client certificate."
+)
+
+
+def from_rpc(error: grpc.RpcError, address: str) -> ToolcellError:
+    code, details = error.code(), error.details() or ""
+    trailers: Any = error.trailing_metadata() or ()
+    if FROM_SERVICE in list(trailers) and code in _BY_CODE:
+        return _BY_CODE[code](details)
+    if code is grpc.StatusCode.UNAVAILABLE:
+        hint = _TLS_HINT if re.search(_HUNG_UP, details) else ""
+        return UnavailableError(f"the toolcell server at {address} is unavailable: {details}{hint}")
+    if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details:
+        return InvalidArgumentError(
+            "the request is over the server's limits for input, source and files put together: "
+            f"{details}"
+        )
+    if code is grpc.StatusCode.DEADLINE_EXCEEDED:
+        return DeadlineExceededError(
+            f"the toolcell server at {address} did not answer within the client's `deadline`. "
+            "Raise that, or give the call a shorter timeout."
+        )
+    if code is grpc.StatusCode.UNIMPLEMENTED:
+        return FailedPreconditionError(
+            f"the server at {address} does not have this operation: {details} "
+            "Check the address, and that the server is not older than this client."
+        )
+    # gRPC and proxies have their own uses for this code, which do not mean that nothing ran.
+    if code in _BY_CODE and code is not grpc.StatusCode.RESOURCE_EXHAUSTED:
+        return _BY_CODE[code](details)
+    return ToolcellError(f"{code.name} from {address}: {details}")

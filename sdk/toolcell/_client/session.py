@@ -1,0 +1,168 @@
+"""Sessions: code that keeps its variables and files from one step to the next."""
+
+import asyncio
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Self
+
+import grpc
+
+from .._shared.errors import FailedPreconditionError
+from .._shared.limits import Limits
+from .._shared.result import Result, result_from_proto
+from .callbacks import Callbacks, OnLog
+from .calls import step
+from .requests import Files, Rpc, build
+from .streams import AsyncStream, Stream
+
+if TYPE_CHECKING:
+    from .client import AsyncClient, Client
+
+_STEPPING = ContextVar[tuple["_State", ...]]("sessions within a step", default=())
+
+
+class _State:
+    def __init__(self, client: "Client | AsyncClient", opening: Rpc[Result]) -> None:
+        self._failure, self._opening = client._failure, opening
+        self._functions = opening.callbacks.functions if opening.callbacks else {}
+        self._cancel: Callable[[], object] = lambda: None
+        self._ended = self._closed = False
+
+    def _check_not_within_a_step(self) -> None:
+        if self in _STEPPING.get():
+            raise FailedPreconditionError("a step's functions cannot run another of its session.")
+
+    @contextmanager
+    def _exchange(self) -> Iterator[None]:
+        """A step that is interrupted leaves the state unknown, so that ends the session."""
+        if self._ended:
+            raise FailedPreconditionError("this session has ended, and its state is gone.")
+        outside = _STEPPING.set((*_STEPPING.get(), self))
+        try:
+            yield
+        except BaseException as error:
+            self._ended = True
+            self._cancel()
+            if self._closed and isinstance(error, grpc.RpcError | asyncio.CancelledError):
+                raise FailedPreconditionError("this session was closed during a step.") from None
+            if isinstance(error, grpc.RpcError):
+                raise self._failure(error) from None
+            raise
+        finally:
+            _STEPPING.reset(outside)
+
+
+class Session(_State):
+    """From `Client.session`. It starts with its `with` block or its first step."""
+
+    def __init__(self, client: "Client", opening: Rpc[Result]) -> None:
+        super().__init__(client, opening)
+        self._client = client
+        self._stream: Stream | None = None
+        self._turn = threading.Lock()
+
+    def run(
+        self,
+        source: str,
+        *,
+        files: Files | None = None,
+        limits: Limits | None = None,
+        on_log: OnLog | None = None,
+    ) -> Result:
+        """Run a step. Its last expression is the value. A failed step does not raise."""
+        self._check_not_within_a_step()
+        message = build(step, source, files, limits, on_log is not None)
+        with self._turn, self._exchange():
+            reply = self._open().exchange(message, Callbacks(self._functions, on_log))
+            if reply.session_ended:
+                self._end()
+        return result_from_proto(reply)
+
+    def close(self) -> None:
+        if not self._turn.acquire(blocking=False):  # A step is running: this kills it.
+            self._closed = True
+            self._cancel()
+            return
+        try:
+            self._end()
+        finally:
+            self._turn.release()
+
+    def _end(self) -> None:
+        was_open, self._ended = not self._ended, True
+        if self._stream and was_open:
+            self._stream.finish()
+
+    def _open(self) -> Stream:
+        if not self._stream:
+            self._stream = self._client._open_stream("Session", deadline=None)
+            self._cancel = weakref.finalize(self, self._stream.cancel)
+            self._stream.exchange(self._opening.request, Callbacks({}, None))
+        return self._stream
+
+    def __enter__(self) -> Self:
+        with self._turn, self._exchange():
+            self._open()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncSession(_State):
+    """The same for asyncio. Cancelling a step ends the session."""
+
+    def __init__(self, client: "AsyncClient", opening: Rpc[Result]) -> None:
+        super().__init__(client, opening)
+        self._client = client
+        self._stream: AsyncStream | None = None
+        self._turn = asyncio.Lock()
+
+    async def run(
+        self,
+        source: str,
+        *,
+        files: Files | None = None,
+        limits: Limits | None = None,
+        on_log: OnLog | None = None,
+    ) -> Result:
+        """Run a step. Its last expression is the value. A failed step does not raise."""
+        self._check_not_within_a_step()
+        message = build(step, source, files, limits, on_log is not None)
+        async with self._turn:
+            with self._exchange():
+                stream = await self._open()
+                reply = await stream.exchange(message, Callbacks(self._functions, on_log))
+                if reply.session_ended:
+                    await self._end()
+        return result_from_proto(reply)
+
+    async def close(self) -> None:
+        if self._turn.locked():  # A step is running: this kills it.
+            self._closed = True
+            self._cancel()
+        await self._end()
+
+    async def _end(self) -> None:
+        was_open, self._ended = not self._ended, True
+        if self._stream and was_open:
+            await self._stream.finish()
+
+    async def _open(self) -> AsyncStream:
+        if not self._stream:
+            self._stream = await self._client._open_stream("Session", deadline=None)
+            self._cancel = self._stream.cancel
+            await self._stream.exchange(self._opening.request, Callbacks({}, None))
+        return self._stream
+
+    async def __aenter__(self) -> Self:
+        async with self._turn:
+            with self._exchange():
+                await self._open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

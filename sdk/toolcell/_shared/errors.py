@@ -1,0 +1,85 @@
+"""The one exception tree. Each service failure has the name of its gRPC status."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+import grpc
+
+if TYPE_CHECKING:
+    from .result import Result
+
+
+def sentence(text: object) -> str:
+    """With one mark at its end, for a message that ends in another's words."""
+    said = str(text).rstrip(".")
+    return said if said.endswith(("?", "!")) else f"{said}."
+
+
+class ToolcellError(Exception):
+    """The base of every error that toolcell raises."""
+
+    _code: ClassVar[grpc.StatusCode] = grpc.StatusCode.INTERNAL
+
+
+class InvalidArgumentError(ToolcellError, ValueError):
+    """The request is malformed, or over a size limit."""
+
+    _code = grpc.StatusCode.INVALID_ARGUMENT
+
+
+class NotFoundError(ToolcellError):
+    """There is no such tool or language."""
+
+    _code = grpc.StatusCode.NOT_FOUND
+
+
+class AlreadyExistsError(ToolcellError):
+    """A tool of that name is registered."""
+
+    _code = grpc.StatusCode.ALREADY_EXISTS
+
+
+class FailedPreconditionError(ToolcellError):
+    """Something that the call needs, such as its interpreter, is missing or broken."""
+
+    _code = grpc.StatusCode.FAILED_PRECONDITION
+
+
+class ResourceExhaustedError(ToolcellError):
+    """The server's queue is full. Nothing ran, so it is safe to try again."""
+
+    _code = grpc.StatusCode.RESOURCE_EXHAUSTED
+
+
+class UnauthenticatedError(ToolcellError):
+    """The server did not accept the caller's credentials."""
+
+    _code = grpc.StatusCode.UNAUTHENTICATED
+
+
+class PermissionDeniedError(ToolcellError):
+    """The operator has not allowed this."""
+
+    _code = grpc.StatusCode.PERMISSION_DENIED
+
+
+class UnavailableError(ToolcellError):
+    """The server cannot be reached, is stopping, or cannot make a sandbox."""
+
+    _code = grpc.StatusCode.UNAVAILABLE
+
+
+class DeadlineExceededError(ToolcellError):
+    """The client's deadline passed before the reply came. The tool is killed."""
+
+    _code = grpc.StatusCode.DEADLINE_EXCEEDED
+
+
+class ToolFailedError(ToolcellError):
+    """Raised by `Result.raise_for_status`."""
+
+    def __init__(self, result: "Result") -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return f"{self.result.status}: {self.result.error}"

@@ -1,0 +1,82 @@
+"""What a server tells about its tools and runtimes."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from ..v1 import toolcell_pb2 as pb
+from .limits import Limits, limits_from_proto
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolInfo:
+    """A registered tool. In a list, `source` and `files` are empty."""
+
+    name: str
+    description: str
+    language: str
+    source: str
+    entry: str
+    input_as: str
+    input_schema: Any
+    output_schema: Any
+    preload: tuple[str, ...]
+    dependencies: tuple[str, ...]
+    packages: dict[str, str]  # The version of each, once they are installed.
+    network: tuple[str, ...]
+    secrets: tuple[str, ...]  # Their names.
+    tools: tuple[str, ...]
+    reuse: bool
+    backend: str
+    limits: Limits
+    files: dict[str, bytes]
+    read_only: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuntimeInfo:
+    """A language. If it is not available, `problem` says how to install it."""
+
+    name: str
+    aliases: tuple[str, ...]
+    extensions: tuple[str, ...]
+    mime_types: tuple[str, ...]
+    available: bool
+    problem: str
+    backend: str
+
+
+def tool_from_proto(tool: pb.Tool) -> ToolInfo:
+    return ToolInfo(
+        name=tool.name,
+        description=tool.description,
+        language=tool.language,
+        source=tool.source,
+        entry=tool.entry,
+        input_as=tool.input_as,
+        input_schema=json.loads(tool.input_schema_json or "null"),
+        output_schema=json.loads(tool.output_schema_json or "null"),
+        preload=tuple(tool.preload),
+        dependencies=tuple(tool.dependencies),
+        packages=dict(sorted(tool.packages.items())),
+        network=tuple(tool.grants.network),
+        secrets=tuple(tool.grants.secrets),
+        tools=tuple(tool.grants.tools),
+        reuse=tool.reuse,
+        backend=tool.backend,
+        limits=limits_from_proto(tool.limits),
+        files={file.name: file.content for file in tool.files},
+        read_only=tool.read_only,
+    )
+
+
+def runtime_from_proto(runtime: pb.Runtime) -> RuntimeInfo:
+    return RuntimeInfo(
+        name=runtime.name,
+        aliases=tuple(runtime.aliases),
+        extensions=tuple(runtime.extensions),
+        mime_types=tuple(runtime.mime_types),
+        available=runtime.available,
+        problem=runtime.problem,
+        backend=runtime.backend,
+    )

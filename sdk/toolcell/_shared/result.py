@@ -1,0 +1,109 @@
+"""What a call returns."""
+
+import enum
+import json
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Self
+
+from ..v1 import toolcell_pb2 as pb
+from .errors import ToolFailedError
+
+
+class Status(enum.StrEnum):
+    """Why a call ended."""
+
+    OK = "ok"
+    ERROR = "error"
+    INVALID_INPUT = "invalid_input"
+    TIMEOUT = "timeout"
+    CPU_LIMIT = "cpu_limit"
+    MEMORY_LIMIT = "memory_limit"
+    OUTPUT_LIMIT = "output_limit"
+    CRASHED = "crashed"
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True)
+class ErrorInfo:
+    """What went wrong in a tool. `line` is in the tool's own source."""
+
+    type: str
+    message: str
+    line: int | None = None
+    traceback: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}" + (f" (line {self.line})" if self.line else "")
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Times in seconds, and memory in bytes."""
+
+    wall_time: float = 0.0
+    cpu_time: float = 0.0
+    queue_time: float = 0.0
+    peak_memory: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """The outcome of a call. `text` is the value as JSON, and "null" if there is none."""
+
+    status: Status
+    error: ErrorInfo | None = None
+    text: str = "null"
+    stdout: str = ""
+    stderr: str = ""
+    exit_code: int | None = None
+    usage: Usage = Usage()
+    files: dict[str, bytes] = field(default_factory=dict)
+    media_types: dict[str, str] = field(default_factory=dict)  # By the names in `files`.
+    backend: str = ""
+    call_id: str = ""  # As in the server's log.
+    session_ended: bool = False  # This step ended its session, whose state is gone.
+
+    @property
+    def ok(self) -> bool:
+        return self.status is Status.OK
+
+    @cached_property
+    def value(self) -> Any:
+        try:
+            return json.loads(self.text)
+        except ValueError:  # An integer with more digits than `int` will read.
+            return json.loads(self.text, parse_int=lambda digits: int(Decimal(digits)))
+
+    def raise_for_status(self) -> Self:
+        """Raise `ToolFailedError` unless the status is `ok`."""
+        if not self.ok:
+            raise ToolFailedError(self)
+        return self
+
+
+STATUS_NUMBERS: dict[Status, Any] = {s: pb.Status.Value(f"STATUS_{s.name}") for s in Status}
+_STATUSES = {number: status for status, number in STATUS_NUMBERS.items()}
+
+
+def result_from_proto(message: pb.Result) -> Result:
+    usage, error = message.usage, None
+    if message.HasField("error"):
+        said = message.error
+        error = ErrorInfo(said.type, said.message, said.line or None, said.traceback)
+    return Result(
+        # A status from a newer server is still a failure.
+        status=_STATUSES.get(message.status, Status.ERROR),
+        error=error,
+        text=message.value_json or "null",
+        stdout=message.stdout,
+        stderr=message.stderr,
+        exit_code=message.exit_code if message.HasField("exit_code") else None,
+        usage=Usage(usage.wall_time, usage.cpu_time, usage.queue_time, usage.peak_memory),
+        files={file.name: file.content for file in message.files},
+        media_types={file.name: file.media_type for file in message.files},
+        backend=message.backend,
+        call_id=message.call_id,
+        session_ended=message.session_ended,
+    )

@@ -1,0 +1,64 @@
+"""Sizes, durations and counts, as people write them."""
+
+import math
+import re
+
+from .errors import InvalidArgumentError
+
+_QUANTITY = re.compile(r"(?=\.?[0-9])([0-9]{0,20})(?:\.([0-9]{1,20}))?\s*([a-z]*)")
+_SIZES = {"": 1, "b": 1, "bytes": 1}
+for _power, _prefix in enumerate("kmgt", 1):
+    _SIZES |= {_prefix + "b": 1000**_power}
+    _SIZES |= dict.fromkeys((_prefix, _prefix + "i", _prefix + "ib"), 1024**_power)
+_MILLISECONDS = {"": 1000, "ms": 1, "s": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000}
+_LARGEST = 2**62
+
+
+def _parse(value: object, units: dict[str, int]) -> float:
+    """In the unit that a bare number has. Through a float, "1.001kB" would be 1000 bytes."""
+    if isinstance(value, str):
+        match = _QUANTITY.fullmatch(value.strip().lower())
+        if not match or match[3] not in units:
+            return math.nan
+        whole, fraction, unit = match.groups("")
+        amount = int(whole + fraction) * units[unit]
+        divisor: int = 10 ** len(fraction) * units[""]
+        return amount / divisor if amount % divisor else amount // divisor
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else math.nan
+
+
+def _refuse(name: str, value: object, wanted: str) -> InvalidArgumentError:
+    try:
+        shown = repr(value)[:100]
+    except ValueError:  # Python prints no integer of thousands of digits.
+        shown = "a number that long"
+    return InvalidArgumentError(f"{name} must be {wanted}, not {shown}.")
+
+
+def parse_size(name: str, value: object) -> int:
+    size = _parse(value, _SIZES)
+    if not 1 <= size <= _LARGEST:
+        raise _refuse(name, value, 'a number of bytes above 0, or a size such as "128MiB"')
+    return int(size)
+
+
+def parse_duration(name: str, value: object) -> float:
+    seconds = _parse(value, _MILLISECONDS)
+    if not 0 < seconds <= _LARGEST:
+        raise _refuse(name, value, 'a number of seconds above 0, or a time such as "500ms"')
+    return float(seconds)
+
+
+def parse_count(name: str, value: object) -> int:
+    count = _parse(value, {"": 1})
+    if not 1 <= count <= _LARGEST or count != int(count):
+        raise _refuse(name, value, "a whole number above 0")
+    return int(count)
+
+
+def format_size(size: float) -> str:
+    for unit, factor in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
+        if size >= factor:
+            amount = size / factor
+            return f"{amount:.4g} {unit}" if amount < 1000 else f"{amount:.0f} {unit}"
+    return f"{size:.0f} bytes"
