@@ -1,13 +1,18 @@
 BIN := .venv/bin
+WORKERS := auto
+PYTEST := $(BIN)/pytest -q -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
 WAYS := root,delegated,plain,setups
 
-.PHONY: demo test test-protections test-cgroup2 soak bench lint stubs setup setup-dev
+.PHONY: demo test test-full test-protections test-cgroup2 soak bench lint stubs setup setup-dev
 
 demo: setup
 	@$(BIN)/python examples/demo.py
 
 test: setup-dev
-	$(BIN)/pytest -q $(TESTS)
+	$(PYTEST) -m "not full" $(TESTS)
+
+test-full: setup-dev
+	$(PYTEST) $(TESTS)
 
 test-protections: setup-dev
 	$(BIN)/python tests/protections/run.py $(SWITCHES)

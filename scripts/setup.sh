@@ -94,7 +94,9 @@ install_python_packages() {
     "$python" -m venv .venv
   fi
   echo "Installing toolcell[$extras] into .venv, which takes a few minutes"
-  .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[$extras]"
+  .venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[$extras]"
+  # pip would compile on one core. Some packages ship files that are not valid Python.
+  .venv/bin/python -W ignore -m compileall -qq -j 0 .venv/lib || true
   touch "$stamp"
 }
 

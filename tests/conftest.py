@@ -1,14 +1,17 @@
 import asyncio
+import contextlib
 import functools
 import inspect
 import os
-import re
 
 import private_engine
 import pytest
+import safety
 from contained_server import CONTAINERS, ContainedServer, beside_the_tests
 from hypothesis import settings
 from servers import ROOT, Server, as_ordinary_user, cannot_run
+
+pytest_plugins = ["tiers"]
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None)
 settings.load_profile("quick")
@@ -17,8 +20,16 @@ settings.load_profile("quick")
 for name in [name for name in os.environ if name.startswith(("DOCKER_", "TOOLCELL_"))]:
     del os.environ[name]
 os.environ["DOCKER_HOST"] = "unix:///nonexistent/docker.sock"
+os.environ["DOCKER_CONFIG"] = str(private_engine.EMPTY_CONFIG)
 
 SERVER_SECRET = "only-the-server-knows"
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):  # Parallel workers inherit the cap.
+        held = contextlib.ExitStack()
+        config.add_cleanup(held.close)
+        held.enter_context(safety.capped())
 
 
 @pytest.hookimpl(wrapper=True)
@@ -92,19 +103,7 @@ def host(request):
         yield server
 
 
-def pytest_collection_modifyitems(items):
-    """Leaves out the hosts on which a test would show nothing."""
-
-    def applies(item):
-        kind = item.callspec.params.get("host") if hasattr(item, "callspec") else None
-        if item.path.name == "test_jobs.py":  # They start servers of their own, with no prefix.
-            return "confined" not in item.name
-        if item.path.parent.name == "packages" and "[confined" in item.name:
-            # Installs are slow, and these cover each kind.
-            return re.search("tools_.*_versions|c_extension|build_script|plugins", item.name)
-        if item.path.name == "test_confined.py":
-            return kind in CONTAINERS
-        # Which user a confined server runs as matters to containment, and not to a language.
-        return not (kind == "confined-user" and item.path.parent.name == "conformance")
-
-    items[:] = filter(applies, items)
+@pytest.fixture(scope="session")
+def isolated_tools(host):
+    """For tests that flood, or make dangerous system calls: they run only if this holds."""
+    safety.check_isolated(host)

@@ -1,6 +1,7 @@
 """A private Docker engine, in network and mount namespaces of its own, with no registry."""
 
 import contextlib
+import fcntl
 import hashlib
 import os
 import shutil
@@ -14,6 +15,9 @@ from pathlib import Path
 import docker
 
 ROOT = Path(__file__).resolve().parent.parent
+# Without a config.json, the docker library would read the one in the home folder.
+EMPTY_CONFIG = ROOT / "tests/containers/empty_config"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "toolcell-tests"
 BASE = "toolcell-test-base"
 # All that the Dockerfiles would install, since the engine has no network.
 DEBIAN = (
@@ -37,20 +41,29 @@ def base_archive():
     constraints = ROOT / "constraints.txt"
     pins = [line for line in constraints.read_text().split("\n") if line.startswith(PYTHON)]
     digest = hashlib.sha256(f"{DEBIAN}{pins}".encode()).hexdigest()[:12]
-    archive = ROOT / f".venv/test-base-{digest}.tar"
-    if not archive.exists():
-        with tempfile.TemporaryDirectory() as folder:
-            site = "/usr/local/lib/python3.11/dist-packages"
-            install = [sys.executable, "-m", "pip", "install", "--quiet", f"--target={folder}/site"]
-            install += ["--python-version=3.11", "--only-binary=:all:", f"-c{constraints}", *PYTHON]
-            subprocess.run(install, check=True, umask=0o022)
-            hooks = [f"sync-in {folder}/site {site}", f'mv "$1"{site}/bin/* "$1"/usr/local/bin']
-            command = ["mmdebstrap", "--quiet", "--variant=apt", f"--include={DEBIAN}"]
-            command += [f"--customize-hook={hook}" for hook in hooks]
-            subprocess.run([*command, "bookworm", f"{folder}/root.tar"], check=True)
-            shutil.move(f"{folder}/root.tar", archive.with_suffix(".part"))
-        archive.with_suffix(".part").rename(archive)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    archive = CACHE / f"base-{digest}.tar"
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Another worker may be making it.
+        if not archive.exists():
+            for stale in CACHE.glob("base-*"):
+                stale.unlink()
+            _make_base(archive, constraints)
     return archive
+
+
+def _make_base(archive, constraints):
+    with tempfile.TemporaryDirectory() as folder:
+        site = "/usr/local/lib/python3.11/dist-packages"
+        install = [sys.executable, "-m", "pip", "install", "--quiet", f"--target={folder}/site"]
+        install += ["--python-version=3.11", "--only-binary=:all:", f"-c{constraints}", *PYTHON]
+        subprocess.run(install, check=True, umask=0o022)
+        hooks = [f"sync-in {folder}/site {site}", f'mv "$1"{site}/bin/* "$1"/usr/local/bin']
+        command = ["mmdebstrap", "--quiet", "--variant=apt", f"--include={DEBIAN}"]
+        command += [f"--customize-hook={hook}" for hook in hooks]
+        subprocess.run([*command, "bookworm", f"{folder}/root.tar"], check=True)
+        shutil.move(f"{folder}/root.tar", archive.with_suffix(".part"))
+    archive.with_suffix(".part").rename(archive)
 
 
 class Engine:
@@ -58,6 +71,7 @@ class Engine:
         self.folder = Path(tempfile.mkdtemp(prefix="tc-", dir="/tmp"))
         self.address = f"unix://{self.folder}/docker.sock"
         self.env = {"DOCKER_HOST": self.address, "TOOLCELL_BASE_IMAGE": BASE}
+        self.env["DOCKER_CONFIG"] = str(EMPTY_CONFIG)
         self._flags = flags
         (self.folder / "daemon.json").write_text("{}")
 

@@ -16,7 +16,8 @@ from toolcell import Client
 
 ROOT = Path(__file__).resolve().parent.parent
 TOOLCELL = [sys.executable, "-m", "executor_server"]
-ORDINARY_USER = 54321
+# Each parallel worker has its own, since the kernel counts some things by user.
+ORDINARY_USER = 54321 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
 API_KEY = 'sk-4f/9 "quoted" é+key'
 # A Python expression whose value tells one cell from another.
 CELL = (
@@ -52,6 +53,11 @@ def command_line(pid):
         return Path(f"/proc/{pid}/cmdline").read_text().replace("\0", " ").strip()
     except OSError:
         return ""
+
+
+def status_of(pid):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {name: rest.split() for name, _, rest in (line.partition(":") for line in lines)}
 
 
 def open_to_all():

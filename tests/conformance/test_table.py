@@ -14,8 +14,10 @@ CHECKS = [
 ]
 
 
+# Which user a confined server runs as matters to containment, and not to a language.
+@pytest.mark.hosts("native", "ordinary-user", "docker", "confined")
 @pytest.mark.parametrize(("language", "check"), CHECKS)
-def test_case(host, language, check):
+def test_case(isolated_tools, host, language, check):
     assert check.run, "the runtime's checks.toml has neither a program nor a reason to skip"
     if host.confined and check.not_on_confined:
         with pytest.raises(CheckFailed):

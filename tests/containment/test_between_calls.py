@@ -5,6 +5,8 @@ from servers import CELL
 
 from toolcell import Limits
 
+pytestmark = pytest.mark.usefixtures("isolated_tools")
+
 LOCK = "fcntl.flock(os.open('.', 0), fcntl.LOCK_SH)\n"
 
 

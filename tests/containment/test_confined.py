@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 from contained_server import CONTAINERS, TOOLCELL, ContainedServer
-from servers import command_line, descendants, eventually
+from servers import command_line, descendants, eventually, status_of
 
 from toolcell import Limits
+
+pytestmark = [pytest.mark.hosts(*CONTAINERS), pytest.mark.usefixtures("isolated_tools")]
 
 # Listens beside the server, on the cells' port numbers too, and notes whatever arrives.
 NEIGHBOUR = """
@@ -33,19 +35,14 @@ def main(x):
 """
 
 
-def status_of(pid):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return {name: rest.split() for name, _, rest in (line.partition(":") for line in lines)}
-
-
-def test_the_container_is_an_ordinary_one(host):
-    made = host.container.api.inspect_container(host.container.id)["HostConfig"]
-    assert not (made["Privileged"] or made["CapAdd"] or made["PidMode"] or made["Devices"])
-    assert not any("sock" in bind for bind in made["Binds"])
-    assert status_of(host.pid)["Seccomp"] == ["2"]
-    code, said = host.container.run("unshare", "--user", "true")
-    assert code and "not permitted" in said
-    assert host.client.execute("python", "def main(x): pass").backend == "confined"
+def test_it_runs_where_the_native_back_end_cannot(host):
+    code, said = host.container.run(*TOOLCELL, "doctor", "python", "--backend=native")
+    assert code == 1 and "starts on" not in said
+    with host.client.session("python") as session:
+        assert session.run("import os; os.system('sleep 7099 &')").backend == "confined"
+        (tool,) = eventually(lambda: session.run("1").ok and host.running("sleep 7099"))
+        for kind in ("user", "mnt", "pid", "net"):
+            assert len({os.readlink(f"/proc/{pid}/ns/{kind}") for pid in (tool, host.pid)}) == 1
 
 
 def test_the_log_and_doctor_say_what_is_not_promised(host):

@@ -1,11 +1,13 @@
 """A tool that takes all it can gets no more than its limits, and its neighbour is unharmed.
 
-Each flood but the fork bomb stops by itself, so that a broken limit cannot take the machine down.
+If a limit is broken, the fork bomb meets the cap in safety.py, and the others stop by themselves.
 """
 
 import pytest
 
 from toolcell import Limits
+
+pytestmark = pytest.mark.usefixtures("isolated_tools")
 
 MIB = 1 << 20
 

@@ -5,7 +5,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from servers import ROOT, eventually
+from servers import ROOT, eventually, status_of
 
 # Each reads the file named by its input, and fails if it cannot.
 READERS = {
@@ -32,8 +32,10 @@ def test_cannot_read_a_file_outside(host, language):
 
 
 def test_sees_no_home_registry_or_host_configuration(host, inside):
-    paths = [host.folder / "registry.db", host.folder / "socket", "/sys/kernel/x"]
-    paths += [] if host.kind == "docker" else ["/etc/shadow"]  # An image has its own.
+    paths = [host.folder / "registry.db", host.folder / "socket"]
+    # A container has its own of these.
+    paths += [] if host.kind == "docker" else ["/etc/shadow", "/sys/kernel/uevent_seqnum"]
+    assert all(map(os.path.exists, paths))
     paths += [path for path in Path.home().glob(".*") if path.is_file()]
     # A confined tool can tell that a path exists.
     sees = "attempt(os.open, p, 0) == 'allowed'" if host.confined else "os.path.exists(p)"
@@ -130,14 +132,13 @@ def test_is_not_root_as_the_host_sees_it(host, not_on_confined):
     def cell_processes():
         for pid in host.processes():
             try:
-                lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+                status = status_of(pid)
             except OSError:
                 continue
-            status = {line.split(":")[0]: line.split()[1:] for line in lines}
             if len(status["NSpid"]) > len(own_levels) and status["Seccomp"] == ["2"]:
                 yield status["Uid"] + status["Gid"]
 
-    own_levels = Path("/proc/self/status").read_text().split("NSpid:")[1].split("\n")[0].split()
+    own_levels = status_of("self")["NSpid"]
     for ids in eventually(lambda: list(cell_processes())):
         assert "0" not in ids
 

@@ -4,6 +4,8 @@ import pytest
 
 from toolcell import Limits
 
+pytestmark = pytest.mark.usefixtures("isolated_tools")
+
 MIB = 1 << 20
 
 

@@ -2,6 +2,7 @@
 
 An unprivileged process gets EPERM from most of them with no filter at all. So ours is also tried
 on top of a filter that answers EDOM. The newer filter's errno wins, and the call is never made.
+In case both filters fail, the process that tries has no privileges and can see no other.
 """
 
 import errno
@@ -15,6 +16,7 @@ import tomllib
 
 import pyseccomp
 import pytest
+from safety import isolated_command
 from servers import ROOT
 
 # Written out, so that a name that goes missing from the policy is noticed.
@@ -89,6 +91,7 @@ import pyseccomp
 from executor_server.backends.seccomp import compile_filter
 from executor_server.cellkit import kernel, wire
 
+assert os.getuid() != 0 and os.getpid() == 2, "this process is not isolated"
 uses = json.load(sys.stdin)
 ours = compile_filter(wire.SHIELDED_IDS, has_cgroup=False)
 libc = ctypes.CDLL(None, use_errno=True)
@@ -120,7 +123,7 @@ def answers():
     uses = {call: (call,) for call in PLAIN} | REFUSED_USES | ORDINARY_USES
     numbered = {name: [number_of(call), *rest] for name, (call, *rest) in uses.items()}
     numbered["x32"] = [1 << 30 | number_of("getpid")]
-    command = [sys.executable, "-c", ON_TOP_OF_EDOM]
+    command = isolated_command(sys.executable, "-c", ON_TOP_OF_EDOM)
     return json.loads(subprocess.check_output(command, input=json.dumps(numbered).encode()))
 
 
@@ -151,7 +154,7 @@ def test_every_call_in_the_policy_is_tested():
     assert {*POLICY["shielded"], *(rule["call"] for rule in POLICY["rules"])} <= by_argument
 
 
-def test_a_tool_is_behind_the_filter(inside):
+def test_a_tool_is_behind_the_filter(isolated_tools, inside):
     numbers = {call: number_of(call) for call in ANSWERS if call in PLAIN}
     seen = inside("return {c: syscall(n, -1, -1, -1, -1, -1) for c, n in x.items()}", numbers)
     assert seen == {call: ANSWERS[call] for call in numbers}

@@ -6,6 +6,8 @@ import pytest
 from executor_server.cellkit import wire
 from toolcell import Limits
 
+pytestmark = pytest.mark.usefixtures("isolated_tools")
+
 
 def number_of(call):
     return pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, call)

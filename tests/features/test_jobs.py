@@ -16,6 +16,7 @@ PRINTS = {
 }
 
 
+@pytest.mark.hosts("native", "docker")  # A job starts its own server, and cannot confine it.
 @pytest.mark.parametrize("job", sorted(ROOT.glob("examples/jobs/*.py")), ids=lambda path: path.stem)
 def test_job(start_server, job, tmp_path):
     env = os.environ | start_server.env
