@@ -11,9 +11,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 
 from toolcell import InvalidArgumentError
 
-from .access.authenticator import Gate
+from .access.authenticator import Authenticator
 from .access.certificates import tls_context
-from .config.disk import needing_room
+from .config.disk import reporting_full_disk
 from .config.settings import Settings, state_folder
 from .execution.runner import Runner
 from .model.languages import load_languages
@@ -32,7 +32,7 @@ _LAST_REPLIES_SECONDS = 5
 
 @contextlib.asynccontextmanager
 async def open_service(settings: Settings, stored: bool) -> AsyncIterator[Service]:
-    gate = Gate(settings)
+    authenticator = Authenticator(settings)
     languages = load_languages(settings.runtimes)
     store = None
     if stored:
@@ -43,9 +43,9 @@ async def open_service(settings: Settings, stored: bool) -> AsyncIterator[Servic
     runner = Runner(settings)
     inspector = Inspector(settings, runner)
     catalog = Catalog(settings, languages, ToolFolder(settings, languages, inspector), store)
-    service = Service(settings, catalog, runner, inspector, gate)
+    service = Service(settings, catalog, runner, inspector, authenticator)
     try:
-        with needing_room("the server's own files", tempfile.gettempdir()):
+        with reporting_full_disk("the server's own files", tempfile.gettempdir()):
             await service.start()
         yield service
     finally:
@@ -56,18 +56,18 @@ async def serve(
     settings: Settings, stored: bool, on_ready: Callable[[str], None], stop: asyncio.Event
 ) -> None:
     """Serve until `stop` is set, as by SIGTERM or SIGINT. A second signal ends the drain."""
-    team = settings.team
-    address = settings.listen if team else check_listen_address(settings.listen, settings)
-    http_address = None if team and team.index else settings.http
+    worker_group = settings.worker_group
+    address = settings.listen if worker_group else check_listen_address(settings.listen, settings)
+    http_address = None if worker_group and worker_group.index else settings.http
     http_address = http_address and check_listen_address(http_address, settings, "--http")
     if http_address == address and not address.endswith(":0"):
         raise InvalidArgumentError(f"--http and --listen are both {address}. Change one.")
     tls_context(settings)
     _raise_descriptor_limit()
     loop = asyncio.get_running_loop()
-    hurry = asyncio.Event()
+    force = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, lambda: (hurry if stop.is_set() else stop).set())
+        loop.add_signal_handler(number, lambda: (force if stop.is_set() else stop).set())
     async with open_service(settings, stored) as service, logging_calls(service.sinks, settings):
         transport = GrpcTransport(service, settings)
         stops = [transport.stop]
@@ -82,18 +82,16 @@ async def serve(
         on_ready(address)
         await stop.wait()
         await service.readiness.stop()
-        if notice := settings.balancer_notice:
-            log.info("failing health checks, and serving for %g s more", notice)
+        if delay := settings.effective_drain_delay:
+            log.info("failing health checks, and serving for %g s more", delay)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(hurry.wait(), notice)
+                await asyncio.wait_for(force.wait(), delay)
         log.info("stopping; running calls have %g s to end", settings.drain)
         service.drain()
         drained = asyncio.create_task(_stop_all(stops, settings.drain + _LAST_REPLIES_SECONDS))
-        hurried = asyncio.create_task(hurry.wait())
-        await asyncio.wait(
-            [drained, hurried], timeout=settings.drain, return_when="FIRST_COMPLETED"
-        )
-        hurried.cancel()
+        forced = asyncio.create_task(force.wait())
+        await asyncio.wait([drained, forced], timeout=settings.drain, return_when="FIRST_COMPLETED")
+        forced.cancel()
         service.cancel_calls()
         if not (await asyncio.wait([drained], timeout=_LAST_REPLIES_SECONDS))[0]:
             await _stop_all(stops, 0)

@@ -25,7 +25,7 @@ from toolcell._shared.locked_dir import LockedDir
 
 from .backends.cgroups import CgroupTree
 from .backends.delegation import NoCgroup
-from .config.settings import Settings, Team
+from .config.settings import Settings, WorkerGroup
 from .transports.addresses import check_listen_address
 
 log = logging.getLogger("toolcell")
@@ -33,7 +33,7 @@ log = logging.getLogger("toolcell")
 _Worker = asyncio.subprocess.Process
 
 
-async def lead(settings: Settings, on_ready: Callable[[str], None]) -> None:
+async def serve_with_workers(settings: Settings, on_ready: Callable[[str], None]) -> None:
     """If a worker dies, the others drain and the server fails, as one process would."""
     if settings.listen.startswith("unix:"):
         raise InvalidArgumentError("workers: several need a HOST:PORT to share, not a Unix socket.")
@@ -47,8 +47,11 @@ async def lead(settings: Settings, on_ready: Callable[[str], None]) -> None:
             # On cgroup v2, a worker could not tell that the others in its group are the server's.
             with contextlib.suppress(NoCgroup):
                 held.callback(CgroupTree().close)
-        shares = [_share(settings, address, Team(n, folder.path)) for n in range(settings.workers)]
-        await _run_workers(shares, lambda: on_ready(address))
+        per_worker = [
+            _worker_settings(settings, address, WorkerGroup(n, folder.path))
+            for n in range(settings.workers)
+        ]
+        await _run_workers(per_worker, lambda: on_ready(address))
 
 
 @contextlib.contextmanager
@@ -61,16 +64,20 @@ def _reserved(address: str) -> Iterator[str]:
         yield f"{host}:{holder.getsockname()[1]}"
 
 
-def _share(settings: Settings, address: str, team: Team) -> Settings:
+def _worker_settings(settings: Settings, address: str, worker_group: WorkerGroup) -> Settings:
     def part(total: int) -> int:
-        return (total + team.index) // settings.workers
+        return (total + worker_group.index) // settings.workers
 
     return dataclasses.replace(
-        settings, team=team, listen=address, cells=part(settings.cells), queue=part(settings.queue)
+        settings,
+        worker_group=worker_group,
+        listen=address,
+        cells=part(settings.cells),
+        queue=part(settings.queue),
     )
 
 
-async def _run_workers(shares: list[Settings], on_ready: Callable[[], None]) -> None:
+async def _run_workers(per_worker: list[Settings], on_ready: Callable[[], None]) -> None:
     workers: list[_Worker] = []
     stopping = False
 
@@ -85,8 +92,8 @@ async def _run_workers(shares: list[Settings], on_ready: Callable[[], None]) -> 
         asyncio.get_running_loop().add_signal_handler(number, stop)
     try:
         # The first goes alone, so that a bad setting is reported once.
-        for group in (shares[:1], shares[1:]):
-            started = [await _start(share) for share in group if not stopping]
+        for group in (per_worker[:1], per_worker[1:]):
+            started = [await _start(settings) for settings in group if not stopping]
             workers += started
             await asyncio.gather(*map(_await_ready, started))
         on_ready()
@@ -117,8 +124,8 @@ async def _start(settings: Settings) -> _Worker:
 async def _await_ready(worker: _Worker) -> None:
     assert worker.stdout
     if (line := await worker.stdout.readline()) != b"ready\n":
-        said = (line + await worker.stdout.read()).decode(errors="replace").strip()
-        raise UnavailableError(said or "a worker did not start.")
+        message = (line + await worker.stdout.read()).decode(errors="replace").strip()
+        raise UnavailableError(message or "a worker did not start.")
 
 
 async def _work(settings: Settings) -> None:
@@ -135,7 +142,7 @@ async def _work(settings: Settings) -> None:
 if __name__ == "__main__":
     own: Settings = pickle.load(sys.stdin.buffer)
     logging.basicConfig(format="toolcell: %(message)s")
-    log.setLevel(logging.WARNING if own.team and own.team.index else logging.INFO)
+    log.setLevel(logging.WARNING if own.worker_group and own.worker_group.index else logging.INFO)
     try:
         uvloop.run(_work(own))
     except ToolcellError as error:

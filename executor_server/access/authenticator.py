@@ -29,13 +29,13 @@ _POLL_SECONDS = 1
 _KEY_SIZE = 8
 
 
-class Gate:
+class Authenticator:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.quotas: dict[str, Quota] = {}
         # By the start of the token's hash. The whole of it is then compared in constant time.
         self._principals: dict[bytes, Principal] = {}
-        self._anyone: Principal | None = None
+        self._anonymous: Principal | None = None
         if settings.tokens:
             self._text = read_bytes(settings.tokens)
             self._load()
@@ -46,7 +46,7 @@ class Gate:
             if settings.allow_network or settings.allow_secrets or settings.allow_tools:
                 log.warning("with tokens, allow_network, allow_secrets and allow_tools are unused")
         else:
-            self._anyone = Principal(
+            self._anonymous = Principal(
                 DEFAULT_TENANT,
                 network=_rules(settings.allow_network),
                 secrets=settings.allow_secrets,
@@ -57,10 +57,10 @@ class Gate:
     def first_tenant(self) -> str:
         return next(iter(self.quotas), DEFAULT_TENANT)
 
-    def admit(self, authorization: str | None) -> Principal:
+    def authenticate(self, authorization: str | None) -> Principal:
         """`authorization` is the header of that name."""
-        if self._anyone:
-            return self._anyone
+        if self._anonymous:
+            return self._anonymous
         scheme, _, token = (authorization or "").strip().partition(" ")
         if scheme.lower() != "bearer" or not token:
             raise UnauthenticatedError(
@@ -69,27 +69,27 @@ class Gate:
             )
         return self._find(token_file.digest(token.strip()))
 
-    def refresh(self, who: Principal) -> Principal:
+    def refresh(self, principal: Principal) -> Principal:
         """As its token stands now, for a request that lasts."""
-        if self._anyone:
-            return who
-        now = self._find(who.digest)
-        if now.tenant != who.tenant:
+        if self._anonymous:
+            return principal
+        now = self._find(principal.digest)
+        if now.tenant != principal.tenant:
             raise UnauthenticatedError("the token has moved to another tenant. Start again.")
-        return dataclasses.replace(now, traceparent=who.traceparent)
+        return dataclasses.replace(now, traceparent=principal.traceparent)
 
-    def check_stored(self, tenant: str, tool: pb.Tool) -> None:
+    def check_stored_grants(self, tenant: str, tool: pb.Tool) -> None:
         """A registered tool keeps its grants only while someone of its tenant could give them."""
-        peers = [self._anyone] if self._anyone else self._principals.values()
+        principals = [self._anonymous] if self._anonymous else self._principals.values()
         refusal = None
-        for peer in (each for each in peers if each.tenant == tenant):
+        for principal in (each for each in principals if each.tenant == tenant):
             try:
-                return peer.check_grants(tool.grants)
+                return principal.check_grants(tool.grants)
             except PermissionDeniedError as error:
                 refusal = error
         raise FailedPreconditionError(f'the tool "{tool.name}" has lost a grant. {refusal or ""}')
 
-    async def follow(self) -> None:
+    async def watch(self) -> None:
         """Take up edits to the file. A broken or missing one leaves the tokens as they were."""
         while path := self._settings.tokens:
             await asyncio.sleep(_POLL_SECONDS)

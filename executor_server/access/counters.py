@@ -7,24 +7,24 @@ import struct
 import time
 from pathlib import Path
 
-from ..config.disk import needing_room
+from ..config.disk import reporting_full_disk
 
 _BUCKET = struct.Struct("dd")  # The credit, and when it was counted.
 
 
 def _open(path: Path | None) -> int | None:
-    with needing_room("the workers' counts", path):
+    with reporting_full_disk("the workers' counts", path):
         return os.open(path, os.O_RDWR | os.O_CREAT, 0o600) if path else None
 
 
-class Slots:
+class SharedSemaphore:
     """A slot is a lock on one byte of the file, so a worker that dies gives its own back."""
 
     def __init__(self, path: Path | None) -> None:
         self._fd = _open(path)
         self._held: set[int] = set()
 
-    def take(self, limit: int) -> bool:
+    def try_acquire(self, limit: int) -> bool:
         if len(self._held) >= limit:
             return False
         for slot in range(limit):
@@ -36,14 +36,14 @@ class Slots:
                     return True
         return False
 
-    def give_back(self) -> None:
+    def release(self) -> None:
         # The highest, since a limit that has been lowered no longer counts those.
         self._held.remove(slot := max(self._held))
         if self._fd is not None:
             fcntl.lockf(self._fd, fcntl.LOCK_UN, 1, slot)
 
 
-class Bucket:
+class TokenBucket:
     """It fills at a rate, and holds a second's worth."""
 
     def __init__(self, path: Path | None) -> None:
@@ -57,16 +57,16 @@ class Bucket:
         fcntl.lockf(self._fd, fcntl.LOCK_EX)
         try:
             self._state = os.pread(self._fd, _BUCKET.size, 0)
-            pause = self._spend(rate)
-            with needing_room("a tenant's rate", self._path):
+            delay = self._spend(rate)
+            with reporting_full_disk("a tenant's rate", self._path):
                 os.pwrite(self._fd, self._state, 0)
         finally:
             fcntl.lockf(self._fd, fcntl.LOCK_UN)
-        return pause
+        return delay
 
     def _spend(self, rate: float) -> float:
-        now, most = time.monotonic(), max(1.0, rate)
-        credit, counted_at = _BUCKET.unpack(self._state) if self._state else (most, now)
-        credit = min(most, credit + (now - counted_at) * rate)
-        self._state = _BUCKET.pack(credit - (credit >= 1), now)
-        return float(max(0, 1 - credit) / rate)
+        now, capacity = time.monotonic(), max(1.0, rate)
+        balance, counted_at = _BUCKET.unpack(self._state) if self._state else (capacity, now)
+        balance = min(capacity, balance + (now - counted_at) * rate)
+        self._state = _BUCKET.pack(balance - (balance >= 1), now)
+        return float(max(0, 1 - balance) / rate)

@@ -44,9 +44,9 @@ class Principal:
                 raise self._denied("tools", name)
 
     def _denied(self, kind: str, entry: str) -> PermissionDeniedError:
-        who = f'the token "{self.token}"' if self.token else "callers"
+        grantor = f'the token "{self.token}"' if self.token else "callers"
         where = f"that token's `{kind}`" if self.token else f"allow_{kind}"
         return PermissionDeniedError(
-            f'{kind}: this server does not let {who} grant "{entry}". Put the tool in its tools '
+            f'{kind}: this server does not let {grantor} grant "{entry}". Put the tool in its tools '
             f"folder, or have the operator add that to {where}."
         )

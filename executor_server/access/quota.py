@@ -6,7 +6,7 @@ from collections import deque
 from toolcell import ResourceExhaustedError
 
 from ..config.settings import Settings
-from .counters import Bucket, Slots
+from .counters import SharedSemaphore, TokenBucket
 from .token_file import Tenant
 
 _POLL_SECONDS = 0.004
@@ -19,9 +19,9 @@ class Quota:
         self._across_workers = False
         self._running = self._slots_held = 0
         self._waiters: deque[asyncio.Future[None]] = deque()
-        self._slots = Slots(settings.shared_file(f"calls-{tenant}"))
-        self._turnstile = Slots(settings.shared_file(f"turnstile-{tenant}"))
-        self._bucket = Bucket(settings.shared_file(f"rate-{tenant}"))
+        self._slots = SharedSemaphore(settings.shared_file(f"calls-{tenant}"))
+        self._turnstile = SharedSemaphore(settings.shared_file(f"turnstile-{tenant}"))
+        self._bucket = TokenBucket(settings.shared_file(f"rate-{tenant}"))
 
     @property
     def waiting(self) -> int:
@@ -32,11 +32,11 @@ class Quota:
         settings, parts = self._settings, min(2, tenants)
         self._concurrency = given.concurrency or max(1, settings.cells // parts)
         # A part of each worker's own cells adds up rightly by itself.
-        self._across_workers = bool(given.concurrency and settings.team)
+        self._across_workers = bool(given.concurrency and settings.worker_group)
         self._rate = given.rate or 0
         usual_sessions = max(1, settings.sessions // parts)
         self.sessions = usual_sessions if given.sessions is None else given.sessions
-        self._admit_waiters()
+        self._wake_waiters()
 
     async def __aenter__(self) -> None:
         full = self._running >= self._concurrency
@@ -45,10 +45,10 @@ class Quota:
                 f'the tenant "{self._tenant}" has {self._running} calls running and its queue is '
                 "full. Try again, or have the operator raise its `concurrency`."
             )
-        if self._rate and (pause := self._bucket.spend(self._rate)):
+        if self._rate and (delay := self._bucket.spend(self._rate)):
             raise ResourceExhaustedError(
                 f'the tenant "{self._tenant}" may make {self._rate:g} calls a second. Try again in '
-                f"{pause:.2f} s, or have the operator raise its `rate`."
+                f"{delay:.2f} s, or have the operator raise its `rate`."
             )
         if full:
             await self._wait()
@@ -58,63 +58,65 @@ class Quota:
             await self._wait_for_other_workers()
 
     async def __aexit__(self, *_: object) -> None:
-        self.give_back()
+        self.release()
 
-    def borrow(self) -> bool:
+    def try_acquire(self) -> bool:
         """Take a turn if one is free now."""
-        if self._running >= self._concurrency or (self._across_workers and not self._take_slot()):
+        if self._running >= self._concurrency or (
+            self._across_workers and not self._acquire_slot()
+        ):
             return False
         self._running += 1
         return True
 
-    def give_back(self) -> None:
+    def release(self) -> None:
         if self._slots_held:
             self._slots_held -= 1
-            self._slots.give_back()
-        self._leave()
+            self._slots.release()
+        self._release_local()
 
-    async def pace(self) -> None:
+    async def throttle(self) -> None:
         """For a session's step, which a refusal would cost its state."""
-        while self._rate and (pause := self._bucket.spend(self._rate)):
-            await asyncio.sleep(pause)
+        while self._rate and (delay := self._bucket.spend(self._rate)):
+            await asyncio.sleep(delay)
 
     async def _wait(self) -> None:
-        turn = asyncio.Future[None]()
-        self._waiters.append(turn)
+        waiter = asyncio.Future[None]()
+        self._waiters.append(waiter)
         try:
-            await turn
+            await waiter
         except asyncio.CancelledError:
-            if not turn.cancelled():
-                self._leave()
-            elif turn in self._waiters:
-                self._waiters.remove(turn)
+            if not waiter.cancelled():
+                self._release_local()
+            elif waiter in self._waiters:
+                self._waiters.remove(waiter)
             raise
 
     async def _wait_for_other_workers(self) -> None:
         try:
             # Without the turnstile, a worker would take back each slot as soon as it freed it.
-            while not self._turnstile.take(1):
+            while not self._turnstile.try_acquire(1):
                 await asyncio.sleep(_POLL_SECONDS)
             try:
-                while not self._take_slot():
+                while not self._acquire_slot():
                     await asyncio.sleep(_POLL_SECONDS)
             finally:
-                self._turnstile.give_back()
+                self._turnstile.release()
         except asyncio.CancelledError:
-            self._leave()
+            self._release_local()
             raise
 
-    def _take_slot(self) -> bool:
-        taken = self._slots.take(self._concurrency)
+    def _acquire_slot(self) -> bool:
+        taken = self._slots.try_acquire(self._concurrency)
         self._slots_held += taken
         return taken
 
-    def _leave(self) -> None:
+    def _release_local(self) -> None:
         self._running -= 1
-        self._admit_waiters()
+        self._wake_waiters()
 
-    def _admit_waiters(self) -> None:
+    def _wake_waiters(self) -> None:
         while self._waiters and self._running < self._concurrency:
-            if not (turn := self._waiters.popleft()).done():
+            if not (waiter := self._waiters.popleft()).done():
                 self._running += 1
-                turn.set_result(None)
+                waiter.set_result(None)

@@ -11,7 +11,7 @@ from typing import Any
 
 _HEADER = struct.Struct(">BxxxI")
 _STDOUT = 1
-_KEPT_ERRORS = 4000
+_MAX_STDERR = 4000
 
 
 class Demultiplexer(asyncio.Protocol):
@@ -39,7 +39,7 @@ class Demultiplexer(asyncio.Protocol):
             if self._stream == _STDOUT:
                 self._cell.data_received(piece)
             else:
-                self.errors = (self.errors + piece)[-_KEPT_ERRORS:]
+                self.errors = (self.errors + piece)[-_MAX_STDERR:]
 
     def eof_received(self) -> None:
         self.ended_by_engine = True
@@ -73,15 +73,15 @@ def _pump(remote: Any, local: socket.socket) -> None:
             readable.register(local, 0 if unsent else select.POLLIN)
             if local.fileno() in dict(readable.poll()) and not (unsent := local.recv(1 << 16)):
                 return
-            with _unless_it_would_block():
+            with _ignoring_would_block():
                 unsent = unsent[remote.send(unsent) :] if unsent else b""
-            with _unless_it_would_block():
+            with _ignoring_would_block():
                 while data := remote.recv(1 << 16):
                     local.sendall(data)
                 return
 
 
-def _unless_it_would_block() -> contextlib.suppress:
+def _ignoring_would_block() -> contextlib.suppress:
     return contextlib.suppress(
         ssl.SSLWantReadError, ssl.SSLWantWriteError, BlockingIOError, TimeoutError
     )

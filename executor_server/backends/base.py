@@ -45,12 +45,12 @@ class Sandbox(Protocol):
     async def restrict(self, memory: int, tasks: int) -> None:
         """Set the limits of the whole sandbox."""
 
-    async def destroy(self) -> "Remains":
+    async def destroy(self) -> "ExitInfo":
         """End every process, and remove all that the sandbox had."""
 
 
 @dataclass(frozen=True)
-class Remains:
+class ExitInfo:
     """What a destroyed sandbox tells about its end."""
 
     out_of_memory: bool
@@ -75,7 +75,7 @@ class Backend(Protocol):
     async def launch(self, spec: CellSpec, protocol: asyncio.Protocol) -> Sandbox:
         """Start a sandbox, with the supervisor's stream connected to `protocol`."""
 
-    async def adopt(self, runtime: Runtime, environment: Environment) -> None:
+    async def add_packages(self, runtime: Runtime, environment: Environment) -> None:
         """Get ready to launch cells that have these packages."""
 
     async def close(self) -> None:

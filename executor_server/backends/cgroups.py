@@ -73,24 +73,24 @@ class CgroupTree:
     """This server's groups. Making one also removes those that dead servers left."""
 
     def __init__(self) -> None:
-        self._claims: dict[Path, LockedDir] = {}
+        self._locked_dirs: dict[Path, LockedDir] = {}
         self._count = 0
-        self._divided: Path | None = None
+        self._parent_group: Path | None = None
         try:
             self.version, own = _own_cgroups()
             if self.version == 1:
                 for folder in dict.fromkeys(own.values()):
-                    self._claims[folder] = LockedDir(folder, _remove_tree)
+                    self._locked_dirs[folder] = LockedDir(folder, _remove_tree)
             else:
-                with delegation.divided(own[""]) as group:
-                    self._divided, own = group, dict.fromkeys(delegation.CONTROLLERS, group)
-                    self._claims[group] = LockedDir(group, _remove_tree)
-                    delegation.switch_controllers(self._claims[group].path, "+")
+                with delegation.moved_to_leaf(own[""]) as group:
+                    self._parent_group, own = group, dict.fromkeys(delegation.CONTROLLERS, group)
+                    self._locked_dirs[group] = LockedDir(group, _remove_tree)
+                    delegation.switch_controllers(self._locked_dirs[group].path, "+")
         except OSError as error:
             self.close()
             place = Path(error.filename).parent if error.filename else "this process's cgroup"
             raise NoCgroup(f"cannot use {place}: {error.strerror}") from None
-        self._roots = {controller: self._claims[path].path for controller, path in own.items()}
+        self._roots = {controller: self._locked_dirs[path].path for controller, path in own.items()}
 
     @property
     def lets_tools_swap(self) -> bool:
@@ -105,10 +105,10 @@ class CgroupTree:
         return Cgroup(self.version, folders)
 
     def close(self) -> None:
-        for claim in self._claims.values():
-            claim.release()
-        if self._divided:
-            delegation.rejoin(self._divided)
+        for locked_dir in self._locked_dirs.values():
+            locked_dir.release()
+        if self._parent_group:
+            delegation.restore(self._parent_group)
 
 
 def _remove_tree(root: Path) -> None:

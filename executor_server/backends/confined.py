@@ -18,19 +18,19 @@ from toolcell._shared.locked_dir import LockedDir
 
 from ..cellkit.confined import landlock
 from ..cellkit.confined.folder import remove_tree
-from ..cellkit.places import relocate
+from ..cellkit.paths import relocate
 from ..model.runtime import Runtime, enter_cellkit
 from ..packages.environments import Environment
 from . import filesystem, seccomp
-from .base import CellSpec, Remains
-from .host import HostBackend, HostSandbox, needing_libseccomp
+from .base import CellSpec, ExitInfo
+from .host import HostBackend, HostSandbox, reporting_missing_libseccomp
 
 # What `native` makes up for its cells, and settings that programs fail on if they cannot read them.
 _SHARED_FILES = (
     *("/etc/passwd", "/etc/group", "/etc/hosts", "/etc/nsswitch.conf", "/etc/localtime"),
     *("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/loadavg", "/proc/uptime"),
 )
-_ROOTS_CAPABILITIES = {
+_NEEDED_CAPABILITIES = {
     "CHOWN": 0,
     "DAC_OVERRIDE": 1,
     "FOWNER": 3,
@@ -57,10 +57,10 @@ class ConfinedSandbox(HostSandbox):
             await asyncio.sleep(delay)
             delay = min(2 * delay, 0.5)
 
-    async def _remove(self, output: str) -> Remains:
+    async def _remove(self, output: str) -> ExitInfo:
         with contextlib.suppress(OSError):
             await asyncio.to_thread(remove_tree, self.base)
-        return Remains(out_of_memory=False, output=output)
+        return ExitInfo(out_of_memory=False, output=output)
 
 
 class ConfinedBackend(HostBackend[ConfinedSandbox]):
@@ -71,7 +71,7 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
         super().__init__()
         if self._as_root:
             _check_capabilities()
-        with needing_libseccomp():
+        with reporting_missing_libseccomp():
             self._filters = {step: seccomp.compile_confined(step) for step in (False, True)}
         try:
             self._folder = LockedDir(Path(tempfile.gettempdir()).resolve(), remove_tree)
@@ -84,7 +84,7 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
         self._copies = weakref.WeakKeyDictionary[Runtime | Environment, dict[Path, Path]]()
         self._copying = asyncio.Lock()
 
-    def weaknesses(self) -> list[str]:
+    def limitations(self) -> list[str]:
         limits = "memory and scratch" if self._own_ids else "memory, scratch and process"
         found = [
             "tools can learn whether any path exists, and its size, owner and times.",
@@ -122,7 +122,7 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
             "counters": [],
             "limit_processes": self._own_ids,
         }
-        command = enter_cellkit(self.cell_python, "confined.keeper")
+        command = enter_cellkit(self.cell_python, "confined.reaper")
         command[-1] = relocate(command[-1], sandbox.base)
         sandbox.spawn(command, stream, {"TOOLCELL_SCRATCH": str(scratch)})
 
@@ -140,14 +140,14 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
 
     async def _own_folders(self, spec: CellSpec) -> dict[str, Path]:
         folders = {
-            name: await self._reachable(folder, spec.runtime)
+            name: await self._readable_by_tools(folder, spec.runtime)
             for name, folder in filesystem.own_folders(spec.runtime).items()
         }
         if spec.packages:
-            folders["packages"] = await self._reachable(spec.packages.files, spec.packages)
+            folders["packages"] = await self._readable_by_tools(spec.packages.files, spec.packages)
         return folders | {"prepared": self._prepared(spec.runtime)}
 
-    async def _reachable(self, folder: Path, owner: Runtime | Environment) -> Path:
+    async def _readable_by_tools(self, folder: Path, owner: Runtime | Environment) -> Path:
         """With no mounts, a folder below one of root's own has to be copied for other users."""
         if not self._as_root or all(
             above.stat().st_mode & 1 for above in (folder, *folder.parents)
@@ -198,7 +198,7 @@ def _check_kernel() -> int:
 
 def _check_capabilities() -> None:
     held = int(re.findall(r"CapEff:\s*(\w+)", Path("/proc/self/status").read_text())[0], 16)
-    if lacking := [name for name, bit in _ROOTS_CAPABILITIES.items() if not held >> bit & 1]:
+    if lacking := [name for name, bit in _NEEDED_CAPABILITIES.items() if not held >> bit & 1]:
         raise UnavailableError(
             "the confined back end never runs tools as root, and this root lacks the capabilities "
             f"to run them as another user: {', '.join(lacking)}. Run the server as an ordinary "

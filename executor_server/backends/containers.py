@@ -15,12 +15,12 @@ from docker.errors import APIError
 from toolcell import FailedPreconditionError, ToolcellError, UnavailableError
 from toolcell._shared.locked_dir import LockedDir
 
-from ..config.disk import needing_room
+from ..config.disk import reporting_full_disk
 from ..config.settings import Settings
 from ..model.runtime import Runtime, enter_cellkit
 from ..packages.environments import Environment
 from .attachment import Demultiplexer, plain_socket
-from .base import START_MEMORY, START_TASKS, CellSpec, Remains
+from .base import START_MEMORY, START_TASKS, CellSpec, ExitInfo
 from .docker_kit.layout import KIT_PYTHON, SECCOMP, USER
 from .engine import Engine
 from .images import Images
@@ -28,7 +28,7 @@ from .images import Images
 # The same value on two containers means that their servers can see each other's claims.
 _HOST_LABEL = "toolcell.host"
 _OWNER_LABEL = "toolcell.owner"
-_NOTHING_WRITABLE = "ro,size=4k"
+_READ_ONLY_TMPFS = "ro,size=4k"
 
 
 class Container:
@@ -50,16 +50,16 @@ class Container:
     async def restrict(self, memory: int, tasks: int) -> None:
         await self._backend.engine.in_thread(self._update, memory, tasks)
 
-    async def destroy(self) -> Remains:
+    async def destroy(self) -> ExitInfo:
         output = self._stream.errors.decode(errors="replace").strip()
         try:
             out_of_memory = await self._backend.engine.in_thread(self._remove)
         except ToolcellError as error:
             self._backend.in_use.discard(self.name)
-            self._backend.may_have_strays = True
-            return Remains(False, output, backend_failure=str(error))
+            self._backend.may_have_orphans = True
+            return ExitInfo(False, output, backend_failure=str(error))
         self._backend.in_use.discard(self.name)
-        return Remains(out_of_memory, output)
+        return ExitInfo(out_of_memory, output)
 
     def _update(self, memory: int, tasks: int) -> None:
         limits = {
@@ -83,7 +83,7 @@ class Container:
                 # Gone, or going: it removes itself when its stream closes.
                 if error.status_code not in (404, 409):
                     raise
-        return self._stream.ended_by_engine and self._backend.engine.has_recorded("oom", self.name)
+        return self._stream.ended_by_engine and self._backend.engine.has_event("oom", self.name)
 
 
 class DockerBackend:
@@ -95,16 +95,16 @@ class DockerBackend:
         self.engine = Engine()
         self.images = Images(self.engine, settings.base_image)
         self.in_use: set[str] = set()
-        self.may_have_strays = False
+        self.may_have_orphans = False
         self._oci_runtime = settings.oci_runtime
         # Another OCI runtime, such as gVisor, may count its own threads against the container.
         self.spare_tasks = 0 if settings.oci_runtime in (None, "runc", "crun") else 256
         temporary = Path(tempfile.gettempdir())
-        with needing_room("the server's own files", temporary):
-            self._claim = LockedDir(temporary, shutil.rmtree)
+        with reporting_full_disk("the server's own files", temporary):
+            self._locked_dir = LockedDir(temporary, shutil.rmtree)
         folder = temporary.stat()
         host = f"{socket.gethostname()} {os.geteuid()} {folder.st_dev} {folder.st_ino}"
-        self._labels = {_HOST_LABEL: host, _OWNER_LABEL: str(self._claim.path)}
+        self._labels = {_HOST_LABEL: host, _OWNER_LABEL: str(self._locked_dir.path)}
         self._checked_engine = False
 
     async def check(self, runtime: Runtime) -> None:
@@ -116,7 +116,7 @@ class DockerBackend:
     def expand(self, runtime: Runtime, words: tuple[str, ...]) -> list[str]:
         return [runtime.expand(word, self.tool_python) for word in words]
 
-    async def adopt(self, runtime: Runtime, environment: Environment) -> None:
+    async def add_packages(self, runtime: Runtime, environment: Environment) -> None:
         await self.engine.in_thread(self.images.with_packages, runtime, environment)
 
     async def launch(self, spec: CellSpec, protocol: asyncio.Protocol) -> Container:
@@ -134,9 +134,9 @@ class DockerBackend:
     async def close(self) -> None:
         with contextlib.suppress(ToolcellError):
             if self._checked_engine:
-                await self.engine.in_thread(self._remove_strays)
+                await self.engine.in_thread(self._remove_orphans)
         self.engine.close()
-        self._claim.release()
+        self._locked_dir.release()
 
     def _check(self, runtime: Runtime) -> None:
         if runtime.mounts and runtime.image:
@@ -160,34 +160,34 @@ class DockerBackend:
                     f'the Docker engine has no OCI runtime "{self._oci_runtime}". '
                     f"It has: {', '.join(sorted(info['Runtimes']))}."
                 )
-        self._remove_strays()
+        self._remove_orphans()
         oci_runtime = self._oci_runtime or info["DefaultRuntime"]
         return (
             f"engine {info['ServerVersion']} with {oci_runtime}, on Linux {info['KernelVersion']}"
         )
 
-    def _remove_strays(self) -> None:
+    def _remove_orphans(self) -> None:
         """Left by a server that was killed as it made one, or an engine that died removing one."""
         with self.engine.api() as api:
             label = f"{_HOST_LABEL}={self._labels[_HOST_LABEL]}"
             found = api.containers(all=True, filters={"label": label})
-            self.may_have_strays = False
-            for stray in filter(self._is_stray, found):
+            self.may_have_orphans = False
+            for orphan in filter(self._is_orphan, found):
                 try:
-                    api.remove_container(stray["Id"], force=True, v=True)
+                    api.remove_container(orphan["Id"], force=True, v=True)
                 except APIError as error:
                     # After a crash, an engine may go on listing one that it no longer has.
-                    self.may_have_strays |= error.status_code != 404
+                    self.may_have_orphans |= error.status_code != 404
 
-    def _is_stray(self, container: dict[str, Any]) -> bool:
+    def _is_orphan(self, container: dict[str, Any]) -> bool:
         owner = container["Labels"][_OWNER_LABEL]
         if owner != self._labels[_OWNER_LABEL]:
             return not os.path.exists(owner)
         return self.in_use.isdisjoint(name.lstrip("/") for name in container["Names"] or ())
 
     def _start(self, container: Container, spec: CellSpec) -> socket.socket:
-        if self.may_have_strays:
-            self._remove_strays()
+        if self.may_have_orphans:
+            self._remove_orphans()
         runtime = spec.runtime
         image = self.images.inspect(runtime)
         if spec.packages:
@@ -209,7 +209,7 @@ class DockerBackend:
     def _configuration(self, spec: CellSpec, image: dict[str, Any]) -> dict[str, Any]:
         # An image's volumes and the message queue folder would be writable, and never wiped.
         tmpfs = dict.fromkeys(
-            [*(image["Config"].get("Volumes") or ()), "/dev/mqueue"], _NOTHING_WRITABLE
+            [*(image["Config"].get("Volumes") or ()), "/dev/mqueue"], _READ_ONLY_TMPFS
         )
         tmpfs["/scratch"] = f"rw,exec,nosuid,nodev,mode=0777,size={spec.scratch}"
         return {

@@ -30,7 +30,7 @@ class NoCgroup(Exception):
 
 
 @contextlib.contextmanager
-def divided(own: Path) -> Iterator[Path]:
+def moved_to_leaf(own: Path) -> Iterator[Path]:
     """Yields the folder that may now have groups. Make one at once: that keeps it divided."""
     group = own.parent if own.name == _LEAF else own
     available = (group / "cgroup.controllers").read_text().split()
@@ -42,7 +42,7 @@ def divided(own: Path) -> Iterator[Path]:
     if not os.access(group, os.W_OK):
         raise NoCgroup(f"cannot write to {group}", fix)
     is_root = not (group / "cgroup.type").exists()
-    if not is_root and own == group and not _is_ours(group):
+    if not is_root and own == group and not _is_delegated(group):
         raise NoCgroup(f"{group} is not delegated", fix)
     with _locked(group):
         try:
@@ -52,21 +52,21 @@ def divided(own: Path) -> Iterator[Path]:
             switch_controllers(group, "+")
             yield group
         except OSError:
-            _undivide(group)
+            _restore(group)
             raise
 
 
-def rejoin(group: Path) -> None:
+def restore(group: Path) -> None:
     """Leave the group as it was found. Until then no process can enter it."""
     with contextlib.suppress(OSError), _locked(group):
-        _undivide(group)
+        _restore(group)
 
 
 def switch_controllers(folder: Path, sign: str) -> None:
     (folder / "cgroup.subtree_control").write_text(" ".join(sign + name for name in CONTROLLERS))
 
 
-def _undivide(group: Path) -> None:
+def _restore(group: Path) -> None:
     with contextlib.suppress(OSError):
         # Any other group in it is another server's, or someone's who needs the controllers.
         if [path.name for path in group.iterdir() if path.is_dir()] == [_LEAF]:
@@ -75,7 +75,7 @@ def _undivide(group: Path) -> None:
             (group / _LEAF).rmdir()
 
 
-def _is_ours(group: Path) -> bool:
+def _is_delegated(group: Path) -> bool:
     """Whether its manager leaves this group to those in it. Being writable does not show that."""
     given_to_user = group.stat().st_uid == os.geteuid() != group.parent.stat().st_uid
     given_to_container = group.is_mount()

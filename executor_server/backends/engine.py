@@ -59,7 +59,7 @@ class Engine:
         with self.api() as api:
             api.ping()
 
-    def has_recorded(self, event: str, container: str) -> bool:
+    def has_event(self, event: str, container: str) -> bool:
         """Whether this is among the engine's recent events, or comes within a second."""
         with self.api() as api:
             # It replies when `until` comes by its own clock, which may not be ours.
@@ -71,7 +71,7 @@ class Engine:
             response = api.get(url, params=query, timeout=api.timeout)
             return response.ok and bool(response.content.strip())
 
-    def weaknesses(self) -> list[str]:
+    def limitations(self) -> list[str]:
         """What this engine leaves out of a container's memory limit."""
         with self.api() as api:
             info = api.info()

@@ -19,7 +19,7 @@ from toolcell._shared.locked_dir import LockedDir
 from ..model.runtime import Runtime
 from ..packages.environments import Environment
 from . import filesystem
-from .base import CellSpec, Remains
+from .base import CellSpec, ExitInfo
 
 _NOBODY = 65534
 # Ids that no distribution hands out. With one each, cells share no per-user kernel quota.
@@ -56,10 +56,10 @@ class HostSandbox(ABC):
             start_new_session=True,
         )
 
-    def hang_up_with_first_process(self, stream: socket.socket) -> None:
+    def disconnect_when_first_process_exits(self, stream: socket.socket) -> None:
         """If that is killed, the supervisor lives on: the kernel's signal cannot cross users."""
 
-        def hang_up() -> None:
+        def disconnect() -> None:
             self._stop_watching()
             with contextlib.suppress(OSError):  # Its last words can still be read.
                 stream.shutdown(socket.SHUT_WR)
@@ -67,7 +67,7 @@ class HostSandbox(ABC):
         assert self._process
         with contextlib.suppress(OSError, AttributeError):  # It needs Linux 5.3.
             self._watch = os.pidfd_open(self._process.pid)
-            asyncio.get_running_loop().add_reader(self._watch, hang_up)
+            asyncio.get_running_loop().add_reader(self._watch, disconnect)
 
     def _stop_watching(self) -> None:
         if self._watch is not None:
@@ -75,7 +75,7 @@ class HostSandbox(ABC):
             os.close(self._watch)
             self._watch = None
 
-    async def destroy(self) -> Remains:
+    async def destroy(self) -> ExitInfo:
         self._stop_watching()
         if self._process:
             await self._end(self._process)
@@ -91,7 +91,7 @@ class HostSandbox(ABC):
         """Kill the cell, and wait until it is gone."""
 
     @abstractmethod
-    async def _remove(self, output: str) -> Remains:
+    async def _remove(self, output: str) -> ExitInfo:
         """Remove what the ended cell had on the host."""
 
 
@@ -106,7 +106,7 @@ class HostBackend(ABC, Generic[_Sandbox]):
         self._own_ids = self._as_root and _is_mapped(_SPARE_IDS)
 
     @abstractmethod
-    def weaknesses(self) -> list[str]:
+    def limitations(self) -> list[str]:
         """What the back end does not enforce in full on this host."""
 
     @abstractmethod
@@ -127,11 +127,11 @@ class HostBackend(ABC, Generic[_Sandbox]):
                 await self._start(sandbox, spec, theirs.fileno())
             loop = asyncio.get_running_loop()
             sandbox.transport, _ = await loop.create_unix_connection(lambda: protocol, sock=ours)
-            sandbox.hang_up_with_first_process(ours)
+            sandbox.disconnect_when_first_process_exits(ours)
             undo.pop_all()
         return sandbox
 
-    async def adopt(self, runtime: Runtime, environment: Environment) -> None:
+    async def add_packages(self, runtime: Runtime, environment: Environment) -> None:
         """Nothing to do: cells read the folder where it is."""
 
     async def close(self) -> None:
@@ -186,7 +186,7 @@ class HostBackend(ABC, Generic[_Sandbox]):
 
 
 @contextlib.contextmanager
-def needing_libseccomp() -> Iterator[None]:
+def reporting_missing_libseccomp() -> Iterator[None]:
     try:
         yield
     except (ImportError, RuntimeError, OSError) as error:

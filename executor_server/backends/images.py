@@ -18,7 +18,7 @@ from docker.errors import NotFound
 from toolcell import FailedPreconditionError
 
 from .. import cellkit
-from ..config.disk import needing_room
+from ..config.disk import reporting_full_disk
 from ..model.runtime import BUILTIN_FOLDER, Runtime
 from ..packages.environments import Environment
 from .docker_kit.layout import KIT_PYTHON, USER
@@ -62,7 +62,7 @@ class Images:
             self._build(base, _files(runtime.folder, ""), progress, self._arguments, again)
         elif not self._find(base):
             with self._engine.api() as api:
-                _follow(api.pull(base, stream=True, decode=True), base, progress)
+                _report_progress(api.pull(base, stream=True, decode=True), base, progress)
         self._build(
             tag, {"Dockerfile": _dockerfile(runtime, base, kit), **_cell_files(runtime)}, progress
         )
@@ -97,7 +97,7 @@ class Images:
         fresh: bool = False,
     ) -> None:
         """Only a build that takes `arguments` installs anything, and so has the network."""
-        room = needing_room("an image's files", tempfile.gettempdir())
+        room = reporting_full_disk("an image's files", tempfile.gettempdir())
         with room, tempfile.TemporaryFile() as file, self._engine.api() as api:
             with tarfile.open(fileobj=file, mode="w", dereference=True) as archive:
                 for name, content in context.items():
@@ -114,10 +114,10 @@ class Images:
                 decode=True,
                 network_mode="none" if arguments is None else None,
             )
-            _follow(events, tag, progress)
+            _report_progress(events, tag, progress)
 
 
-def _follow(events: Iterator[dict[str, Any]], image: str, progress: Progress) -> None:
+def _report_progress(events: Iterator[dict[str, Any]], image: str, progress: Progress) -> None:
     last_lines: list[str] = []
     for event in events:
         # `error` is only an older copy of this.

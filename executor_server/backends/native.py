@@ -17,15 +17,15 @@ from toolcell._shared.locked_dir import LockedDir
 from ..cellkit.wire import SHIELDED_IDS
 from ..model.runtime import enter_cellkit
 from . import filesystem
-from .base import START_MEMORY, START_TASKS, CellSpec, Remains
+from .base import START_MEMORY, START_TASKS, CellSpec, ExitInfo
 from .cgroups import Cgroup, CgroupTree
 from .delegation import NoCgroup
-from .host import HostBackend, HostSandbox, needing_libseccomp
+from .host import HostBackend, HostSandbox, reporting_missing_libseccomp
 from .seccomp import compile_filter
 
 _JOIN_CGROUP = 'while [ "$1" != -- ]; do echo 0 > "$1" || exit; shift; done; shift; exec "$@"'
 
-_SWAP_IS_FREE = (
+_SWAP_NOT_COUNTED = (
     "this kernel does not count swap, so a tool can pass its memory limit by swapping. "
     "Boot with swapaccount=1, or turn swap off."
 )
@@ -72,13 +72,13 @@ class NativeSandbox(HostSandbox):
         first.kill()
         await asyncio.to_thread(first.wait)
 
-    async def _remove(self, output: str) -> Remains:
-        fix = next((fix for sign, fix in _FIXES.items() if re.search(sign, output)), "")
+    async def _remove(self, output: str) -> ExitInfo:
+        fix = next((fix for symptom, fix in _FIXES.items() if re.search(symptom, output)), "")
         out_of_memory = False
         if self.cgroup:
             out_of_memory = self.cgroup.killed_for_memory()
             await self.cgroup.remove()
-        return Remains(out_of_memory, f"{output} {fix}".strip())
+        return ExitInfo(out_of_memory, f"{output} {fix}".strip())
 
 
 class NativeBackend(HostBackend[NativeSandbox]):
@@ -99,7 +99,7 @@ class NativeBackend(HostBackend[NativeSandbox]):
                     undo.callback(self._cgroups.close)
             except NoCgroup as error:
                 self._no_cgroup = error
-            with needing_libseccomp():
+            with reporting_missing_libseccomp():
                 self._seccomp = compile_filter(SHIELDED_IDS, has_cgroup=bool(self._cgroups))
             self._folder = LockedDir(Path(tempfile.gettempdir()), shutil.rmtree)
             undo.pop_all()
@@ -114,9 +114,9 @@ class NativeBackend(HostBackend[NativeSandbox]):
         release = tuple(int(part) for part in re.findall(r"\d+", os.uname().release)[:2])
         return self._own_ids if self._as_root else release >= (5, 14)
 
-    def weaknesses(self) -> list[str]:
+    def limitations(self) -> list[str]:
         if self._cgroups:
-            return [_SWAP_IS_FREE] if self._cgroups.lets_tools_swap else []
+            return [_SWAP_NOT_COUNTED] if self._cgroups.lets_tools_swap else []
         what = "memory" if self.counts_processes_by_user else "memory and process"
         return [
             f"there is no cgroup ({self._no_cgroup}), so a watchdog enforces {what} limits. "

@@ -40,7 +40,7 @@ def compile_filter(shielded_ids: int, has_cgroup: bool) -> bytes:
     return _export(program)
 
 
-def compile_confined(step: bool) -> dict[str, object]:
+def compile_confined(for_builds: bool) -> dict[str, object]:
     """The supervisor's settings for the two filters of a cell that has no namespaces."""
     import pyseccomp
     from pyseccomp import EQ, GT, MASKED_EQ, NE, Arg
@@ -58,7 +58,7 @@ def compile_confined(step: bool) -> dict[str, object]:
 
     for call in policy["held"]:
         program.add_rule(_NOTIFY, number(call))
-    for rule in policy["held_if"] + (policy["held_in_steps"] if step else []):
+    for rule in policy["held_if"] + (policy["held_in_steps"] if for_builds else []):
         bits = sum(_AT_FDCWD if name == "AT_FDCWD" else getattr(os, name) for name in rule["flags"])
         program.add_rule(
             _NOTIFY, number(rule["call"]), Arg(rule["argument"], MASKED_EQ, bits, bits)
@@ -79,11 +79,11 @@ def compile_confined(step: bool) -> dict[str, object]:
                 deny(call, "EPERM", Arg(argument, EQ, value))
         for kind in sorted(set(range(_SOCKET_TYPE + 1)) - set(allowed["types"])):
             deny(call, "EPERM", Arg(1, MASKED_EQ, _SOCKET_TYPE, kind))
-    held = policy["held"] + [rule["call"] for rule in policy["held_if"]]
+    notified = policy["held"] + [rule["call"] for rule in policy["held_if"]]
     return {
         "seccomp": compile_filter(shielded_ids=0, has_cgroup=False),
         "holding_filter": _export(program),
-        "held_calls": {number(call): call for call in held},
+        "held_calls": {number(call): call for call in notified},
         "seccomp_call": number("seccomp"),
     }
 

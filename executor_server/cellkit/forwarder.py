@@ -58,12 +58,12 @@ class Forwarder:
             self._accept(self._listeners[fd])
 
     def on_frame(self, payload: bytes) -> None:
-        number, word = wire.TUNNEL.unpack_from(payload)
+        number, kind = wire.TUNNEL.unpack_from(payload)
         if connection := self._by_number.get(number):
             data = payload[wire.TUNNEL.size :]
-            if word == wire.TUNNEL_DATA:
+            if kind == wire.TUNNEL_DATA:
                 connection.unsent += data
-            elif word == wire.TUNNEL_CREDIT:
+            elif kind == wire.TUNNEL_CREDIT:
                 connection.credit += int(data)
             else:
                 connection.server_done = True
@@ -93,7 +93,7 @@ class Forwarder:
             self._by_fd[socket.fileno()] = self._by_number[self._count] = connection
             if len(self._by_fd) == wire.MAX_TUNNELS:  # Further ones wait their turn.
                 self._watch_listeners(0)
-            self._say(connection, wire.TUNNEL_OPEN, b"%d" % listener.number)
+            self._send_frame(connection, wire.TUNNEL_OPEN, b"%d" % listener.number)
             self._pump(connection)
 
     def _pump(self, connection: _Connection) -> None:
@@ -113,7 +113,7 @@ class Forwarder:
         if finished:
             del self._by_fd[connection.socket.fileno()], self._by_number[connection.number]
             _close(connection)
-            self._say(connection, wire.TUNNEL_CLOSE)
+            self._send_frame(connection, wire.TUNNEL_CLOSE)
             self._watch_listeners(select.POLLIN)
         self._link.flush()
 
@@ -122,7 +122,7 @@ class Forwarder:
             if connection.unsent:
                 sent = connection.socket.send(connection.unsent)
                 del connection.unsent[:sent]
-                self._say(connection, wire.TUNNEL_CREDIT, b"%d" % sent)
+                self._send_frame(connection, wire.TUNNEL_CREDIT, b"%d" % sent)
         except BlockingIOError:
             pass
         try:
@@ -130,12 +130,12 @@ class Forwarder:
                 data = connection.socket.recv(min(connection.credit, _READ_SIZE))
                 connection.credit -= len(data)
                 connection.tool_done = not data
-                self._say(connection, wire.TUNNEL_DATA, data)
+                self._send_frame(connection, wire.TUNNEL_DATA, data)
         except BlockingIOError:
             pass
 
-    def _say(self, connection: _Connection, word: int, data: bytes = b"") -> None:
-        self._link.send(wire.TUNNELS, wire.TUNNEL.pack(connection.number, word) + data)
+    def _send_frame(self, connection: _Connection, kind: int, data: bytes = b"") -> None:
+        self._link.send(wire.TUNNELS, wire.TUNNEL.pack(connection.number, kind) + data)
 
 
 def _close(connection: _Connection) -> None:

@@ -36,7 +36,7 @@ class Link:
         if len(self._outgoing) >= _FLUSH_SIZE:
             self.flush()
 
-    def tell(self, message: bytes) -> None:
+    def send_control(self, message: bytes) -> None:
         self._outgoing += wire.frame(wire.CONTROL, message)
         self.flush()
 

@@ -155,9 +155,9 @@ class Meter:
         files = self._scratch.measure(statuses)
         memory = self._total([_resident(status) for status in statuses.values()], files)
         if len(statuses) > 1 and memory > self.peak:
-            self._parent.count_meanwhile(True)
+            self._parent.guard_against_forks(True)
             memory = self._total([_proportional(*item) for item in statuses.items()], files)
-            self._parent.count_meanwhile(False)
+            self._parent.guard_against_forks(False)
         self.peak = max(self.peak, memory)
         if self.peak > self._memory_limit:
             return wire.OVER_MEMORY

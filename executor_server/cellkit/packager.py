@@ -9,7 +9,7 @@ import tarfile
 
 from . import wire
 from .kernel import set_dumpable
-from .places import SCRATCH, relocate
+from .paths import SCRATCH, relocate
 
 FOLDER = f"{SCRATCH}/packages"
 _BASE = SCRATCH.removesuffix("/scratch")

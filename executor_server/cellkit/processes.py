@@ -60,8 +60,10 @@ class WarmParent:
             self._become_parent(command, env, seccomp, output, theirs.fileno())
         theirs.close()
         if not self._await_ready():
-            said = os.pread(output, 4000, max(0, os.fstat(output).st_size - 4000))
-            raise CellError(said.decode(errors="replace").strip() or "the harness ended at start")
+            message = os.pread(output, 4000, max(0, os.fstat(output).st_size - 4000))
+            raise CellError(
+                message.decode(errors="replace").strip() or "the harness ended at start"
+            )
         os.close(output)
         self._check_not_dumpable()
         self.sweep()
@@ -77,8 +79,8 @@ class WarmParent:
         word, _, pid = self._read_line(child.channel).partition(b" ")
         if word != b"ready":
             os.set_blocking(child.stderr, False)
-            said = kernel.read_available(child.stderr, 4000).decode(errors="replace")
-            raise CellError(f"the harness's child ended before it was ready. {said}".strip())
+            message = kernel.read_available(child.stderr, 4000).decode(errors="replace")
+            raise CellError(f"the harness's child ended before it was ready. {message}".strip())
         child.pid = int(pid)
         self._check_child(child.pid)
         if os.getsid(child.pid) != child.pid:
@@ -97,7 +99,7 @@ class WarmParent:
         pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
         return [pid for pid in pids if pid != 1 and pid != self.pid]
 
-    def count_meanwhile(self, on: bool) -> None:
+    def guard_against_forks(self, on: bool) -> None:
         """Brackets a look at memory, which a process that is forking can hold up for seconds."""
 
     def pause_tool(self) -> None:

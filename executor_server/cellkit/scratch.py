@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from . import wire
 from .kernel import write_all
 from .link import CellError, Link
-from .places import SCRATCH as ROOT
+from .paths import SCRATCH as ROOT
 
 WORK = f"{ROOT}/work"
 _FOLDERS = ("work", "tool", "home", "tmp", "shm")
@@ -30,14 +30,14 @@ class Scratch:
         self._roots = roots
         self._devices = {os.stat(root).st_dev for root in roots}
         # What is there at the start stays: our folders, and those that lead to read-only mounts.
-        self._kept: dict[str, os.stat_result] = {}
+        self._baseline: dict[str, os.stat_result] = {}
         for root in roots:
-            self._keep(root)
+            self._record_baseline(root)
         self._idle = 0
         self._idle = self.used()
         self._staging = -1
         self._staged_name = ""
-        self._given: dict[str, tuple[int, int]] = {}
+        self._known_files: dict[str, tuple[int, int]] = {}
 
     def used(self) -> int:
         total = 0
@@ -70,12 +70,12 @@ class Scratch:
         if link:
             os.link(f"{ROOT}/{path}", f"{ROOT}/{link}")
         self._staged_name = f"{ROOT}/{link or path}"
-        self._given[self._staged_name] = (0, 0)
+        self._known_files[self._staged_name] = (0, 0)
 
     def write_file(self, data: bytes) -> None:
         write_all(self._staging, data)
-        size, checksum = self._given[self._staged_name]
-        self._given[self._staged_name] = (size + len(data), crc32(data, checksum))
+        size, checksum = self._known_files[self._staged_name]
+        self._known_files[self._staged_name] = (size + len(data), crc32(data, checksum))
 
     def end_file(self) -> None:
         if self._staging >= 0:
@@ -98,15 +98,15 @@ class Scratch:
                 for data in self._content(path, size):
                     link.send(wire.FILES, data)
                     checksum = crc32(data, checksum)
-                self._given[path] = (size, checksum)
+                self._known_files[path] = (size, checksum)
         except OSError:  # Folders nested past the longest path.
             return False
         return found is not None
 
     def wipe(self) -> None:
-        self._given.clear()
+        self._known_files.clear()
         self._budget = _MAX_WIPE
-        for path, was in self._kept.items():
+        for path, was in self._baseline.items():
             now = os.lstat(path)
             if _identity(now) != _identity(was):
                 raise CellError(f"the tool replaced {path}")
@@ -115,11 +115,11 @@ class Scratch:
         if self.used() > 0:
             raise CellError("the wipe left data behind")
 
-    def _keep(self, path: str) -> None:
-        self._kept[path] = status = os.lstat(path)
+    def _record_baseline(self, path: str) -> None:
+        self._baseline[path] = status = os.lstat(path)
         if stat.S_ISDIR(status.st_mode) and status.st_dev in self._devices:
             for name in os.listdir(path):
-                self._keep(f"{path}/{name}")
+                self._record_baseline(f"{path}/{name}")
 
     def _changed_files(self, limit: int) -> list[tuple[str, int]] | None:
         try:
@@ -130,38 +130,38 @@ class Scratch:
             return []
         found: list[tuple[str, int]] = []
         pending = [(WORK, work)]
-        most = wire.MAX_FILES + len(self._given_in_work())
+        maximum = wire.MAX_FILES + len(self._known_paths_in_work())
         for path, status in pending:
             if stat.S_ISDIR(status.st_mode) and status.st_dev == work.st_dev:
                 self._allow(path, status, 0o500)
                 for name in os.listdir(path):
                     pending.append((f"{path}/{name}", os.lstat(f"{path}/{name}")))
-                    if len(pending) > most:
+                    if len(pending) > maximum:
                         return None
             elif stat.S_ISREG(status.st_mode) and status.st_dev == work.st_dev:
                 self._allow(path, status, 0o400)
-                if not self._is_as_given(path, status.st_size):
+                if not self._is_unchanged(path, status.st_size):
                     found.append((path, status.st_size))
                     limit -= status.st_size
         return found if limit >= 0 else None
 
-    def _given_in_work(self) -> set[str]:
+    def _known_paths_in_work(self) -> set[str]:
         """The working folder, and the files and folders that the tool did not make in it."""
         paths = {WORK}
-        for path in self._given:
+        for path in self._known_files:
             while path.startswith(WORK) and path not in paths:
                 paths.add(path)
                 path = path.rpartition("/")[0]
         return paths
 
-    def _is_as_given(self, path: str, size: int) -> bool:
-        given_size, given_checksum = self._given.get(path, (-1, 0))
-        if size != given_size:
+    def _is_unchanged(self, path: str, size: int) -> bool:
+        known_size, known_checksum = self._known_files.get(path, (-1, 0))
+        if size != known_size:
             return False
         checksum = 0
         for data in self._content(path, size):
             checksum = crc32(data, checksum)
-        return checksum == given_checksum
+        return checksum == known_checksum
 
     def _content(self, path: str, size: int) -> Iterator[bytes]:
         fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
@@ -181,7 +181,7 @@ class Scratch:
             if not attribute.startswith("security."):
                 os.removexattr(path, attribute)
         for name in os.listdir(path):
-            if f"{path}/{name}" not in self._kept:
+            if f"{path}/{name}" not in self._baseline:
                 self._remove(f"{path}/{name}")
         # Times that a tool chose are data too. Only an owner can choose them.
         if was.st_uid == os.getuid():

@@ -11,13 +11,13 @@ import os
 import resource
 
 from . import kernel, wire
-from .call import Call
 from .forwarder import Listener
 from .link import CellError, Link
 from .meter import Meter, open_counters
 from .processes import WarmParent
 from .scratch import Scratch
-from .step import Step
+from .supervised_call import SupervisedCall
+from .supervised_step import SupervisedStep
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def run(work: "Callable[[Link], None]") -> None:
     try:
         work(link)
     except (CellError, OSError, RecursionError) as error:
-        link.tell(wire.FAILED + str(error).encode(errors="replace"))
+        link.send_control(wire.FAILED + str(error).encode(errors="replace"))
     os._exit(1)
 
 
@@ -83,10 +83,10 @@ def serve(
     gc.freeze()
     while True:
         meter.begin(child.pid)
-        call = Call(link, parent, child, scratch, meter, listeners)
-        link.tell(ready)
+        call = SupervisedCall(link, parent, child, scratch, meter, listeners)
+        link.send_control(ready)
         if call.run():
-            while Step(link, parent, child, scratch, meter, listeners).run():
+            while SupervisedStep(link, parent, child, scratch, meter, listeners).run():
                 pass
         # The reply is on its way. Let the server have this core before the housekeeping does.
         os.sched_yield()

@@ -30,7 +30,7 @@ CALL_LIMITS = struct.Struct("<dQQQ??")
 # The memory and the tasks that the idle cell uses.
 BASELINE = struct.Struct("<QQ")
 # Verdict, wait status, CPU seconds, peak memory, bytes cut from stdout and from stderr.
-ENDING = struct.Struct("<BidQQQ")
+END_REPORT = struct.Struct("<BidQQQ")
 
 EXITED, KILLED, OVER_CPU, OVER_MEMORY, OVER_PROCESSES, OVER_RESULT, OVER_FILES = range(7)
 # A session lives on after these: its step replied, or could not be given its files.

@@ -27,8 +27,8 @@ class Backends:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._open: dict[str, Backend] = {}
-        self._proven: set[str] = set()
-        self._announced: set[str] = set()
+        self._probed: set[str] = set()
+        self._warned: set[str] = set()
         self._chosen = weakref.WeakKeyDictionary[Runtime, dict[str, Backend]]()
         self._choosing = asyncio.Lock()
 
@@ -36,7 +36,7 @@ class Backends:
         """Refuse to start if nothing can ever run. A Docker engine may yet come."""
         if self._settings.backend == "docker":
             with contextlib.suppress(ToolcellError):
-                await self._announce(await self.get("docker"))
+                await self._warn_of_limitations(await self.get("docker"))
             return
         if self._settings.backend == "confined":
             await self.get("confined")
@@ -54,8 +54,8 @@ class Backends:
                 self._open[name] = _open_docker(self._settings)
             else:
                 self._open[name] = await _open_on_host(name, self._settings)
-                self._proven.add(name)
-                await self._announce(self._open[name])
+                self._probed.add(name)
+                await self._warn_of_limitations(self._open[name])
         return self._open[name]
 
     async def choose(self, runtime: Runtime, asked: str = "") -> Backend:
@@ -67,7 +67,7 @@ class Backends:
                     chosen[asked] = await self._decide(runtime, asked)
         return chosen[asked]
 
-    async def check_working(self, doubtful: bool) -> None:
+    async def check_working(self, run_probe: bool) -> None:
         """Raises if a back end in use is down. A probe costs a cell, so it needs a reason."""
         names = {each.name for chosen in self._chosen.values() for each in chosen.values()}
         for name in sorted((names | {self._settings.backend}) - {"auto"}):
@@ -77,7 +77,7 @@ class Backends:
 
                 assert isinstance(backend, DockerBackend)
                 await backend.engine.in_thread(backend.engine.ping)
-            elif doubtful:
+            elif run_probe:
                 await probe(backend)
 
     async def provide_image(self, runtime: Runtime) -> None:
@@ -106,7 +106,7 @@ class Backends:
             try:
                 if named == "auto" and name == "docker" and not _may_have_docker():
                     raise UnavailableError("no Docker engine was found.")
-                backend = await self._proven_for(runtime, name)
+                backend = await self._probed_for(runtime, name)
             except ToolcellError as error:
                 errors.append(error)
                 continue
@@ -119,30 +119,30 @@ class Backends:
         reasons = " And in a container: ".join(map(str, errors))
         raise kind(f"{runtime.name} is unavailable: {reasons}")
 
-    async def _proven_for(self, runtime: Runtime, name: str) -> Backend:
+    async def _probed_for(self, runtime: Runtime, name: str) -> Backend:
         backend = await self.get(name)
         await backend.check(runtime)
-        if name not in self._proven:
+        if name not in self._probed:
             await probe(backend, runtime)
-            await self._announce(backend)
-            self._proven.add(name)
+            await self._warn_of_limitations(backend)
+            self._probed.add(name)
         return backend
 
-    async def _announce(self, backend: Backend) -> None:
-        if backend.name not in self._announced:
-            for weakness in await weaknesses(backend):
-                log.warning("on the %s back end, %s", backend.name, weakness)
-            self._announced.add(backend.name)
+    async def _warn_of_limitations(self, backend: Backend) -> None:
+        if backend.name not in self._warned:
+            for limitation in await limitations(backend):
+                log.warning("on the %s back end, %s", backend.name, limitation)
+            self._warned.add(backend.name)
 
 
-async def weaknesses(backend: Backend) -> list[str]:
+async def limitations(backend: Backend) -> list[str]:
     """What a back end does not enforce in full on this host."""
     if isinstance(backend, HostBackend):
-        return backend.weaknesses()
+        return backend.limitations()
     from ..backends.containers import DockerBackend
 
     assert isinstance(backend, DockerBackend)
-    return await backend.engine.in_thread(backend.engine.weaknesses)
+    return await backend.engine.in_thread(backend.engine.limitations)
 
 
 async def _open_on_host(name: str, settings: Settings) -> Backend:

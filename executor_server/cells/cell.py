@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from toolcell import FailedPreconditionError, UnavailableError
 
-from ..backends.base import CellSpec, Remains, Sandbox
+from ..backends.base import CellSpec, ExitInfo, Sandbox
 from ..cellkit import wire
 from ..config.settings import MIB
 from ..egress.tunnels import Tunnels
@@ -24,7 +24,7 @@ _REPLY_MARGIN = MIB
 
 
 @dataclass(slots=True)
-class Ending:
+class RawResult:
     """All that a cell said about a job. None of it is trusted beyond its size."""
 
     reply: bytearray = field(default_factory=bytearray)
@@ -43,7 +43,7 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Events:
+class PoolCallbacks:
     """What a cell tells its pool."""
 
     ended: Callable[["Cell"], None]  # Its job is over, and it is cleaning up.
@@ -52,24 +52,24 @@ class Events:
 
 
 class Cell(asyncio.Protocol):
-    def __init__(self, spec: CellSpec, events: Events) -> None:
+    def __init__(self, spec: CellSpec, callbacks: PoolCallbacks) -> None:
         self.spec = spec
-        self._events = events
+        self._callbacks = callbacks
         self._loop = asyncio.get_running_loop()
         self._reader = wire.FrameReader()
         self._launch: asyncio.Task[Sandbox] | None = None
         self._sandbox: Sandbox | None = None
         self._baseline: asyncio.Future[tuple[int, int] | None] = self._loop.create_future()
-        self._ending: Ending | None = None
+        self._raw: RawResult | None = None
         self._finished: asyncio.Future[None] | None = None
         self._streams: dict[int, bytearray] = {}
         self._tap: Callable[[int, bytes], bool] | None = None
         self._tunnels: Tunnels | None = None
-        self._allowance = 0
+        self._bytes_left = 0
         self._resetting = False
         self.in_session = False
         self._failure = ""
-        self.destruction: asyncio.Task[Remains] | None = None
+        self.destruction: asyncio.Task[ExitInfo] | None = None
 
     async def start(self) -> None:
         """Returns when a child is waiting."""
@@ -88,22 +88,22 @@ class Cell(asyncio.Protocol):
             await sandbox.restrict(memory + spec.memory, tasks + spec.processes)
             if not self.destruction:
                 return
-        remains = await self.destroy()
-        if remains.backend_failure:
-            raise UnavailableError(remains.backend_failure)
-        reason = self._failure or remains.output or "its sandbox ended"
+        exit_info = await self.destroy()
+        if exit_info.backend_failure:
+            raise UnavailableError(exit_info.backend_failure)
+        reason = self._failure or exit_info.output or "its sandbox ended"
         raise FailedPreconditionError(f"{spec.runtime.name} did not start: {reason}")
 
-    async def run(self, job: Job) -> Ending:
+    async def run(self, job: Job) -> RawResult:
         limits = job.limits
-        ending = self._ending = Ending()
+        raw = self._raw = RawResult()
         finished = self._finished = self._loop.create_future()
         reply_limit = limits.result + (0 if job.prints_result else _REPLY_MARGIN)
-        self._allowance = reply_limit + 2 * limits.logs + limits.files_out + wire.MAX_FILES * 4096
+        self._bytes_left = reply_limit + 2 * limits.logs + limits.files_out + wire.MAX_FILES * 4096
         self._streams = {
-            wire.RESULT: ending.reply,
-            wire.STDOUT: ending.stdout,
-            wire.STDERR: ending.stderr,
+            wire.RESULT: raw.reply,
+            wire.STDOUT: raw.stdout,
+            wire.STDERR: raw.stderr,
         }
         self._tap = job.tap
         self.in_session = job.session
@@ -123,40 +123,40 @@ class Cell(asyncio.Protocol):
             timer.cancel()
             if tunnels:
                 tunnels.close()
-        ending.wall_time = time.perf_counter() - started
-        if self._ending is ending:  # It never said that the job had ended.
-            remains = await asyncio.shield(self.destroy())
-            if remains.backend_failure:
-                raise UnavailableError(f"the call was cut off: {remains.backend_failure}")
-            ending.failure = self._failure or remains.output or "its sandbox ended"
-            if remains.out_of_memory:
-                ending.verdict, ending.peak_memory = wire.OVER_MEMORY, limits.memory
-        return ending
+        raw.wall_time = time.perf_counter() - started
+        if self._raw is raw:  # It never said that the job had ended.
+            exit_info = await asyncio.shield(self.destroy())
+            if exit_info.backend_failure:
+                raise UnavailableError(f"the call was cut off: {exit_info.backend_failure}")
+            raw.failure = self._failure or exit_info.output or "its sandbox ended"
+            if exit_info.out_of_memory:
+                raw.verdict, raw.peak_memory = wire.OVER_MEMORY, limits.memory
+        return raw
 
     def stop(self, reason: str) -> None:
         """Kill the running job. Asking the supervisor first saves the logs that it holds."""
-        if self._ending and not self._ending.stopped_for:
-            self._ending.stopped_for = reason
+        if self._raw and not self._raw.stopped_for:
+            self._raw.stopped_for = reason
             self._write([wire.frame(wire.CONTROL, wire.KILL)])
             self._loop.call_later(_KILL_SECONDS, self.destroy)
 
-    def destroy(self) -> "asyncio.Task[Remains]":
+    def destroy(self) -> "asyncio.Task[ExitInfo]":
         if not self.destruction:
-            self.destruction = self._loop.create_task(self._dismantle())
+            self.destruction = self._loop.create_task(self._tear_down())
             if not self._baseline.done():
                 self._baseline.set_result(None)
             if self._finished and not self._finished.done():
                 self._finished.set_result(None)
-            self._events.gone(self)
+            self._callbacks.gone(self)
         return self.destruction
 
-    async def _dismantle(self) -> Remains:
+    async def _tear_down(self) -> ExitInfo:
         try:
             sandbox = await self._launch if self._launch else None
         except Exception:  # `start` reports it.
             sandbox = None
         if not sandbox:
-            return Remains(out_of_memory=False, output="")
+            return ExitInfo(out_of_memory=False, output="")
         sandbox.transport.abort()
         return await sandbox.destroy()
 
@@ -177,54 +177,54 @@ class Cell(asyncio.Protocol):
             self.destroy()
 
     def _receive(self, channel: int, payload: bytes) -> None:
-        word = payload[:1] if channel == wire.CONTROL else None
-        if word == wire.FAILED:
+        kind = payload[:1] if channel == wire.CONTROL else None
+        if kind == wire.FAILED:
             self._failure = payload[1:].decode(errors="replace")
             self.destroy()
-        elif word == wire.READY and not self._baseline.done():
+        elif kind == wire.READY and not self._baseline.done():
             self._baseline.set_result(wire.BASELINE.unpack(payload[1:]))
-        elif word == wire.READY and self._resetting:
+        elif kind == wire.READY and self._resetting:
             self._resetting = False
-            self._events.ready(self)
-        elif channel == wire.TUNNELS and self._ending and self._tunnels:
+            self._callbacks.ready(self)
+        elif channel == wire.TUNNELS and self._raw and self._tunnels:
             self._tunnels.receive(payload)
-        elif self._ending:
-            self._allowance -= wire.HEADER.size + len(payload) if word else len(payload)
-            if self._allowance < 0:
+        elif self._raw:
+            self._bytes_left -= wire.HEADER.size + len(payload) if kind else len(payload)
+            if self._bytes_left < 0:
                 raise wire.ProtocolError("more data than the limits allow")
-            self._receive_job_data(self._ending, channel, word, payload)
+            self._receive_job_data(self._raw, channel, kind, payload)
         else:
             raise wire.ProtocolError("data outside a call")
 
     def _receive_job_data(
-        self, ending: Ending, channel: int, word: bytes | None, payload: bytes
+        self, raw: RawResult, channel: int, kind: bytes | None, payload: bytes
     ) -> None:
         if channel in self._streams:
             if not (self._tap and self._tap(channel, payload)):
                 self._streams[channel] += payload
-        elif word == wire.FILE:
-            self._streams[wire.FILES] = ending.files[payload[1:]] = bytearray()
-        elif word == wire.ENDED:
+        elif kind == wire.FILE:
+            self._streams[wire.FILES] = raw.files[payload[1:]] = bytearray()
+        elif kind == wire.ENDED:
             (
-                ending.verdict,
-                ending.wait_status,
-                ending.cpu_time,
-                ending.peak_memory,
-                ending.stdout_cut,
-                ending.stderr_cut,
-            ) = wire.ENDING.unpack(payload[1:])
-            self._ending, self._streams, self._tap = None, {}, None
+                raw.verdict,
+                raw.wait_status,
+                raw.cpu_time,
+                raw.peak_memory,
+                raw.stdout_cut,
+                raw.stderr_cut,
+            ) = wire.END_REPORT.unpack(payload[1:])
+            self._raw, self._streams, self._tap = None, {}, None
             if self._tunnels:
                 self._tunnels.close()
             if self._finished and not self._finished.done():
                 self._finished.set_result(None)
             if self.in_session:
-                if ending.verdict not in (wire.PAUSED, wire.NOT_STAGED) or ending.stopped_for:
+                if raw.verdict not in (wire.PAUSED, wire.NOT_STAGED) or raw.stopped_for:
                     self.destroy()
-            elif ending.verdict != wire.EXITED or ending.stopped_for or not self.spec.reuse:
+            elif raw.verdict != wire.EXITED or raw.stopped_for or not self.spec.reuse:
                 self.destroy()
             else:
                 self._resetting = True
-                self._events.ended(self)
+                self._callbacks.ended(self)
         else:
             raise wire.ProtocolError(f"an unknown frame on channel {channel}")

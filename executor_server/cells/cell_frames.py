@@ -7,7 +7,7 @@ import msgspec
 
 from ..backends.base import CellSpec, Sandbox
 from ..cellkit import wire
-from ..cellkit.places import relocate
+from ..cellkit.paths import relocate
 from ..egress.proxy import PROXY_ENVIRONMENT
 from ..model.runtime import enter_cellkit
 from .jobs import Job
@@ -34,8 +34,8 @@ def start_frame(spec: CellSpec, sandbox: Sandbox) -> bytes:
 def job_frames(job: Job, reply_limit: int, base: str) -> list[bytes | memoryview]:
     pieces: list[bytes | memoryview] = []
     for file in job.files:
-        facts = marshal.dumps((file.path, file.link, file.executable), wire.MARSHAL_VERSION)
-        pieces.append(wire.frame(wire.CONTROL, wire.FILE + facts))
+        metadata = marshal.dumps((file.path, file.link, file.executable), wire.MARSHAL_VERSION)
+        pieces.append(wire.frame(wire.CONTROL, wire.FILE + metadata))
         pieces += wire.frames(wire.FILES, file.content)
     pieces += wire.frames(wire.STDIN, job.stdin)
     limits = job.limits

@@ -15,8 +15,8 @@ from .cell import Cell
 CORES = os.cpu_count() or 1
 # A cell goes on serving its own kind of call, which is far cheaper than starting another, until a
 # call of another kind has waited this long.
-_PATIENCE = 0.25
-_USUAL_START = 1.0
+_MAX_AFFINITY_WAIT = 0.25
+_TYPICAL_START_SECONDS = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Waiter:
 
 
 @dataclass
-class Group:
+class CellGroup:
     """The cells of one spec, and the calls that wait for one. A cell in no other state is busy."""
 
     cells: set[Cell] = field(default_factory=set)
@@ -36,7 +36,7 @@ class Group:
     idle: dict[Cell, float] = field(default_factory=dict)
     waiters: deque[Waiter] = field(default_factory=deque)
     # Those waiters for whom a call that holds a cell is itself waiting. They stand first.
-    urgent: set[Waiter] = field(default_factory=set)
+    nested: set[Waiter] = field(default_factory=set)
     failed: bool = False
     # While any of these programs exists, one cell is kept however long it is idle.
     owners: weakref.WeakSet[object] = field(default_factory=weakref.WeakSet)
@@ -51,18 +51,18 @@ class Group:
         soon = len(self.resetting) if len(self.cells) > CORES else 0
         return len(self.waiters) - len(self.starting) - soon
 
-    def join(self, urgent: bool) -> Waiter:
+    def join(self, nested: bool) -> Waiter:
         waiter = Waiter(time.monotonic(), asyncio.get_running_loop().create_future())
-        if urgent:
-            self.waiters.insert(len(self.urgent), waiter)
-            self.urgent.add(waiter)
+        if nested:
+            self.waiters.insert(len(self.nested), waiter)
+            self.nested.add(waiter)
         else:
             self.waiters.append(waiter)
         return waiter
 
     def leave(self, waiter: Waiter) -> None:
         self.waiters.remove(waiter)
-        self.urgent.discard(waiter)
+        self.nested.discard(waiter)
 
     def offer(self, cell: Cell) -> None:
         """Give a clean cell to the first call that waits, or keep it idle."""
@@ -78,19 +78,19 @@ class Group:
     def _next_waiter(self) -> Waiter | None:
         while self.waiters:
             waiter = self.waiters.popleft()
-            self.urgent.discard(waiter)
+            self.nested.discard(waiter)
             if not waiter.cell.done():
                 return waiter
         return None
 
 
-def recent_starts(groups: Iterable[Group]) -> int:
+def recent_starts(groups: Iterable[CellGroup]) -> int:
     """A start that has taken long is waiting for something other than a core."""
-    lately = time.monotonic() - _USUAL_START
-    return sum(since > lately for group in groups for since in group.starting.values())
+    cutoff = time.monotonic() - _TYPICAL_START_SECONDS
+    return sum(since > cutoff for group in groups for since in group.starting.values())
 
 
-def least_missed(groups: Iterable[Group]) -> Cell | None:
+def eviction_candidate(groups: Iterable[CellGroup]) -> Cell | None:
     """The idle cell whose loss costs later calls least. A start for nobody counts as idle."""
     idle = [
         (len(group.cells) == 1, group.pinned, since, id(cell), cell)
@@ -100,10 +100,10 @@ def least_missed(groups: Iterable[Group]) -> Cell | None:
     return min(idle)[-1] if idle else None
 
 
-def is_outranked(group: Group, groups: Iterable[Group]) -> bool:
+def should_yield(group: CellGroup, groups: Iterable[CellGroup]) -> bool:
     """Whether another spec's call has a better claim to the room of one of this group's cells."""
     ours = group.waiters[0].since if group.waiters else float("inf")
-    overdue = time.monotonic() - _PATIENCE
+    overdue = time.monotonic() - _MAX_AFFINITY_WAIT
     return any(
         other.shortfall > 0
         and other.waiters[0].since < ours

@@ -7,8 +7,8 @@ from toolcell import ResourceExhaustedError, ToolcellError, UnavailableError
 
 from ..backends.base import CellSpec
 from ..config.settings import Settings
-from .cell import Cell, Ending, Events
-from .cell_groups import CORES, Group, is_outranked, least_missed, recent_starts
+from .cell import Cell, PoolCallbacks, RawResult
+from .cell_groups import CORES, CellGroup, eviction_candidate, recent_starts, should_yield
 from .jobs import Job
 
 _RESET_SECONDS = 10
@@ -17,7 +17,7 @@ _RESET_SECONDS = 10
 class Pool:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._groups: dict[CellSpec, Group] = {}
+        self._groups: dict[CellSpec, CellGroup] = {}
         self._taken: set[Cell] = set()
         self._size = 0
         self._calls = 0
@@ -26,13 +26,13 @@ class Pool:
         self._failed_starts = False
         self._closed = False
         self._tasks: set[asyncio.Task[object]] = set()
-        self._janitor = asyncio.create_task(self._tidy())
+        self._janitor = asyncio.create_task(self._expire_cells())
 
     @property
     def has_room(self) -> bool:
         return self._calls < self._settings.cells
 
-    def census(self) -> dict[str, int]:
+    def stats(self) -> dict[str, int]:
         counts = {
             state: sum(len(getattr(group, state)) for group in self._groups.values())
             for state in ("starting", "resetting", "idle")
@@ -44,17 +44,17 @@ class Pool:
         failed, self._failed_starts = self._failed_starts, False
         return failed
 
-    async def run(self, spec: CellSpec, job: Job, urgent: bool = False) -> tuple[Ending, float]:
+    async def run(self, spec: CellSpec, job: Job, nested: bool = False) -> tuple[RawResult, float]:
         """Run a job in a cell. Also returns how long it waited for one.
 
         An urgent job never waits for another's cell, even if that takes the pool past its bound.
         """
-        group = self._admit(spec, urgent)
+        group = self._accept(spec, nested)
         try:
             arrived = time.perf_counter()
             self.warm_hits += bool(group.idle)
             self.warm_misses += not group.idle
-            cell = group.idle.popitem()[0] if group.idle else await self._wait(group, urgent)
+            cell = group.idle.popitem()[0] if group.idle else await self._wait(group, nested)
             queue_time = time.perf_counter() - arrived
             if len(group.cells) == 1:
                 asyncio.get_running_loop().call_later(0.005, self._add_spare, spec)
@@ -64,9 +64,9 @@ class Pool:
 
     async def take(self, spec: CellSpec) -> Cell:
         """A cell that leaves the pool, and makes room there. The taker must destroy it."""
-        group = self._admit(spec, urgent=True)
+        group = self._accept(spec, nested=True)
         try:
-            cell = group.idle.popitem()[0] if group.idle else await self._wait(group, urgent=True)
+            cell = group.idle.popitem()[0] if group.idle else await self._wait(group, nested=True)
         finally:
             self._calls -= 1
         if not cell.destruction:
@@ -104,13 +104,13 @@ class Pool:
         while self._tasks:
             await asyncio.wait(self._tasks)
 
-    def _group(self, spec: CellSpec) -> Group:
-        return self._groups.get(spec) or self._groups.setdefault(spec, Group())
+    def _group(self, spec: CellSpec) -> CellGroup:
+        return self._groups.get(spec) or self._groups.setdefault(spec, CellGroup())
 
-    def _admit(self, spec: CellSpec, urgent: bool) -> Group:
+    def _accept(self, spec: CellSpec, nested: bool) -> CellGroup:
         if self._closed:
             raise UnavailableError("the server is stopping.")
-        if self._calls >= self._settings.cells + self._settings.queue and not urgent:
+        if self._calls >= self._settings.cells + self._settings.queue and not nested:
             raise ResourceExhaustedError(
                 f"all {self._settings.cells} cells are busy and the queue of "
                 f"{self._settings.queue} is full. Try again, or raise `cells` or `queue`."
@@ -118,8 +118,8 @@ class Pool:
         self._calls += 1
         return self._group(spec)
 
-    async def _wait(self, group: Group, urgent: bool) -> Cell:
-        waiter = group.join(urgent)
+    async def _wait(self, group: CellGroup, nested: bool) -> Cell:
+        waiter = group.join(nested)
         self.waiting += 1
         try:
             self._grow()
@@ -138,13 +138,13 @@ class Pool:
         if not self.waiting or self._closed:
             return
         for spec, group in self._groups.items():
-            while len(group.urgent) > len(group.starting) + len(group.resetting):
+            while len(group.nested) > len(group.starting) + len(group.resetting):
                 if self._size >= self._settings.cells:
                     self._evict_idle()
                 self._start(spec)
         starting = recent_starts(self._groups.values())
-        needy = [item for item in self._groups.items() if item[1].waiters]
-        for spec, group in sorted(needy, key=lambda item: item[1].waiters[0].since):
+        backlogged = [item for item in self._groups.items() if item[1].waiters]
+        for spec, group in sorted(backlogged, key=lambda item: item[1].waiters[0].since):
             # More starts than cores only slow each other, and the calls that are running.
             while group.shortfall > 0 and (starting < 2 * CORES or not group.cells):
                 while self._size >= self._settings.cells:
@@ -154,7 +154,7 @@ class Pool:
                 starting += 1
 
     def _evict_idle(self) -> bool:
-        if cell := least_missed(self._groups.values()):
+        if cell := eviction_candidate(self._groups.values()):
             self._groups[cell.spec].starting.pop(cell, None)
             cell.destroy()
         return cell is not None
@@ -167,7 +167,7 @@ class Pool:
 
     def _start(self, spec: CellSpec) -> "asyncio.Task[ToolcellError | None]":
         group = self._groups[spec]
-        cell = Cell(spec, Events(self._ended, self._recycled, self._gone))
+        cell = Cell(spec, PoolCallbacks(self._ended, self._recycled, self._gone))
         group.cells.add(cell)
         group.starting[cell] = time.monotonic()
         self._size += 1
@@ -175,7 +175,7 @@ class Pool:
         self._track(task)
         return task
 
-    async def _bring_up(self, cell: Cell, group: Group) -> ToolcellError | None:
+    async def _bring_up(self, cell: Cell, group: CellGroup) -> ToolcellError | None:
         try:
             await cell.start()
         except Exception as cause:
@@ -186,7 +186,7 @@ class Pool:
                 return None
             group.failed = self._failed_starts = True
             # While other cells work, their queue can wait for them.
-            if group.urgent or not group.cells - group.starting.keys():
+            if group.nested or not group.cells - group.starting.keys():
                 group.fail_waiters(error)
                 self._grow()
             return error
@@ -202,8 +202,8 @@ class Pool:
         group = self._groups[cell.spec]
         group.resetting.pop(cell, None)
         room = self._settings.cells - self._size
-        wanted = room < 0 or (room == 0 and is_outranked(group, self._groups.values()))
-        if wanted and not group.urgent:
+        wanted = room < 0 or (room == 0 and should_yield(group, self._groups.values()))
+        if wanted and not group.nested:
             cell.destroy()
         else:
             self._ready(cell)
@@ -237,7 +237,7 @@ class Pool:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _tidy(self) -> None:
+    async def _expire_cells(self) -> None:
         while True:
             await asyncio.sleep(min(1, self._settings.idle))
             now = time.monotonic()

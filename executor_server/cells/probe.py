@@ -5,14 +5,14 @@ from toolcell import ToolcellError, UnavailableError
 from ..backends.base import Backend, CellSpec
 from ..config.settings import MIB
 from ..model.runtime import BUILTIN_FOLDER, Runtime
-from .cell import Cell, Events
+from .cell import Cell, PoolCallbacks
 
 _BARE = Runtime(name="sandbox", folder=BUILTIN_FOLDER, extensions=())
 
 
 async def probe(backend: Backend, runtime: Runtime = _BARE) -> None:
     spec = CellSpec("", backend, runtime, memory=64 * MIB, processes=8, scratch=MIB, step=True)
-    cell = Cell(spec, Events(*[lambda _: None] * 3))
+    cell = Cell(spec, PoolCallbacks(*[lambda _: None] * 3))
     try:
         await cell.start()
     except (ToolcellError, OSError) as error:

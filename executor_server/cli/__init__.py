@@ -11,8 +11,8 @@ from toolcell._shared.suggestions import did_you_mean
 # Each is loaded only when it is used: `call` should not wait for the server's imports.
 _COMMANDS = {
     "serve": "serve",
-    "run": "calls",
-    "call": "calls",
+    "run": "invoke",
+    "call": "invoke",
     "mcp": "mcp",
     "chat": "chat",
     "tools": "tools",

@@ -66,7 +66,7 @@ def chat(
 
     Ctrl-C stops an answer. From a pipe, each line is a message, and an error ends it with 2.
     """
-    chosen = _at(base_url, model) if base_url else model
+    chosen = _model_at(base_url, model) if base_url else model
     with toolcell.local(tools, backend=backend) if tools else server as client:
         try:
             offered: list[Tool] = [*Registry().pull(client)]
@@ -90,7 +90,7 @@ def chat(
                 conversation.answer(line)
 
 
-def _at(base_url: str, model: str) -> Model:
+def _model_at(base_url: str, model: str) -> Model:
     if model.startswith("anthropic:"):
         return AnthropicModel(model.removeprefix("anthropic:"), base_url=base_url)
     return OpenAIModel(model.removeprefix("openai:"), base_url=base_url)
@@ -131,13 +131,13 @@ class _Conversation(Persist):
             self._end_line()
             if not sys.stdin.isatty():
                 raise
-            note(_harmless(str(error)))
+            note(_strip_controls(str(error)))
 
     async def _stream(self, prompt: str) -> None:
         async for event in self._executor.stream(self._agent, prompt):
             match event:
                 case TextDelta(text):
-                    click.echo(_harmless(text), nl=False)
+                    click.echo(_strip_controls(text), nl=False)
                     self._mid_line = not text.endswith("\n")
                 case ToolCall(name, arguments):
                     self._note(f"{name} {json.dumps(arguments, ensure_ascii=False)}")
@@ -168,11 +168,11 @@ class _Conversation(Persist):
         self._mid_line = False
 
 
-def _harmless(text: str) -> str:
+def _strip_controls(text: str) -> str:
     """A model's or a tool's text must not steer the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "", text)
 
 
 def _one_line(text: str) -> str:
-    line = " ".join(_harmless(text[: 2 * _SHOWN]).split())
+    line = " ".join(_strip_controls(text[: 2 * _SHOWN]).split())
     return line if len(line) <= _SHOWN else f"{line[: _SHOWN - 3]}..."

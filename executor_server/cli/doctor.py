@@ -14,7 +14,7 @@ from toolcell import ToolcellError
 
 from ..backends.confined import ConfinedBackend
 from ..backends.native import NativeBackend
-from ..cells.backend_choice import weaknesses
+from ..cells.backend_choice import limitations
 from ..config.settings import DEFAULT_TENANT, Settings, load_settings
 from ..execution.runner import Runner, blank_program
 from ..model.languages import load_languages
@@ -87,7 +87,7 @@ async def _examine_backend(runner: Runner, name: str) -> AsyncIterator[Finding]:
 
             assert isinstance(backend, DockerBackend)
             yield "ok", "docker back end", await asyncio.to_thread(backend.check_engine)
-        for each in await weaknesses(backend):
+        for each in await limitations(backend):
             yield "warning", f"{name} limits", each
     except ToolcellError as error:
         yield "warning", f"{name} back end", str(error)

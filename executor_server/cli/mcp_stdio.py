@@ -26,10 +26,10 @@ async def serve(settings: Settings) -> None:
         except* BrokenPipeError:
             pass
 
-    async with open_service(settings.for_one_owner(), stored=False) as service:
+    async with open_service(settings.as_private(), stored=False) as service:
         server = ToolServer(service, settings, None)
         conversation = asyncio.create_task(converse(server))
-        others = [asyncio.create_task(each) for each in (stop.wait(), server.follow_changes())]
+        others = [asyncio.create_task(each) for each in (stop.wait(), server.watch_changes())]
         await asyncio.wait([conversation, *others], return_when="FIRST_COMPLETED")
         for task in others:
             task.cancel()

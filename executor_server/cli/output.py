@@ -45,14 +45,14 @@ def print_json(result: Result) -> None:
 
 def print_error(status: str, error: ErrorInfo, with_traceback: bool) -> None:
     """Says nothing twice: the logs have been shown, and a traceback has the whole message."""
-    said, traceback = str(error), error.traceback.rstrip()
-    if with_traceback and traceback not in said:
+    message, traceback = str(error), error.traceback.rstrip()
+    if with_traceback and traceback not in message:
         click.echo(traceback, err=True)
         if error.message.rstrip().rpartition("\n")[2] in traceback:
-            said = str(dataclasses.replace(error, message=error.message.partition("\n")[0]))
+            message = str(dataclasses.replace(error, message=error.message.partition("\n")[0]))
     if error.type == "ExitError":
-        said = error.message.partition(":")[0]
-    note(f"{status}: {said}")
+        message = error.message.partition(":")[0]
+    note(f"{status}: {message}")
 
 
 def write_files(files: Mapping[str, bytes], out: Path) -> None:

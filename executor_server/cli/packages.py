@@ -8,7 +8,7 @@ from toolcell import ToolcellError
 from toolcell._shared.units import parse_duration
 
 from ..config.settings import load_settings
-from ..packages.environments import Shelf
+from ..packages.environments import EnvironmentStore
 from .options import config_option
 from .output import note
 
@@ -28,10 +28,10 @@ def prune(unused_for: str | None, forget: bool, config: Path | None, **flags: st
 
     One that is needed again is built again, with the same versions.
     """
-    shelf = Shelf(load_settings(flags, config).packages_folder)
+    store = EnvironmentStore(load_settings(flags, config).packages_folder)
     seconds = parse_duration("--unused-for", unused_for) if unused_for else 0
     count = 0
-    for key, record in shelf.prune(seconds, forget):
+    for key, record in store.prune(seconds, forget):
         count += 1
         click.echo(f"removed {', '.join(record.requirements) if record else key}")
         if record and record.backend == "docker":

@@ -73,7 +73,7 @@ def serve(config: Path | None, private: bool, **flags: Any) -> None:
         uvloop.run(_serve_public(load_settings(flags, config)))
         return
     try:
-        uvloop.run(_serve_private(load_settings(flags, config).for_one_owner()))
+        uvloop.run(_serve_private(load_settings(flags, config).as_private()))
     except ToolcellError as error:
         print("failed", error)
         sys.exit(2)
@@ -84,7 +84,7 @@ async def _serve_public(settings: Settings) -> None:
         log.warning("TOOLCELL_TOKEN is for clients. Without --tokens, this server asks for none")
     announce = functools.partial(log.info, "ready on %s")
     if settings.workers > 1:
-        await workers.lead(settings, announce)
+        await workers.serve_with_workers(settings, announce)
     else:
         await server.serve(settings, True, announce, asyncio.Event())
 

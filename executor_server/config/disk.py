@@ -11,12 +11,12 @@ from toolcell import UnavailableError
 
 def is_full(folder: Path) -> bool:
     """Out of blocks, or of inodes where those are counted."""
-    room = os.statvfs(folder)
-    return not room.f_bavail or (room.f_files > 0 and not room.f_favail)
+    space = os.statvfs(folder)
+    return not space.f_bavail or (space.f_files > 0 and not space.f_favail)
 
 
 @contextlib.contextmanager
-def needing_room(what: str, folder: object) -> Iterator[None]:
+def reporting_full_disk(what: str, folder: object) -> Iterator[None]:
     """Around writes of `what` below `folder`. A failed write does not know its own path."""
     try:
         yield

@@ -17,9 +17,9 @@ _Shape = TypeVar("_Shape", bound=msgspec.Struct)
 # For TOML that a caller sends: tomllib can take 400 bytes of memory for each byte that it reads.
 MAX_SENT_TOML = 64 << 10
 # Its time and memory also grow with the square of the number of parts in one dotted key.
-_MOST_KEY_PARTS = 64
+_MAX_KEY_PARTS = 64
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
-_LONG_KEY = re.compile(rf"\.{_KEY_PART}(?:\.{_KEY_PART}){{{_MOST_KEY_PARTS - 1}}}")
+_LONG_KEY = re.compile(rf"\.{_KEY_PART}(?:\.{_KEY_PART}){{{_MAX_KEY_PARTS - 1}}}")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -37,7 +37,7 @@ def parse_toml(text: str, origin: object, max_size: int | None = None) -> dict[s
     if max_size and len(text) > max_size:
         raise InvalidArgumentError(f"{origin} is over {format_size(max_size)}. Shorten it.")
     if _LONG_KEY.search(text):
-        raise InvalidArgumentError(f"{origin} has a dotted name of over {_MOST_KEY_PARTS} parts.")
+        raise InvalidArgumentError(f"{origin} has a dotted name of over {_MAX_KEY_PARTS} parts.")
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

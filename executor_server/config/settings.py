@@ -113,7 +113,7 @@ def _setting(default: object, parse: Callable[[str, object], object], help: str)
 
 
 @dataclass(frozen=True)
-class Team:
+class WorkerGroup:
     """A worker's place among those of its server."""
 
     index: int
@@ -122,7 +122,7 @@ class Team:
 
 @dataclass(frozen=True)
 class Settings:
-    team: Team | None = None  # Not the operator's to set.
+    worker_group: WorkerGroup | None = None  # Not the operator's to set.
 
     listen: str = _setting(DEFAULT_ADDRESS, _text, "HOST:PORT, or unix:PATH.")
     http: str | None = _setting(None, _text, "Where to serve HTTP, MCP and metrics as well.")
@@ -194,7 +194,7 @@ class Settings:
     max_tool_depth: int = _setting(5, parse_count, "The longest chain of such calls.")
 
     @property
-    def balancer_notice(self) -> float:
+    def effective_drain_delay(self) -> float:
         """Servers that share a registry are behind a balancer, which needs time to notice."""
         shared = re.match(r"postgres[\w+]*://", self.database or "")
         return (5.0 if shared else 0.0) if self.drain_delay is None else self.drain_delay
@@ -205,14 +205,14 @@ class Settings:
 
     def shared_file(self, name: str) -> Path | None:
         """One that all the server's workers see, if it has several."""
-        return self.team.folder / name if self.team else None
+        return self.worker_group.folder / name if self.worker_group else None
 
     @property
     def largest_request(self) -> int:
         """With room to spare, so that the service can say which limit a request broke."""
         return 2 * (self.max_input + self.max_source + self.max_files_in) + MIB
 
-    def for_one_owner(self) -> "Settings":
+    def as_private(self) -> "Settings":
         """For a server that only the program that started it can reach."""
         unset = dict.fromkeys(("http", "tokens", "tls_cert", "tls_key", "tls_client_ca"))
         return replace(self, log_calls=False, workers=1, **unset)  # type: ignore[arg-type]
@@ -252,10 +252,10 @@ def _from_file(config: Path | None) -> dict[str, Any]:
         table |= table.pop("limits")
     check_keys(table, tuple(FIELDS), path)
     values = {key: _parse(key, f"{key} in {path}", value) for key, value in table.items()}
-    return {key: _beside(path.parent, key, value) for key, value in values.items()}
+    return {key: _resolve_relative(path.parent, key, value) for key, value in values.items()}
 
 
-def _beside(folder: Path, key: str, value: object) -> object:
+def _resolve_relative(folder: Path, key: str, value: object) -> object:
     """A relative path in the file starts from the file's folder."""
     prefixes = {"database": r"sqlite:///|(?![\w+]+://)", "listen": "unix:", "http": "unix:"}
     if isinstance(value, str) and key in prefixes and (prefix := re.match(prefixes[key], value)):

@@ -48,7 +48,7 @@ def is_public(address: Address) -> bool:
     return address.is_global and address in _GLOBAL_UNICAST
 
 
-def spell(host: object, port: int) -> str:
+def format_host(host: object, port: int) -> str:
     """As it would stand in an allow list."""
     name = f"[{host}]" if ":" in str(host) else str(host)
     return name if port in _WEB_PORTS else f"{name}:{port}"
@@ -98,14 +98,14 @@ class AllowList:
     def refuse_host(self, host: str, port: int) -> str | None:
         if any(rule.allows(host, port) for rule in self._rules):
             return None
-        return f'{host}:{port} is not allowed. Add "{spell(host, port)}" to `network`.'
+        return f'{host}:{port} is not allowed. Add "{format_host(host, port)}" to `network`.'
 
     def refuse_address(self, host: str, port: int, address: Address) -> str | None:
         if is_public(address) or not self.refuse_host(str(address), port):
             return None
         return (
             f"{host} is at {address}, which is not a public address. "
-            f'Add "{spell(address, port)}" to `network`.'
+            f'Add "{format_host(address, port)}" to `network`.'
         )
 
 
@@ -120,13 +120,13 @@ class PackagePolicy:
             self._any_https and port == 443 and not as_address(host)
         ):
             return None
-        return f'{host}:{port} is not allowed. Add "{spell(host, port)}" to package_hosts.'
+        return f'{host}:{port} is not allowed. Add "{format_host(host, port)}" to package_hosts.'
 
     def refuse_address(self, host: str, port: int, address: Address) -> str | None:
         # A private address is fine: that is where a company's mirror is.
         own = address.is_loopback or address.is_link_local or address.is_unspecified
         if own and not self._is_listed(host, port):
-            return f'{host} is at {address}. Add "{spell(host, port)}" to package_hosts.'
+            return f'{host} is at {address}. Add "{format_host(host, port)}" to package_hosts.'
         return None
 
     def _is_listed(self, host: str, port: int) -> bool:

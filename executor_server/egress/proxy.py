@@ -16,7 +16,7 @@ from .tunnels import Tunnel
 _CONNECT_SECONDS = 15
 _HALF_CLOSED_SECONDS = 3
 _READ_SIZE = 1 << 16
-_MOST_DENIALS = 10
+_MAX_DENIALS = 10
 _HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
 _LENGTH_HEADERS = {b"content-length", b"transfer-encoding"}
 _HOP_HEADERS = (
@@ -49,11 +49,11 @@ class Proxy:
     async def serve(self, tunnel: Tunnel) -> None:
         client = h11.Connection(h11.SERVER)
         try:
-            async with asyncio.timeout(None) as patience:
+            async with asyncio.timeout(None) as deadline:
                 # A client that gives up on a silent origin looks like one that has only stopped
                 # sending. Without a limit, such connections would use up the cell's tunnels.
                 now = asyncio.get_running_loop().time
-                tunnel.on_end = lambda: patience.reschedule(now() + _HALF_CLOSED_SECONDS)
+                tunnel.on_end = lambda: deadline.reschedule(now() + _HALF_CLOSED_SECONDS)
                 try:
                     request = await _read_request(client, tunnel)
                     if isinstance(request, h11.Request):
@@ -61,10 +61,10 @@ class Proxy:
                 finally:
                     tunnel.on_end = lambda: None
         except _Refusal as refusal:
-            await tunnel.write(_answer(refusal.status, refusal.reason))
+            await tunnel.write(_response(refusal.status, refusal.reason))
         except (h11.ProtocolError, OSError) as error:
             if client.our_state in (h11.IDLE, h11.SEND_RESPONSE):
-                await tunnel.write(_answer(502, f"the request failed: {str(error)[:200]}"))
+                await tunnel.write(_response(502, f"the request failed: {str(error)[:200]}"))
 
     async def _handle(self, client: h11.Connection, request: h11.Request, tunnel: Tunnel) -> None:
         if (request.method, request.target) == (b"DELETE", b"/"):
@@ -117,12 +117,12 @@ class Proxy:
         return await asyncio.open_connection(str(allowed[-1]), port)
 
     def _deny(self, reason: str) -> _Refusal:
-        if reason not in self.denials and len(self.denials) < _MOST_DENIALS:
+        if reason not in self.denials and len(self.denials) < _MAX_DENIALS:
             self.denials.append(reason)
         return _Refusal(403, reason)
 
 
-def _answer(status: int, reason: str) -> bytes:
+def _response(status: int, reason: str) -> bytes:
     text = re.sub(r"[^ -~]", "?", f"toolcell: {reason}")
     head = f"HTTP/1.1 {status} {text}\r\nConnection: close\r\nContent-Type: text/plain\r\n"
     return f"{head}Content-Length: {len(text) + 1}\r\n\r\n{text}\n".encode()

@@ -12,8 +12,8 @@ _CHUNK = 1 << 16
 class Tunnel:
     """One connection. Each side may send only a window more than the other has consumed."""
 
-    def __init__(self, say: Callable[[int, bytes], None]) -> None:
-        self._say = say
+    def __init__(self, send_frame: Callable[[int, bytes], None]) -> None:
+        self._send_frame = send_frame
         self._unread = bytearray()
         self._ended = False
         self.on_end: Callable[[], object] = lambda: None
@@ -28,7 +28,7 @@ class Tunnel:
         data = bytes(self._unread)
         self._unread.clear()
         if data:
-            self._say(wire.TUNNEL_CREDIT, b"%d" % len(data))
+            self._send_frame(wire.TUNNEL_CREDIT, b"%d" % len(data))
         return data
 
     async def write(self, data: bytes) -> None:
@@ -40,17 +40,17 @@ class Tunnel:
             chunk = data[offset : offset + min(self._credit, _CHUNK)]
             self._credit -= len(chunk)
             offset += len(chunk)
-            self._say(wire.TUNNEL_DATA, chunk)
+            self._send_frame(wire.TUNNEL_DATA, chunk)
 
-    def receive(self, word: int, data: bytes) -> None:
-        if word == wire.TUNNEL_DATA and len(self._unread) + len(data) <= wire.TUNNEL_WINDOW:
+    def receive(self, kind: int, data: bytes) -> None:
+        if kind == wire.TUNNEL_DATA and len(self._unread) + len(data) <= wire.TUNNEL_WINDOW:
             self._unread += data
             self._ended = not data
             self._readable.set()
             if not data:
                 on_end, self.on_end = self.on_end, lambda: None
                 on_end()
-        elif word == wire.TUNNEL_CREDIT and data.isdigit() and len(data) < 10:
+        elif kind == wire.TUNNEL_CREDIT and data.isdigit() and len(data) < 10:
             self._credit = min(wire.TUNNEL_WINDOW, self._credit + int(data))
             self._writable.set()
         else:
@@ -71,27 +71,27 @@ class Tunnels:
         self._closed = False
 
     def receive(self, payload: bytes) -> None:
-        number, word = wire.TUNNEL.unpack_from(payload)
-        if word == wire.TUNNEL_OPEN:
+        number, kind = wire.TUNNEL.unpack_from(payload)
+        if kind == wire.TUNNEL_OPEN:
             handler = self._handlers.get(payload[wire.TUNNEL.size :])
             if not handler or number in self._open or len(self._open) == wire.MAX_TUNNELS:
                 raise wire.ProtocolError("a tunnel that it may not open")
-            tunnel = Tunnel(lambda word, data: self._say(number, word, data))
+            tunnel = Tunnel(lambda kind, data: self._send_frame(number, kind, data))
             task = asyncio.create_task(handler(tunnel))
-            task.add_done_callback(lambda _: self._say(number, wire.TUNNEL_CLOSE, b""))
+            task.add_done_callback(lambda _: self._send_frame(number, wire.TUNNEL_CLOSE, b""))
             self._open[number] = (tunnel, task)
         elif number not in self._open:
             raise wire.ProtocolError("an unknown tunnel")
-        elif word == wire.TUNNEL_CLOSE:
+        elif kind == wire.TUNNEL_CLOSE:
             self._open.pop(number)[1].cancel()
         else:
-            self._open[number][0].receive(word, payload[wire.TUNNEL.size :])
+            self._open[number][0].receive(kind, payload[wire.TUNNEL.size :])
 
     def close(self) -> None:
         self._closed = True
         for _, task in self._open.values():
             task.cancel()
 
-    def _say(self, number: int, word: int, data: bytes) -> None:
+    def _send_frame(self, number: int, kind: int, data: bytes) -> None:
         if not self._closed:
-            self._send(wire.frame(wire.TUNNELS, wire.TUNNEL.pack(number, word) + data))
+            self._send(wire.frame(wire.TUNNELS, wire.TUNNEL.pack(number, kind) + data))

@@ -22,13 +22,13 @@ from ..cellkit import wire
 from ..cellkit.kernel import write_all
 from ..cells.jobs import Job, StagedFile, command_request
 from ..cells.pool import Pool
-from ..config.disk import needing_room
+from ..config.disk import reporting_full_disk
 from ..config.settings import MIB, Settings
-from ..egress.policy import HostRule, PackagePolicy, spell
+from ..egress.policy import HostRule, PackagePolicy, format_host
 from ..egress.proxy import Proxy
 from ..model.limits import CallLimits
 from ..model.runtime import PackageRecipe, Runtime, enter_cellkit
-from ..packages.environments import FORMAT_VERSION, Environment, Record, Shelf
+from ..packages.environments import FORMAT_VERSION, Environment, EnvironmentStore, Record
 from .outcome import to_result
 
 # Progress shows even where other news does not, as in `toolcell run`.
@@ -51,11 +51,11 @@ class PackageSet:
 class Installer:
     def __init__(self, settings: Settings, pool: Pool) -> None:
         self._settings, self._pool = settings, pool
-        self._shelf = Shelf(settings.packages_folder)
+        self._store = EnvironmentStore(settings.packages_folder)
         self._open = weakref.WeakValueDictionary[PackageSet, Environment]()
         self._running: dict[PackageSet, tuple[asyncio.Task[Environment], list[Progress]]] = {}
         # Each takes a cell for minutes, and calls need those too.
-        self._turns = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(2))
+        self._semaphores = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(2))
 
     async def ensure(self, wanted: PackageSet, progress: Progress | None = None) -> Environment:
         if environment := self._open.get(wanted):
@@ -80,23 +80,26 @@ class Installer:
         # Packages are built for one interpreter. For a new one, the same versions are built again.
         key = f"{lock_key}-{_digest(await wanted.backend.fingerprint(wanted.runtime))[:16]}"
         try:
-            with needing_room("packages", self._shelf.folder):
-                while not (environment := self._shelf.open(key)):
-                    async with self._turns[wanted.tenant], self._shelf.workbench(lock_key) as bench:
-                        if not self._shelf.open(key):
-                            await self._build(wanted, key, lock_key, bench / "packages.tar")
+            with reporting_full_disk("packages", self._store.folder):
+                while not (environment := self._store.open(key)):
+                    async with (
+                        self._semaphores[wanted.tenant],
+                        self._store.build_folder(lock_key) as folder,
+                    ):
+                        if not self._store.open(key):
+                            await self._build(wanted, key, lock_key, folder / "packages.tar")
         except (tarfile.TarError, OverflowError, ValueError) as error:
             raise FailedPreconditionError(f"cannot install {wanted}: {error}.") from None
         except OSError as error:
             raise UnavailableError(
-                f"cannot keep packages in {self._shelf.folder}: {error}."
+                f"cannot keep packages in {self._store.folder}: {error}."
             ) from None
-        await wanted.backend.adopt(wanted.runtime, environment)
+        await wanted.backend.add_packages(wanted.runtime, environment)
         return environment
 
     async def _build(self, wanted: PackageSet, key: str, lock_key: str, archive: Path) -> None:
-        self._tell(wanted, f"installing {wanted}")
-        lock = self._shelf.read_lock(lock_key)
+        self._report(wanted, f"installing {wanted}")
+        lock = self._store.read_lock(lock_key)
         made = await self._run_recipe(wanted, lock, archive)
         if lock is not None:
             made["lock"] = lock
@@ -106,11 +109,11 @@ class Installer:
         versions = {row[0]: row[1] for row in rows if len(row) == 2}
         names = (wanted.runtime.name, wanted.backend.name)
         record = Record(FORMAT_VERSION, *names, wanted.requirements, versions)
-        most = self._settings.max_packages
+        max_size = self._settings.max_packages
         await asyncio.to_thread(
-            self._shelf.store, archive, key, record, lock_key, made["lock"], most
+            self._store.store, archive, key, record, lock_key, made["lock"], max_size
         )
-        self._tell(wanted, f"installed {wanted}")
+        self._report(wanted, f"installed {wanted}")
 
     async def _run_recipe(
         self, wanted: PackageSet, lock: str | None, archive: Path
@@ -124,7 +127,7 @@ class Installer:
         password = urlsplit(index or "").password
         line = bytearray()
 
-        def hide(text: str) -> str:
+        def redact(text: str) -> str:
             return text.replace(password, "***") if password else text
 
         with archive.open("wb", buffering=0) as file:
@@ -141,31 +144,42 @@ class Installer:
                     return False
                 *lines, line[:] = (line + data).split(b"\n")
                 for each in filter(bytearray.strip, lines):
-                    self._tell(wanted, "  " + hide(each.decode(errors="replace").rstrip()[:500]))
+                    self._report(
+                        wanted, "  " + redact(each.decode(errors="replace").rstrip()[:500])
+                    )
                 return False
 
             job.tap, job.ports = divert, {wire.PROXY_PORT: proxy.serve}
             # Every call in the pool may be waiting for this, through a tool that it calls.
-            ending, _ = await self._pool.run(_spec(wanted, job.limits), job, urgent=True)
+            raw, _ = await self._pool.run(_spec(wanted, job.limits), job, nested=True)
         if failures:
             raise failures[0]
-        result = to_result(job, ending, "", False, 0)
+        result = to_result(job, raw, "", False, 0)
         if result.status != pb.STATUS_OK:
-            said = "\n".join(result.stderr.strip().splitlines()[-8:])[-1200:]
+            output = "\n".join(result.stderr.strip().splitlines()[-8:])[-1200:]
             if result.status != pb.STATUS_ERROR:
-                said = f"{result.error.message} See the settings package_timeout and max_packages."
-            reasons = " ".join([*proxy.denials[:2], said])
-            raise FailedPreconditionError(hide(f"cannot install {wanted}: {reasons}"))
+                output = (
+                    f"{result.error.message} See the settings package_timeout and max_packages."
+                )
+            reasons = " ".join([*proxy.denials[:2], output])
+            raise FailedPreconditionError(redact(f"cannot install {wanted}: {reasons}"))
         return {file.name: file.content.decode(errors="replace") for file in result.files}
 
     def _job(
         self, wanted: PackageSet, recipe: PackageRecipe, index: str | None, lock: str | None
     ) -> Job:
-        backend, most = wanted.backend, self._settings.max_packages
+        backend, max_size = wanted.backend, self._settings.max_packages
         timeout = self._settings.package_timeout
         # Scratch space holds the downloads too, and counts as memory.
         limits = CallLimits(
-            timeout, 8 * timeout, 2 * most + 1024 * MIB, 256, 2 * most, MIB, most, 64 * MIB
+            timeout,
+            8 * timeout,
+            2 * max_size + 1024 * MIB,
+            256,
+            2 * max_size,
+            MIB,
+            max_size,
+            64 * MIB,
         )
         commands = {
             step: words and [*backend.expand(wanted.runtime, words), *wanted.requirements]
@@ -191,10 +205,10 @@ class Installer:
         hosts = list(self._settings.package_hosts)
         if index:
             url = urlsplit(index)
-            hosts.append(spell(url.hostname, url.port or 443))
+            hosts.append(format_host(url.hostname, url.port or 443))
         return PackagePolicy([HostRule.parse(host, "package_hosts") for host in hosts], not index)
 
-    def _tell(self, wanted: PackageSet, line: str) -> None:
+    def _report(self, wanted: PackageSet, line: str) -> None:
         for listener in self._running[wanted][1]:
             listener(line)
 

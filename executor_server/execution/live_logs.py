@@ -13,7 +13,7 @@ class _Stream:
     def __init__(self) -> None:
         self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self.unread = bytearray()
-        self.unsettled = ""
+        self.held_back = ""
         self.received = 0
         self.sent = 0
 
@@ -38,10 +38,10 @@ class LiveLogs:
 
     def take(self) -> Iterator[pb.Log]:
         for channel, stream in self._streams.items():
-            text = stream.unsettled + stream.decoder.decode(stream.unread)
+            text = stream.held_back + stream.decoder.decode(stream.unread)
             stream.unread.clear()
-            end = self._mask.settled(text)
-            text, stream.unsettled = self._mask.text(text[:end]), text[end:]
+            end = self._mask.safe_prefix_length(text)
+            text, stream.held_back = self._mask.text(text[:end]), text[end:]
             if text:
                 stream.sent += len(text)
                 yield pb.Log(is_stderr=channel == wire.STDERR, text=text)

@@ -9,7 +9,7 @@ import msgspec
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..cellkit import wire
-from ..cells.cell import Ending
+from ..cells.cell import RawResult
 from ..cells.jobs import Job
 from ..model.files import is_safe_name
 from ..model.json_text import BadJson, check_json, is_json
@@ -43,26 +43,24 @@ def failed(result: pb.Result, status: pb.Status, type_: str, message: str) -> pb
 
 
 def to_result(
-    job: Job, ending: Ending, source_name: str, wants_value: bool, nesting: int
+    job: Job, raw: RawResult, source_name: str, wants_value: bool, nesting: int
 ) -> pb.Result:
     limits, mask = job.limits, job.mask
     result = pb.Result(
         status=pb.STATUS_OK,
-        stdout=_log(ending.stdout, ending.stdout_cut, job),
-        stderr=_log(ending.stderr, ending.stderr_cut, job),
-        usage=pb.Usage(
-            wall_time=ending.wall_time, cpu_time=ending.cpu_time, peak_memory=ending.peak_memory
-        ),
+        stdout=_log(raw.stdout, raw.stdout_cut, job),
+        stderr=_log(raw.stderr, raw.stderr_cut, job),
+        usage=pb.Usage(wall_time=raw.wall_time, cpu_time=raw.cpu_time, peak_memory=raw.peak_memory),
     )
-    for raw_name, data in ending.files.items():
+    for raw_name, data in raw.files.items():
         if is_safe_name(name := mask.text(raw_name.decode(errors="backslashreplace"))):
             content = mask.file(bytes(data))
             result.files.add(name=name, content=content, media_type=media_type(name, content))
     try:
-        _check_verdict(ending, job)
-        if ending.verdict == wire.EXITED:
-            result.exit_code = _exit_code(ending.wait_status)
-        kind, body = ("printed", bytes(ending.reply)) if job.prints_result else _reply(ending.reply)
+        _check_verdict(raw, job)
+        if raw.verdict == wire.EXITED:
+            result.exit_code = _exit_code(raw.wait_status)
+        kind, body = ("printed", bytes(raw.reply)) if job.prints_result else _reply(raw.reply)
         _check_reply(kind, body, job)
         if result.exit_code or (wants_value and not kind):
             early = wants_value and not kind and not job.session
@@ -72,7 +70,7 @@ def to_result(
     except _Failure as failure:
         result.MergeFrom(pb.Result(status=failure.status, error=failure.error))
         if job.prints_result:  # It is no result now, but it may show what went wrong.
-            printed, half = ending.reply, limits.logs // 2
+            printed, half = raw.reply, limits.logs // 2
             cut = max(0, len(printed) - 2 * half)
             result.stdout = _log(printed[:half] + printed[half + cut :], cut, job)
         if wire.PROXY_PORT not in job.ports and _NO_NETWORK.search(result.error.message):
@@ -113,18 +111,18 @@ def _over_result(limits: CallLimits) -> _Failure:
     return _over(pb.STATUS_OUTPUT_LIMIT, "OutputLimit", what, "result", limits)
 
 
-def _check_verdict(ending: Ending, job: Job) -> None:
-    verdict, limits = ending.verdict, job.limits
-    if verdict == wire.EXITED or (verdict == wire.PAUSED and not ending.stopped_for):
+def _check_verdict(raw: RawResult, job: Job) -> None:
+    verdict, limits = raw.verdict, job.limits
+    if verdict == wire.EXITED or (verdict == wire.PAUSED and not raw.stopped_for):
         return
     if verdict == wire.NOT_STAGED:
-        said = ending.stderr.decode(errors="replace")
-        message = f"the step did not run, since its source or files cannot be written: {said}."
+        text = raw.stderr.decode(errors="replace")
+        message = f"the step did not run, since its source or files cannot be written: {text}."
         raise _Failure(pb.STATUS_INVALID_INPUT, "FileError", message)
     if verdict == wire.OVER_MEMORY:
         raise _over_memory(limits)
-    if verdict == wire.OVER_RESULT and re.match(rb"error \d+\n\{", ending.reply):
-        start = ending.reply[:1000].partition(b"\n")[2].decode(errors="replace")
+    if verdict == wire.OVER_RESULT and re.match(rb"error \d+\n\{", raw.reply):
+        start = raw.reply[:1000].partition(b"\n")[2].decode(errors="replace")
         start = job.mask.around_cut(start, "")[0]
         raise _Failure(
             pb.STATUS_ERROR, "Error", f"an error too long to report, which begins {start}"
@@ -143,11 +141,11 @@ def _check_verdict(ending: Ending, job: Job) -> None:
     if verdict == wire.OVER_PROCESSES:
         what = "the tool went far past its number of processes"
         raise _over(pb.STATUS_CRASHED, "ProcessLimit", what, "processes", limits)
-    if ending.stopped_for == "timeout":
+    if raw.stopped_for == "timeout":
         raise _over(pb.STATUS_TIMEOUT, "Timeout", "the tool ran past its time", "timeout", limits)
-    if ending.stopped_for == "cancelled":
+    if raw.stopped_for == "cancelled":
         raise _Failure(pb.STATUS_CANCELLED, "Cancelled", "the server stopped during the call.")
-    raise _Failure(pb.STATUS_CRASHED, "CellDied", f"the cell died: {ending.failure}")
+    raise _Failure(pb.STATUS_CRASHED, "CellDied", f"the cell died: {raw.failure}")
 
 
 def _exit_code(wait_status: int) -> int:
@@ -164,11 +162,11 @@ def _reply(data: bytearray) -> tuple[str, bytes]:
     header = _REPLY_HEADER.match(data)
     end = header.end() + int(header[2]) if header else 0
     if not header or end > len(data) or data[end : end + 10] not in (b"", wire.DONE):
-        raise _garbled()
+        raise _malformed_reply()
     return header[1].decode(), bytes(memoryview(data)[header.end() : end])
 
 
-def _garbled() -> _Failure:
+def _malformed_reply() -> _Failure:
     message = "the tool's reply is garbled. Descriptor 3 carries it: do not write to that."
     return _Failure(pb.STATUS_ERROR, "ProtocolError", message)
 
@@ -179,15 +177,15 @@ def _check_reply(kind: str, body: bytes, job: Job) -> None:
     if kind not in ("error", "invalid_input"):
         return
     try:
-        said = msgspec.json.decode(body.decode(errors="replace"), type=_ErrorReply)
+        text = msgspec.json.decode(body.decode(errors="replace"), type=_ErrorReply)
     except (msgspec.DecodeError, RecursionError):
-        raise _garbled() from None
+        raise _malformed_reply() from None
     raise _Failure(
         pb.STATUS_ERROR if kind == "error" else pb.STATUS_INVALID_INPUT,
-        job.mask.text(said.type)[:200],
-        _shorten(job.mask.text(said.message), _MAX_MESSAGE),
-        line=said.line if 0 < (said.line or 0) < 1 << 31 else None,
-        traceback=_shorten(job.mask.text(said.traceback or ""), _MAX_TRACEBACK),
+        job.mask.text(text.type)[:200],
+        _shorten(job.mask.text(text.message), _MAX_MESSAGE),
+        line=text.line if 0 < (text.line or 0) < 1 << 31 else None,
+        traceback=_shorten(job.mask.text(text.traceback or ""), _MAX_TRACEBACK),
     )
 
 

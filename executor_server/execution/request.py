@@ -11,7 +11,7 @@ from .live_logs import LiveLogs
 
 
 @dataclass(slots=True)
-class Order:
+class ExecutionRequest:
     tenant: str
     program: Program
     limits: CallLimits
@@ -23,7 +23,7 @@ class Order:
     logs: LiveLogs | None = None
     functions: frozenset[str] = frozenset()  # Those of its caller's that it may call.
     tool_calls: Handler | None = None  # Serves those calls, and its calls to tools.
-    urgent: bool = False  # A call that holds a cell is waiting for this one.
+    nested: bool = False  # A call that holds a cell is waiting for this one.
 
     @property
     def calls_tools(self) -> bool:

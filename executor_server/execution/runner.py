@@ -16,7 +16,7 @@ from ..cells.backend_choice import Backends
 from ..cells.cell import Cell
 from ..cells.jobs import COMPILED, Job, build_job
 from ..cells.pool import Pool
-from ..config.disk import needing_room
+from ..config.disk import reporting_full_disk
 from ..config.settings import Settings
 from ..egress.policy import AllowList
 from ..egress.proxy import Proxy
@@ -27,7 +27,7 @@ from ..packages.environments import Environment
 from .compile_cache import CompileCache
 from .installer import Installer, PackageSet, Progress
 from .outcome import to_result
-from .request import Order
+from .request import ExecutionRequest
 
 
 class Runner:
@@ -53,7 +53,7 @@ class Runner:
             return name, str(error).removeprefix(f"{runtime.name} is unavailable: ")
         return name, self._start_failures.get(runtime)
 
-    async def run(self, order: Order, cell: Cell | None = None) -> pb.Result:
+    async def run(self, order: ExecutionRequest, cell: Cell | None = None) -> pb.Result:
         """`cell` is a session's, for one of its steps."""
         program = order.program
         runtime, grants = program.runtime, program.grants
@@ -62,7 +62,7 @@ class Runner:
         if runtime.compile:
             packages = spec.packages and spec.packages.key
             # An urgent call must not share the run of one that is waiting in the queue.
-            key = (order.tenant, spec.backend, runtime, packages, program.digest, order.urgent)
+            key = (order.tenant, spec.backend, runtime, packages, program.digest, order.nested)
             built = await self._compiled.get(key, lambda: self._compile(spec, order))
             if built.status != pb.STATUS_OK:
                 return copy.copy(built)  # Others may be waiting for the same one.
@@ -91,7 +91,7 @@ class Runner:
             _add_denials(result, job.mask.text("\n".join(proxy.denials)))
         return result
 
-    async def take_cell(self, order: Order) -> Cell:
+    async def take_cell(self, order: ExecutionRequest) -> Cell:
         """A cell of its own, for a session."""
         return await self.pool.take(await self._spec(order))
 
@@ -112,7 +112,7 @@ class Runner:
 
     async def warm(self, tenant: str, program: Program, limits: CallLimits) -> None:
         """Keep the cells that this program needs running, for as long as it exists."""
-        spec = await self._spec(Order(tenant, program, limits))
+        spec = await self._spec(ExecutionRequest(tenant, program, limits))
         try:
             await self.pool.warm(spec, program)
             if program.runtime.compile:
@@ -124,20 +124,20 @@ class Runner:
 
     async def prepare(self, tenant: str, runtime: Runtime) -> None:
         """Run a runtime's `prepare` step; an image has done so already. Calls work without it."""
-        order = Order(tenant, blank_program(runtime), self.default_limits)
+        order = ExecutionRequest(tenant, blank_program(runtime), self.default_limits)
         spec = await self._spec(order)
         if isinstance(spec.backend, HostBackend):
             result = await self._run_step(spec, order, runtime.prepare)
             if result.status != pb.STATUS_OK:
                 raise ToolcellError(f"its prepare step failed: {result.error.message}")
-            with needing_room("what its prepare step made", tempfile.gettempdir()):
+            with reporting_full_disk("what its prepare step made", tempfile.gettempdir()):
                 spec.backend.publish(runtime, {file.name: file.content for file in result.files})
 
     async def close(self) -> None:
         await self.pool.close()
         await self.backends.close()
 
-    async def _spec(self, order: Order) -> CellSpec:
+    async def _spec(self, order: ExecutionRequest) -> CellSpec:
         tenant, program, limits = order.tenant, order.program, order.limits
         ports: tuple[int, ...] = (wire.PROXY_PORT,) if program.grants.network else ()
         if order.calls_tools:
@@ -166,7 +166,9 @@ class Runner:
             tools.tenant, tools.backend, tools.runtime, *sizes, step=True, packages=packages
         )
 
-    async def _run_step(self, tools: CellSpec, order: Order, command: tuple[str, ...]) -> pb.Result:
+    async def _run_step(
+        self, tools: CellSpec, order: ExecutionRequest, command: tuple[str, ...]
+    ) -> pb.Result:
         """Run one of a runtime's own commands, in a cell where no tool has ever run."""
         spec = self._step_spec(tools)
         job = build_job(
@@ -180,7 +182,7 @@ class Runner:
         )
         return await self._run_job(spec, job, dataclasses.replace(order, mode="script"))
 
-    async def _compile(self, tools: CellSpec, order: Order) -> pb.Result:
+    async def _compile(self, tools: CellSpec, order: ExecutionRequest) -> pb.Result:
         result = await self._run_step(tools, order, tools.runtime.compile)
         for index in reversed(range(len(result.files))):
             made = result.files[index].name.partition("/")[0] == COMPILED
@@ -196,12 +198,12 @@ class Runner:
         return result
 
     async def _run_job(
-        self, spec: CellSpec, job: Job, order: Order, cell: Cell | None = None
+        self, spec: CellSpec, job: Job, order: ExecutionRequest, cell: Cell | None = None
     ) -> pb.Result:
         if cell:
             ending, queue_time = await cell.run(job), 0.0
         else:
-            ending, queue_time = await self.pool.run(spec, job, order.urgent)
+            ending, queue_time = await self.pool.run(spec, job, order.nested)
         if self._start_failures and not spec.step:
             self._start_failures.pop(spec.runtime, None)
         only_checks = order.mode == "inspect" and not spec.runtime.harness

@@ -9,7 +9,7 @@ from toolcell.v1 import toolcell_pb2 as pb
 from ..egress.policy import HostRule
 from .names import check_tool_name
 
-_MOST_ENTRIES = 256
+_MAX_ENTRIES = 256
 _SECRET = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 
 
@@ -27,8 +27,8 @@ def read_grants(asked: pb.Grants) -> Grants:
     if not asked.ByteSize():
         return NOTHING
     for field, entries in asked.ListFields():
-        if len(entries) > _MOST_ENTRIES:
-            raise InvalidArgumentError(f"`{field.name}` has more than {_MOST_ENTRIES} entries.")
+        if len(entries) > _MAX_ENTRIES:
+            raise InvalidArgumentError(f"`{field.name}` has more than {_MAX_ENTRIES} entries.")
     if not all(map(_SECRET.fullmatch, asked.secrets)):
         # The entry is not repeated, since it may be the secret itself.
         raise InvalidArgumentError(

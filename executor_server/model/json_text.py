@@ -11,7 +11,7 @@ from toolcell import InvalidArgumentError
 from ..config.settings import Settings
 from .limits import check_size
 
-_skim = msgspec.json.Decoder(msgspec.Raw).decode
+_validate = msgspec.json.Decoder(msgspec.Raw).decode
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
@@ -25,7 +25,7 @@ def check_json(data: bytes, max_nesting: int) -> None:
     if len(data) > max_nesting and is_deeper(data, max_nesting):
         raise BadJson(f"is nested deeper than the limit of {max_nesting} (max_nesting)")
     try:
-        _skim(data)
+        _validate(data)
     except (msgspec.DecodeError, RecursionError) as error:
         reason = str(error).removeprefix("JSON is malformed: ")
         raise BadJson(f"is not valid JSON: {reason[0].lower()}{reason[1:]}") from None

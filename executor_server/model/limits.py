@@ -11,7 +11,7 @@ from toolcell.v1 import toolcell_pb2 as pb
 from ..config.settings import MIB, Settings
 
 # Below these, not even an empty tool can start.
-_FLOORS = {"memory": 8 * MIB, "scratch": 64 << 10}
+_MINIMUMS = {"memory": 8 * MIB, "scratch": 64 << 10}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,10 +32,10 @@ def describe(name: str, value: float) -> str:
     return f"{value:g} s" if PARSERS[name] is parse_duration else f"{value:g}"
 
 
-def resolve_limits(settings: Settings, *wishes: pb.Limits) -> CallLimits:
+def resolve_limits(settings: Settings, *overrides: pb.Limits) -> CallLimits:
     values: dict[str, Any] = {name: getattr(settings, name) for name in PARSERS}
-    for wish in wishes:
-        for field, value in wish.ListFields():
+    for override in overrides:
+        for field, value in override.ListFields():
             values[field.name] = _checked(settings, field.name, value)
     if values["cpu"] is None:
         # Asking for more wall time should not run into a CPU limit that nobody chose.
@@ -51,10 +51,10 @@ def _checked(settings: Settings, name: str, value: float) -> float:
             f"the limit {name} of {describe(name, value)} is above this server's ceiling of "
             f"{describe(name, ceiling)}. Ask for less, or have the operator raise max_{name}."
         )
-    if value < _FLOORS.get(name, 0):
-        floor = describe(name, _FLOORS[name])
+    if value < _MINIMUMS.get(name, 0):
+        minimum = describe(name, _MINIMUMS[name])
         raise InvalidArgumentError(
-            f"the limit {name} of {describe(name, value)} is too small: the least is {floor}. "
+            f"the limit {name} of {describe(name, value)} is too small: the least is {minimum}. "
             'A bare number is bytes; write "128MiB" for mebibytes.'
         )
     return value

@@ -14,7 +14,7 @@ from .runtime import Runtime
 
 _ENTRY = re.compile(r"[^\W\d][\w$!?]{0,127}|\$[\w$]{0,127}")
 _PRELOAD = re.compile(r"[A-Za-z0-9_@][A-Za-z0-9_./@:-]{0,127}")
-_MOST_PRELOADS = 32
+_MAX_PRELOADS = 32
 
 Entries = tuple[tuple[str, str], ...]
 
@@ -53,8 +53,8 @@ def check_preload(names: Iterable[str]) -> tuple[str, ...]:
     for name in preload:
         if not _PRELOAD.fullmatch(name) or ".." in name:
             raise InvalidArgumentError(f"preload: {name[:200]!r} is not the name of a library.")
-    if len(preload) > _MOST_PRELOADS:
-        raise InvalidArgumentError(f"preload lists more than {_MOST_PRELOADS} libraries.")
+    if len(preload) > _MAX_PRELOADS:
+        raise InvalidArgumentError(f"preload lists more than {_MAX_PRELOADS} libraries.")
     return preload
 
 

@@ -18,7 +18,7 @@ _MAX_NESTING = 100
 _SMALL_SCHEMA = 20_000
 _SMALL_VALUE = 32_000
 _SHALLOW_VALUE = 5
-_APART_SECONDS = 3
+_SUBPROCESS_SECONDS = 3
 
 
 class Schema:
@@ -56,18 +56,18 @@ class Schema:
                 return None
             if len(data) <= _SMALL_VALUE and not self._recursive:
                 return schema_problems.problems(self._validator, value)
-        return await asyncio.to_thread(self._check_apart, data)
+        return await asyncio.to_thread(self._check_in_subprocess, data)
 
-    def _check_apart(self, data: bytes) -> str | None:
+    def _check_in_subprocess(self, data: bytes) -> str | None:
         command = [sys.executable, "-P", schema_problems.__file__]
         try:
             given = b"%s\0%s" % (self._text, data)
-            said = subprocess.run(
-                command, input=given, capture_output=True, timeout=_APART_SECONDS
+            output = subprocess.run(
+                command, input=given, capture_output=True, timeout=_SUBPROCESS_SECONDS
             ).stdout
         except subprocess.TimeoutExpired as error:
-            said = error.stdout or b""
-        verdict, _, problem = said.decode(errors="replace").partition("\n")
+            output = error.stdout or b""
+        verdict, _, problem = output.decode(errors="replace").partition("\n")
         if verdict == "valid":
             return None
         return problem or (

@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 
 import jsonschema_rs
 
-_MOST_PROBLEMS = 5
-_MOST_MEMORY = 1 << 30
+_MAX_PROBLEMS = 5
+_MAX_MEMORY = 1 << 30
 
 
 def _refuse_remote(uri: str) -> NoReturn:
@@ -32,7 +32,7 @@ def pointer(path: list[Any]) -> str:
 
 
 def problems(validator: jsonschema_rs.Validator, value: object) -> str:
-    return "; ".join(map(_describe, islice(validator.iter_errors(value), _MOST_PROBLEMS)))
+    return "; ".join(map(_describe, islice(validator.iter_errors(value), _MAX_PROBLEMS)))
 
 
 def _describe(error: jsonschema_rs.ValidationError) -> str:
@@ -48,7 +48,7 @@ def _describe(error: jsonschema_rs.ValidationError) -> str:
 def main() -> None:
     """Prints a verdict, then a line with the first problem if there is time to find it."""
     with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_AS, (_MOST_MEMORY, _MOST_MEMORY))
+        resource.setrlimit(resource.RLIMIT_AS, (_MAX_MEMORY, _MAX_MEMORY))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
     schema, value = map(json.loads, sys.stdin.buffer.read().split(b"\0"))

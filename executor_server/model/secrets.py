@@ -13,8 +13,8 @@ from ..config.documents import read_text
 
 _MARK = "***"
 _MAX_SIZE = 16_384
-_SHORTEST_PART = 4
-_SHORTEST_LINE = 16
+_MIN_FRAGMENT = 4
+_MIN_LINE = 16
 _JSON_SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?[0-9][0-9.eE+-]*+')
 
 
@@ -47,14 +47,11 @@ class Mask:
     """Hides secrets as programs print them by accident: plain, quoted, or in a URL."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        spellings = {
-            spelling
-            for secret in secrets
-            for part in _parts(secret)
-            for spelling in _spellings(part)
+        variants = {
+            variant for secret in secrets for part in _parts(secret) for variant in _variants(part)
         }
-        self._spellings = sorted(spellings, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, self._spellings)) or "(?!)")
+        self._variants = sorted(variants, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, self._variants)) or "(?!)")
 
     def text(self, text: str) -> str:
         return self._pattern.sub(_MARK, text) if self._is_in(text) else text
@@ -66,28 +63,28 @@ class Mask:
     def file(self, content: bytes) -> bytes:
         """A change would break a binary file, so those pass as they are."""
         try:
-            return self.text(content.decode()).encode() if self._spellings else content
+            return self.text(content.decode()).encode() if self._variants else content
         except UnicodeDecodeError:
             return content
 
     def around_cut(self, head: str, tail: str) -> tuple[str, str]:
         """Also hides a secret that the cut between these goes through."""
-        settled = self.settled(head)
-        if len(head) - settled >= _SHORTEST_PART:
-            head = head[:settled] + _MARK
-        ends = (each[start:] for each in self._spellings for start in range(len(each)))
+        safe_prefix_length = self.safe_prefix_length(head)
+        if len(head) - safe_prefix_length >= _MIN_FRAGMENT:
+            head = head[:safe_prefix_length] + _MARK
+        ends = (each[start:] for each in self._variants for start in range(len(each)))
         longest = max((len(end) for end in ends if tail.startswith(end)), default=0)
-        if longest >= _SHORTEST_PART:
+        if longest >= _MIN_FRAGMENT:
             tail = _MARK + tail[longest:]
         return self.text(head), self.text(tail)
 
-    def settled(self, text: str) -> int:
+    def safe_prefix_length(self, text: str) -> int:
         """How much of `text` is masked alike whatever follows it."""
         end = len(text)
-        for spelling in self._spellings:
-            start = text.find(spelling[0], max(0, len(text) - len(spelling) + 1), end)
-            while start >= 0 and not spelling.startswith(text[start:]):
-                start = text.find(spelling[0], start + 1, end)
+        for variant in self._variants:
+            start = text.find(variant[0], max(0, len(text) - len(variant) + 1), end)
+            while start >= 0 and not variant.startswith(text[start:]):
+                start = text.find(variant[0], start + 1, end)
             end = end if start < 0 else start
         for match in self._pattern.finditer(text) if end < len(text) else ():
             if match.start() < end < match.end():
@@ -95,7 +92,7 @@ class Mask:
         return end
 
     def _is_in(self, text: str) -> bool:
-        return any(spelling in text for spelling in self._spellings)
+        return any(variant in text for variant in self._variants)
 
     def _scalar(self, match: re.Match[str]) -> str:
         token = match[0]
@@ -112,11 +109,11 @@ def _parts(secret: str) -> set[str]:
     return {
         secret,
         secret.strip() or secret,
-        *(line for line in lines if len(line) >= _SHORTEST_LINE),
+        *(line for line in lines if len(line) >= _MIN_LINE),
     }
 
 
-def _spellings(secret: str) -> set[str]:
+def _variants(secret: str) -> set[str]:
     quoted = {json.dumps(secret, ensure_ascii=ascii)[1:-1] for ascii in (True, False)}
     quoted |= {each.replace("/", "\\/") for each in quoted}
     in_url = {quote(secret), quote(secret, safe=""), quote_plus(secret)}

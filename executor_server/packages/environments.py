@@ -25,7 +25,7 @@ from ..model.files import is_safe_name
 
 FORMAT_VERSION = 1
 _RECORD = "environment.json"
-_MOST_FILES = 500_000
+_MAX_FILES = 500_000
 
 
 class Lock(msgspec.Struct):
@@ -55,7 +55,7 @@ class Environment:
         weakref.finalize(self, os.close, fd)
 
 
-class Shelf:
+class EnvironmentStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
         self._locks, self._built = self.folder / "locks", self.folder / "built"
@@ -83,26 +83,26 @@ class Shelf:
         return stored.lock if stored else None
 
     @contextlib.asynccontextmanager
-    async def workbench(self, lock_key: str) -> AsyncIterator[Path]:
+    async def build_folder(self, lock_key: str) -> AsyncIterator[Path]:
         """A folder to build in, once no other server is building the same set."""
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         for folder in (self._locks, self._built):
             folder.mkdir(exist_ok=True)
-        with open(self._locks / f"{lock_key}.turn", "w") as turn:
-            while not _try_lock(turn.fileno()):
+        with open(self._locks / f"{lock_key}.turn", "w") as lock_file:
+            while not _try_lock(lock_file.fileno()):
                 await asyncio.sleep(0.1)
-            claim = LockedDir(self.folder, shutil.rmtree)
+            locked_dir = LockedDir(self.folder, shutil.rmtree)
             try:
-                yield claim.path
+                yield locked_dir.path
             finally:
-                await asyncio.to_thread(claim.release)
+                await asyncio.to_thread(locked_dir.release)
 
-    def store(
-        self, archive: Path, key: str, record: Record, lock_key: str, lock: str, most: int
+    def add(
+        self, archive: Path, key: str, record: Record, lock_key: str, lock: str, max_size: int
     ) -> None:
         draft = archive.with_name("environment")
         draft.mkdir()
-        _unpack(archive, draft / "files", most)
+        _unpack(archive, draft / "files", max_size)
         _write(draft / _RECORD, record)
         os.sync()  # After a power cut, the rename must not be there without the files.
         if self.read_lock(lock_key) is None:
@@ -165,14 +165,14 @@ def _write(path: Path, value: Lock | Record) -> None:
         os.fsync(file.fileno())
 
 
-def _unpack(archive: Path, target: Path, most: int) -> None:
+def _unpack(archive: Path, target: Path, max_size: int) -> None:
     """A cell made the archive, so take only plain files and folders, with modes of our own."""
     target.mkdir()
     target.chmod(0o755)
     with tarfile.open(archive, "r|") as members:
         for count, member in enumerate(members):
-            most -= member.size
-            if most < 0 or count > _MOST_FILES:
+            max_size -= member.size
+            if max_size < 0 or count > _MAX_FILES:
                 raise tarfile.TarError("they are over the limit max_packages")
             if not is_safe_name(member.name) or not (member.isdir() or member.isfile()):
                 raise tarfile.TarError(f"{member.name!r} is not a plain file")

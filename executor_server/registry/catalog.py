@@ -23,7 +23,7 @@ from ..config.settings import Settings
 from ..model.languages import Languages
 from ..model.runtime import Runtime
 from .folder import ToolFolder
-from .follower import Follower
+from .poller import ChangePoller
 from .runtimes import RegisteredRuntimes
 from .tool import Tool, build_tool
 
@@ -35,10 +35,10 @@ log = logging.getLogger("toolcell")
 
 
 P = ParamSpec("P")
-_Arrival = tuple[str, Tool | Runtime]
+_Added = tuple[str, Tool | Runtime]
 
 
-def _uninterrupted(change: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, Awaitable[None]]:
+def _shielded(change: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, Awaitable[None]]:
     """A caller who hangs up must not leave memory and the store at odds."""
     return lambda *args, **kwargs: asyncio.shield(change(*args, **kwargs))
 
@@ -55,30 +55,30 @@ class Catalog:
         self._registered: defaultdict[str, dict[str, Tool | str]] = defaultdict(dict)
         self._writing = asyncio.Lock()
         self._replacing = weakref.WeakSet[Runtime]()
-        self._follower: Follower | None = None
-        self._shared = bool(store and (store.shared or settings.team))
+        self._poller: ChangePoller | None = None
+        self._shared = bool(store and (store.shared or settings.worker_group))
         self._apply(store.changes() if store else [])
 
-    def follow(self, prepare: Callable[[str, Tool | Runtime], None]) -> None:
+    def watch(self, prepare: Callable[[str, Tool | Runtime], None]) -> None:
         """Take in other servers' changes from now on. `prepare` gets each tool and runtime that
         comes that way, and the runtimes that were stored already."""
         if not (store := self._store):
             return
 
-        async def look() -> None:
+        async def poll() -> None:
             async with self._writing:
-                arrivals = self._apply(await asyncio.to_thread(store.changes))
-            for arrival in arrivals:
-                prepare(*arrival)
+                added = self._apply(await asyncio.to_thread(store.changes))
+            for item in added:
+                prepare(*item)
 
-        self._follower = Follower(look)
-        for arrival in self._runtimes:
-            prepare(*arrival)
+        self._poller = ChangePoller(poll)
+        for item in self._runtimes:
+            prepare(*item)
 
     async def catch_up(self) -> None:
         """Comes before a change: its author's last one may have gone to another replica."""
-        if self._shared and self._follower:
-            await self._follower.catch_up()
+        if self._shared and self._poller:
+            await self._poller.catch_up()
 
     def languages(self, tenant: str) -> Languages:
         return self._runtimes.languages(tenant)
@@ -88,7 +88,7 @@ class Catalog:
         return dict(sorted(everything.items()))
 
     def has(self, tenant: str, name: str) -> bool:
-        return self._is_operators(name) or name in self._registered[tenant]
+        return self._in_tools_folder(name) or name in self._registered[tenant]
 
     def check_exists(self, tenant: str, name: str) -> None:
         if not self.has(tenant, name):
@@ -97,8 +97,8 @@ class Catalog:
     async def find(self, tenant: str, name: str) -> Tool:
         folder = self.folder
         await folder.inspected(name)
-        if self._shared and self._follower and not self.has(tenant, name):
-            await self._follower.try_to_catch_up()  # Another replica may just have got it.
+        if self._shared and self._poller and not self.has(tenant, name):
+            await self._poller.try_to_catch_up()  # Another replica may just have got it.
         entry = folder.tools.get(name) or folder.broken.get(name)
         entry = entry or self._registered[tenant].get(name)
         if entry is None:
@@ -107,47 +107,47 @@ class Catalog:
             raise FailedPreconditionError(f'the tool "{name}" is broken: {entry}')
         return entry
 
-    def draft(self, tenant: str, definition: pb.Tool, replace: bool) -> Tool:
+    def validate_tool(self, tenant: str, definition: pb.Tool, replace: bool) -> Tool:
         """Check a tool that is to be registered."""
         tool = build_tool(definition, self.languages(tenant), self._settings, read_only=False)
-        if self._is_operators(tool.name):
+        if self._in_tools_folder(tool.name):
             raise self._read_only(tool.name)
         if not replace and tool.name in self._registered[tenant]:
-            raise _taken("tool", tool.name)
+            raise _already_exists("tool", tool.name)
         return tool
 
-    @_uninterrupted
+    @_shielded
     async def register(self, tenant: str, tool: Tool, replace: bool) -> None:
         async with self._writing:
             definition = tool.definition.SerializeToString()
             free = replace or tool.name not in self._registered[tenant]
             if not (free and await self._save("tools", tenant, tool.name, definition, replace)):
-                raise _taken("tool", tool.name)
+                raise _already_exists("tool", tool.name)
             self._definitions[tenant][tool.name] = definition
             self._registered[tenant][tool.name] = tool
 
-    @_uninterrupted
+    @_shielded
     async def delete(self, tenant: str, name: str) -> None:
         await self.catch_up()
         async with self._writing:
             if name not in self._registered[tenant]:
                 raise (
                     self._read_only(name)
-                    if self._is_operators(name)
+                    if self._in_tools_folder(name)
                     else self._not_found(tenant, name)
                 )
             await self._delete("tools", tenant, name)
             del self._registered[tenant][name], self._definitions[tenant][name]
 
-    def draft_runtime(self, tenant: str, definition: pb.RuntimeFolder, replace: bool) -> Runtime:
+    def validate_runtime(self, tenant: str, definition: pb.RuntimeFolder, replace: bool) -> Runtime:
         runtime = self._runtimes.unpack(definition)
         if replace:
             self._replacing.add(runtime)
         elif any(each.name == runtime.name for each in self.languages(tenant)):
-            raise _taken("runtime", runtime.name)
+            raise _already_exists("runtime", runtime.name)
         return runtime
 
-    @_uninterrupted
+    @_shielded
     async def register_runtime(
         self, tenant: str, runtime: Runtime, definition: pb.RuntimeFolder
     ) -> None:
@@ -156,11 +156,11 @@ class Catalog:
             unusable = self._runtimes.is_unusable(tenant, runtime.name)
             data, replace = definition.SerializeToString(), unusable or runtime in self._replacing
             if not await self._save("runtimes", tenant, runtime.name, data, replace):
-                raise _taken("runtime", runtime.name)
+                raise _already_exists("runtime", runtime.name)
             self._runtimes.put(tenant, runtime.name, runtime)
             self._rebind(tenant)
 
-    @_uninterrupted
+    @_shielded
     async def delete_runtime(self, tenant: str, name: str) -> None:
         await self.catch_up()
         async with self._writing:
@@ -171,8 +171,8 @@ class Catalog:
             self._rebind(tenant)
 
     def close(self) -> None:
-        if self._follower:
-            self._follower.stop()
+        if self._poller:
+            self._poller.stop()
         self.folder.close()
         self._runtimes.close()
         if self._store:
@@ -186,15 +186,15 @@ class Catalog:
         if self._store:
             await asyncio.to_thread(self._store.delete, kind, tenant, name)
 
-    def _apply(self, changes: "list[Change]") -> list[_Arrival]:
+    def _apply(self, changes: "list[Change]") -> list[_Added]:
         """Returns the runtimes and tools that are new and usable."""
-        arrivals: list[_Arrival] = []
+        added: list[_Added] = []
         runtimes = [change for change in changes if change.kind == "runtimes"]
         for _, tenant, name, definition in runtimes:
             if definition is None:
                 self._runtimes.remove(tenant, name)
             elif runtime := self._runtimes.restore(tenant, name, definition):
-                arrivals.append((tenant, runtime))
+                added.append((tenant, runtime))
         for tenant in {change.tenant for change in runtimes}:
             self._rebind(tenant)
         for _, tenant, name, definition in (each for each in changes if each.kind == "tools"):
@@ -204,8 +204,8 @@ class Catalog:
             self._definitions[tenant][name] = definition
             entry = self._registered[tenant][name] = self._restore(tenant, name)
             if isinstance(entry, Tool):
-                arrivals.append((tenant, entry))
-        return arrivals
+                added.append((tenant, entry))
+        return added
 
     def _rebind(self, tenant: str) -> None:
         """A change of runtimes can change, break or mend the tools that are written in them."""
@@ -215,7 +215,7 @@ class Catalog:
                 self._registered[tenant][name] = self._restore(tenant, name)
 
     def _restore(self, tenant: str, name: str) -> Tool | str:
-        if self._is_operators(name):
+        if self._in_tools_folder(name):
             log.warning('the registered tool "%s" is hidden by one in the tools folder', name)
         try:
             definition = pb.Tool.FromString(self._definitions[tenant][name])
@@ -224,7 +224,7 @@ class Catalog:
             log.error('the registered tool "%s" is kept, but cannot be used: %s', name, error)
             return str(error)
 
-    def _is_operators(self, name: str) -> bool:
+    def _in_tools_folder(self, name: str) -> bool:
         return name in self.folder.tools or name in self.folder.broken
 
     def _not_found(self, tenant: str, name: str) -> NotFoundError:
@@ -239,7 +239,7 @@ class Catalog:
         )
 
 
-def _taken(kind: str, name: str) -> AlreadyExistsError:
+def _already_exists(kind: str, name: str) -> AlreadyExistsError:
     return AlreadyExistsError(
         f'a {kind} named "{name}" already exists. Use `replace` to change it.'
     )

@@ -9,9 +9,9 @@ from toolcell import InvalidArgumentError, ToolcellError
 
 from ..config.settings import DEFAULT_TENANT, Settings
 from ..model.languages import Languages
-from .inspection import DoesNotLoad, Inspector
+from .inspection import Inspector, LoadError
 from .manifest import read_tool
-from .scan import Stamp, scan, timed_scan
+from .scan import Fingerprint, scan, timed_scan
 from .tool import Tool, build_tool
 
 log = logging.getLogger("toolcell")
@@ -30,22 +30,22 @@ class ToolFolder:
         self._problems: dict[Path, str] = {}
         self._inspections: dict[Path, asyncio.Task[None] | None] = {}
         self._paths: dict[str, Path] = {}
-        self._stamps: dict[Path, Stamp] = {}
+        self._fingerprints: dict[Path, Fingerprint] = {}
         if not settings.tools:
             return
         try:
-            self._stamps = scan(settings.tools, languages)
+            self._fingerprints = scan(settings.tools, languages)
         except OSError as error:
             problem = f"cannot be read: {error.strerror}"
             if not settings.tools.is_dir():
                 problem = "is not a folder" if settings.tools.exists() else "does not exist"
             raise InvalidArgumentError(f"the tools folder {settings.tools} {problem}.") from None
-        for path in self._stamps:
+        for path in self._fingerprints:
             try:
                 self._loaded[path] = tool = self._read(path)
                 if inspector.is_needed(tool):
                     self._inspections[path] = None
-            except DoesNotLoad as error:
+            except LoadError as error:
                 self._report(path, error)
         self._publish()
 
@@ -60,29 +60,31 @@ class ToolFolder:
             tasks = [self._inspection(path) for path in list(self._inspections)]
             await asyncio.wait(tasks, timeout=_LISTING_SECONDS)
 
-    async def follow(self, changed: Callable[[Tool], None]) -> None:
+    async def watch(self, changed: Callable[[Tool], None]) -> None:
         """Polls, which also works on mounts that send no events."""
-        folder, previous, pause = self._settings.tools, self._stamps, _POLL_SECONDS
+        folder, previous, pause = self._settings.tools, self._fingerprints, _POLL_SECONDS
         loading: dict[Path, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as tasks:
             while folder:
                 await asyncio.sleep(pause)
                 try:
-                    stamps, cost = await asyncio.to_thread(timed_scan, folder, self._languages)
+                    fingerprints, cost = await asyncio.to_thread(
+                        timed_scan, folder, self._languages
+                    )
                 except OSError:  # As while a deployment swaps the folder.
                     continue
                 pause = max(_POLL_SECONDS, 100 * cost)
-                for path in sorted(stamps.keys() | self._stamps.keys()):
+                for path in sorted(fingerprints.keys() | self._fingerprints.keys()):
                     # A change counts once it holds still, since editors save in several steps.
-                    if self._stamps.get(path) != stamps.get(path) == previous.get(path):
+                    if self._fingerprints.get(path) != fingerprints.get(path) == previous.get(path):
                         if superseded := loading.pop(path, None):
                             superseded.cancel()
-                        if path in stamps:
-                            self._stamps[path] = stamps[path]
+                        if path in fingerprints:
+                            self._fingerprints[path] = fingerprints[path]
                             loading[path] = tasks.create_task(self._reload(path, changed))
                         else:
                             self._forget(path)
-                previous = stamps
+                previous = fingerprints
 
     def close(self) -> None:
         for task in filter(None, self._inspections.values()):
@@ -93,7 +95,7 @@ class ToolFolder:
             definition = read_tool(path, self._settings.max_files_in)
             return build_tool(definition, self._languages, self._settings, read_only=True)
         except (ToolcellError, OSError, UnicodeError) as error:
-            raise DoesNotLoad(error) from None
+            raise LoadError(error) from None
 
     def _inspection(self, path: Path) -> "asyncio.Task[None]":
         task = self._inspections[path] or asyncio.create_task(self._inspect(path))
@@ -117,8 +119,8 @@ class ToolFolder:
 
     async def _reload(self, path: Path, changed: Callable[[Tool], None]) -> None:
         try:
-            tool = await self._vetted(await asyncio.to_thread(self._read, path), path)
-        except DoesNotLoad as error:
+            tool = await self._validated(await asyncio.to_thread(self._read, path), path)
+        except LoadError as error:
             self._report(path, error)
         else:
             self._loaded[path] = tool
@@ -128,24 +130,24 @@ class ToolFolder:
             changed(tool)
         self._publish()
 
-    async def _vetted(self, tool: Tool, path: Path) -> Tool:
+    async def _validated(self, tool: Tool, path: Path) -> Tool:
         """Source that does not load is refused, if that leaves a version that does."""
         try:
             return await self._inspector.load(DEFAULT_TENANT, tool)
-        except (DoesNotLoad, ToolcellError) as error:
+        except (LoadError, ToolcellError) as error:
             if path in self._loaded and await self._loads(self._loaded[path]):
-                raise DoesNotLoad(error) from None
+                raise LoadError(error) from None
             return tool
 
     async def _loads(self, tool: Tool) -> bool:
         try:
             await self._inspector.load(DEFAULT_TENANT, tool)
-        except (DoesNotLoad, ToolcellError):
+        except (LoadError, ToolcellError):
             return False
         return True
 
     def _forget(self, path: Path) -> None:
-        for table in (self._stamps, self._loaded, self._problems, self._inspections):
+        for table in (self._fingerprints, self._loaded, self._problems, self._inspections):
             table.pop(path, None)
         self._publish()
 

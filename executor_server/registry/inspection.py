@@ -12,7 +12,7 @@ from toolcell._shared.result import result_from_proto
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..config.settings import Settings
-from ..execution.request import Order
+from ..execution.request import ExecutionRequest
 from ..execution.runner import Runner
 from ..model.languages import Languages
 from ..model.secrets import read_secrets
@@ -24,20 +24,20 @@ log = logging.getLogger("toolcell")
 _SECONDS = 10
 
 
-class _Findings(msgspec.Struct):
+class _Metadata(msgspec.Struct):
     description: str | None = None
     input_schema: msgspec.Raw = msgspec.Raw(b"null")
     preload: list[str] = []
 
 
-class DoesNotLoad(Exception):
+class LoadError(Exception):
     """The tool's source failed before its entry point could be called."""
 
 
 class Inspector:
     def __init__(self, settings: Settings, runner: Runner) -> None:
         self._settings, self._runner = settings, runner
-        self._turns = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(2))
+        self._semaphores = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(2))
 
     @staticmethod
     def is_needed(tool: Tool) -> bool:
@@ -51,31 +51,31 @@ class Inspector:
         """A tool that does not load is left as it is: its calls will say what is wrong."""
         try:
             return await self.load(tenant, tool) if self.is_needed(tool) else tool
-        except (DoesNotLoad, FailedPreconditionError) as error:
+        except (LoadError, FailedPreconditionError) as error:
             log.info('the tool "%s" could not be inspected: %s', tool.name, error)
             return tool
 
     async def load(self, tenant: str, tool: Tool) -> Tool:
-        """Raises `DoesNotLoad`, as far as the tool's runtime can tell."""
+        """Raises `LoadError`, as far as the tool's runtime can tell."""
         program = tool.program
         if program.runtime.harness and "inspect" not in program.runtime.modes:
             return tool
         limits = dataclasses.replace(tool.limits, timeout=min(tool.limits.timeout, _SECONDS))
         secrets = read_secrets(program.grants.secrets, self._settings.secrets)
         # A call from a tool may be waiting for this.
-        order = Order(tenant, program, limits, "inspect", secrets=secrets, urgent=True)
+        order = ExecutionRequest(tenant, program, limits, "inspect", secrets=secrets, nested=True)
         order.tool_calls = refuse_calls if program.grants.tools else None
-        async with self._turns[tenant]:
+        async with self._semaphores[tenant]:
             result = await self._runner.run(order)
         if result.status != pb.STATUS_OK:
-            raise DoesNotLoad(result_from_proto(result).error)
+            raise LoadError(result_from_proto(result).error)
         try:
-            found = msgspec.json.decode(result.value_json or "{}", type=_Findings)
-            return self._with(tool, found)
+            found = msgspec.json.decode(result.value_json or "{}", type=_Metadata)
+            return self._with_metadata(tool, found)
         except (msgspec.DecodeError, InvalidArgumentError) as error:
-            raise DoesNotLoad(error) from None
+            raise LoadError(error) from None
 
-    def _with(self, tool: Tool, found: _Findings) -> Tool:
+    def _with_metadata(self, tool: Tool, found: _Metadata) -> Tool:
         definition = pb.Tool()
         definition.CopyFrom(tool.definition)
         definition.description = definition.description or found.description or ""

@@ -54,7 +54,7 @@ class Postgres:
 
     def close(self) -> None:
         self._engine.dispose()
-        self._hang_up()
+        self._disconnect()
 
     @contextlib.contextmanager
     def _transaction(self, isolation: str, seconds: float) -> Iterator[sql.Connection]:
@@ -64,7 +64,7 @@ class Postgres:
         def watch() -> None:
             while not done.wait(seconds):
                 late.set()
-                self._hang_up()
+                self._disconnect()
 
         threading.Thread(target=watch, daemon=True).start()
         try:
@@ -80,14 +80,14 @@ class Postgres:
             done.set()
 
     def _connect(self) -> psycopg.Connection[Any]:
-        self._hang_up()
+        self._disconnect()
         # Prepared statements would not survive a pooler such as PgBouncer.
         connection = psycopg.connect(**self._parameters, prepare_threshold=None)
         with self._socket_lock:
             self._socket = socket.socket(fileno=os.dup(connection.fileno()))
         return connection
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         with self._socket_lock:
             if self._socket:
                 with self._socket, contextlib.suppress(OSError):

@@ -14,7 +14,7 @@ from toolcell import InvalidArgumentError, PermissionDeniedError, ToolcellError
 from toolcell._shared.locked_dir import LockedDir
 from toolcell.v1 import toolcell_pb2 as pb
 
-from ..config.disk import needing_room
+from ..config.disk import reporting_full_disk
 from ..config.settings import Settings
 from ..model.files import read_files
 from ..model.languages import Languages
@@ -24,12 +24,12 @@ log = logging.getLogger("toolcell")
 
 
 class RegisteredRuntimes:
-    def __init__(self, operators: Languages, settings: Settings) -> None:
-        self._operators, self._settings = operators, settings
+    def __init__(self, base_languages: Languages, settings: Settings) -> None:
+        self._base_languages, self._settings = base_languages, settings
         # None stands for one that is stored but cannot be used.
         self._runtimes: defaultdict[str, dict[str, Runtime | None]] = defaultdict(dict)
         self._languages: dict[str, Languages] = {}
-        self._claim: LockedDir | None = None
+        self._locked_dir: LockedDir | None = None
 
     def __iter__(self) -> Iterator[tuple[str, Runtime]]:
         """Each usable runtime, with its tenant."""
@@ -37,7 +37,7 @@ class RegisteredRuntimes:
             yield from ((tenant, runtime) for runtime in runtimes.values() if runtime)
 
     def languages(self, tenant: str) -> Languages:
-        return self._languages.get(tenant, self._operators)
+        return self._languages.get(tenant, self._base_languages)
 
     def has(self, tenant: str, name: str) -> bool:
         return name in self._runtimes[tenant]
@@ -72,12 +72,12 @@ class RegisteredRuntimes:
         files = read_files(definition.files, self._settings.max_files_in)
         if "runtime.toml" not in files:
             raise InvalidArgumentError("a runtime needs a file named runtime.toml.")
-        with needing_room("a runtime's files", tempfile.gettempdir()):
+        with reporting_full_disk("a runtime's files", tempfile.gettempdir()):
             return self._load(files)
 
     def _load(self, files: Mapping[str, bytes]) -> Runtime:
-        self._claim = self._claim or LockedDir(Path(tempfile.gettempdir()), shutil.rmtree)
-        folder = Path(tempfile.mkdtemp(dir=self._claim.path))
+        self._locked_dir = self._locked_dir or LockedDir(Path(tempfile.gettempdir()), shutil.rmtree)
+        folder = Path(tempfile.mkdtemp(dir=self._locked_dir.path))
         try:
             for name, content in files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -85,7 +85,7 @@ class RegisteredRuntimes:
             for path in (folder, *folder.rglob("*")):
                 path.chmod(0o755)
             runtime = load_runtime(folder, origin="runtime.toml")
-            _check_reach(runtime, "Dockerfile" in files)
+            _check_host_access(runtime, "Dockerfile" in files)
         except BaseException:
             shutil.rmtree(folder)
             raise
@@ -93,26 +93,26 @@ class RegisteredRuntimes:
         return runtime
 
     def close(self) -> None:
-        if self._claim:
-            self._claim.release()
+        if self._locked_dir:
+            self._locked_dir.release()
 
     def _refresh(self, tenant: str) -> None:
-        self._languages[tenant] = self._operators.plus(
+        self._languages[tenant] = self._base_languages.plus(
             filter(None, self._runtimes[tenant].values())
         )
 
 
-def _check_reach(runtime: Runtime, has_dockerfile: bool) -> None:
+def _check_host_access(runtime: Runtime, has_dockerfile: bool) -> None:
     """Each of these would show a caller the host's files, or run its code with a network."""
     paths = [name for name in runtime.programs if "/" in name and not name.startswith("{")]
-    reaches = {
+    privileged = {
         "`mounts`": runtime.mounts,
         "`prepare`": runtime.prepare,
         "[packages]": runtime.packages,
         "a Dockerfile": has_dockerfile,
         "a program with a path": paths,
     }
-    for what, present in reaches.items():
+    for what, present in privileged.items():
         if present:
             raise PermissionDeniedError(
                 f"a runtime that is registered over gRPC cannot have {what}. "

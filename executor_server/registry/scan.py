@@ -9,17 +9,17 @@ from ..model.languages import Languages
 from .manifest import MANIFEST, is_ignored
 
 # It changes when a tool's files do.
-Stamp = tuple[object, ...]
+Fingerprint = tuple[object, ...]
 
 
-def scan(folder: Path, languages: Languages) -> dict[Path, Stamp]:
+def scan(folder: Path, languages: Languages) -> dict[Path, Fingerprint]:
     if (folder / MANIFEST).exists():
-        return {folder: _stamp(folder)}
+        return {folder: _fingerprint(folder)}
     paths = sorted(folder.iterdir())
-    return {path: _stamp(path) for path in paths if _looks_like_tool(path, languages)}
+    return {path: _fingerprint(path) for path in paths if _looks_like_tool(path, languages)}
 
 
-def timed_scan(folder: Path, languages: Languages) -> tuple[dict[Path, Stamp], float]:
+def timed_scan(folder: Path, languages: Languages) -> tuple[dict[Path, Fingerprint], float]:
     started = time.thread_time()
     return scan(folder, languages), time.thread_time() - started
 
@@ -37,7 +37,7 @@ def _looks_like_tool(path: Path, languages: Languages) -> bool:
     return languages.get(path.suffix) is not None
 
 
-def _stamp(path: Path) -> Stamp:
+def _fingerprint(path: Path) -> Fingerprint:
     files = [str(path)]
     if os.path.exists(path / MANIFEST):
         files = []

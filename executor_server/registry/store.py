@@ -17,7 +17,7 @@ from toolcell import FailedPreconditionError, InvalidArgumentError, UnavailableE
 from .sqlite import Sqlite
 from .tables import DEFINITIONS, FORMAT_VERSION, HEAD, SCHEMA, Kind
 
-_GLANCE_SECONDS = 5
+_POLL_SECONDS = 5
 _TRANSFER_SECONDS = 60
 _ROWS_AT_ONCE = 200
 
@@ -49,13 +49,13 @@ class Store:
         # The stamps of what this process has read or written.
         self._head: str | None = None
         self._seen: dict[Kind, dict[tuple[str, str], str]] = {kind: {} for kind in DEFINITIONS}
-        with self._reporting(), self._database.migrating(_TRANSFER_SECONDS) as connection:
+        with self._as_unavailable(), self._database.migrating(_TRANSFER_SECONDS) as connection:
             self._bring_up_to_date(connection)
 
     def changes(self) -> list[Change]:
         """What others have done since the last time. At first, that is everything."""
-        with self._reporting():
-            with self._database.reading(_GLANCE_SECONDS) as connection:
+        with self._as_unavailable():
+            with self._database.reading(_POLL_SECONDS) as connection:
                 if self._read_head(connection) == self._head:
                     return []
             with self._database.reading(_TRANSFER_SECONDS) as connection:
@@ -123,13 +123,13 @@ class Store:
     @contextlib.contextmanager
     def _changing(self) -> Iterator[tuple[sql.Connection, str]]:
         self._head, stamp = None, secrets.token_hex(12)
-        with self._reporting(), self._database.writing(_TRANSFER_SECONDS) as connection:
+        with self._as_unavailable(), self._database.writing(_TRANSFER_SECONDS) as connection:
             self._read_head(connection, lock=True)
             connection.execute(HEAD.update().values(stamp=stamp))
             yield connection, stamp
 
     @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _as_unavailable(self) -> Iterator[None]:
         try:
             yield
         except (SQLAlchemyError, OSError) as error:

@@ -11,25 +11,25 @@ from toolcell.v1 import toolcell_pb2 as pb
 from ..execution.live_logs import LiveLogs
 from ..model.names import check_tool_name
 
-_HUNG_UP = pb.FunctionResult(error="the caller has closed its side of the stream.")
+_DISCONNECTED = pb.FunctionResult(error="the caller has closed its side of the stream.")
 
 
-class Caller:
+class ClientStream:
     def __init__(self, functions: Iterable[str]) -> None:
         self.functions = frozenset(map(check_tool_name, functions))
         self._numbers = itertools.count(1)
         self._unsent: deque[pb.FunctionCall] = deque()
         self._unanswered: dict[int, asyncio.Future[pb.FunctionResult]] = {}
-        self._news = asyncio.Event()
-        self._hung_up = False
+        self._has_events = asyncio.Event()
+        self._disconnected = False
 
-    async def ask(self, name: str, input_json: str) -> pb.FunctionResult:
-        if self._hung_up:
-            return _HUNG_UP
+    async def call_function(self, name: str, input_json: str) -> pb.FunctionResult:
+        if self._disconnected:
+            return _DISCONNECTED
         call = pb.FunctionCall(id=next(self._numbers), name=name, input_json=input_json)
         answer = self._unanswered[call.id] = asyncio.Future[pb.FunctionResult]()
         self._unsent.append(call)
-        self._news.set()
+        self._has_events.set()
         try:
             return await answer
         finally:
@@ -43,22 +43,22 @@ class Caller:
         if waiting and not waiting.done():
             waiting.set_result(answer)
 
-    def hang_up(self) -> None:
-        self._hung_up = True
+    def disconnect(self) -> None:
+        self._disconnected = True
         for number in self._unanswered:
-            self.answer(pb.FunctionResult(id=number, error=_HUNG_UP.error))
+            self.answer(pb.FunctionResult(id=number, error=_DISCONNECTED.error))
 
     async def events(
         self, run: Callable[[LiveLogs | None], Coroutine[Any, Any, pb.Result]], wants_logs: bool
     ) -> AsyncGenerator[pb.Event, None]:
         """Those of one call. It runs at its own pace, however slowly they are read."""
-        logs = LiveLogs(self._news.set) if wants_logs else None
+        logs = LiveLogs(self._has_events.set) if wants_logs else None
         call = asyncio.create_task(run(logs))
-        call.add_done_callback(lambda _: self._news.set())
+        call.add_done_callback(lambda _: self._has_events.set())
         try:
             while not call.done():
-                await self._news.wait()
-                self._news.clear()
+                await self._has_events.wait()
+                self._has_events.clear()
                 for log in logs.take() if logs else ():
                     yield pb.Event(log=log)
                 while self._unsent:

@@ -22,12 +22,12 @@ from ..egress.tunnels import Tunnel
 from ..model.json_text import checked_input
 from ..model.limits import check_size
 from ..model.secrets import Mask
-from .client_stream import Caller
+from .client_stream import ClientStream
 
 _HEADER = re.compile(rb"(\S{1,128}) (\d{1,12})\n")
 _MAX_HEADER = 150
 _MAX_MESSAGE = 8000
-_MOST_AT_ONCE = 8
+_MAX_AT_ONCE = 8
 
 
 @dataclass
@@ -36,34 +36,34 @@ class _Count:
 
 
 @dataclass(frozen=True)
-class Chain:
+class CallChain:
     """Where a call stands below the one that came over the wire."""
 
     depth: int = 0
     made: _Count = field(default_factory=_Count)
     parent: str = ""  # The id of the call above.
 
-    def below(self, call_id: str) -> "Chain":
-        return Chain(self.depth + 1, self.made, call_id)
+    def below(self, call_id: str) -> "CallChain":
+        return CallChain(self.depth + 1, self.made, call_id)
 
 
 @dataclass
-class ToolCalls:
+class NestedCalls:
     settings: Settings
     pool: Pool
     quota: Quota | None
-    call: Callable[[pb.CallRequest, Chain], Awaitable[pb.Result]]
+    call: Callable[[pb.CallRequest, CallChain], Awaitable[pb.Result]]
     tools: frozenset[str]
     functions: frozenset[str]
-    caller: Caller | None
+    client: ClientStream | None
     mask: Mask
-    chain: Chain  # Where the calls that it makes stand.
+    chain: CallChain  # Where the calls that it makes stand.
     # The one call that may take the pool past its bound.
-    _assured: asyncio.Lock = field(default_factory=asyncio.Lock)
-    _turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MOST_AT_ONCE))
+    _overflow_slot: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _concurrency: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MAX_AT_ONCE))
 
     async def serve(self, tunnel: Tunnel) -> None:
-        async with self._turns:
+        async with self._concurrency:
             try:
                 kind, body = await self._answer(*await self._read_request(tunnel))
             except InvalidArgumentError as error:
@@ -91,9 +91,11 @@ class ToolCalls:
 
     async def _answer(self, name: str, input_json: str) -> tuple[str, str]:
         self._check(name)
-        if self.caller and name in self.functions:
+        if self.client and name in self.functions:
             text = checked_input(input_json, self.settings).decode()
-            return self._read_answer(name, await self.caller.ask(name, self.mask.json(text)))
+            return self._read_answer(
+                name, await self.client.call_function(name, self.mask.json(text))
+            )
         request = pb.CallRequest(name=name, input_json="" if input_json == "null" else input_json)
         message = await self._call_tool(request)
         if message.status == pb.STATUS_OK:
@@ -104,16 +106,16 @@ class ToolCalls:
     async def _call_tool(self, request: pb.CallRequest) -> pb.Result:
         """Calls beside the assured one run at once only in room that the tenant has anyway."""
         if (
-            self._assured.locked()
+            self._overflow_slot.locked()
             and self.pool.has_room
-            and (not self.quota or self.quota.borrow())
+            and (not self.quota or self.quota.try_acquire())
         ):
             try:
                 return await self.call(request, self.chain)
             finally:
                 if self.quota:
-                    self.quota.give_back()
-        async with self._assured:
+                    self.quota.release()
+        async with self._overflow_slot:
             return await self.call(request, self.chain)
 
     def _check(self, name: str) -> None:
@@ -121,13 +123,13 @@ class ToolCalls:
             hint = did_you_mean(name, self.tools | self.functions) or "Add it to `tools`."
             raise PermissionDeniedError(f'this tool may not call "{name}". {hint}')
         self.chain.made.calls += 1
-        if self.chain.made.calls > (most := self.settings.max_tool_calls):
+        if self.chain.made.calls > (limit := self.settings.max_tool_calls):
             raise ResourceExhaustedError(
-                f"one call may lead to {most:,} calls to tools. The limit is max_tool_calls."
+                f"one call may lead to {limit:,} calls to tools. The limit is max_tool_calls."
             )
-        if self.chain.depth > (most := self.settings.max_tool_depth):
+        if self.chain.depth > (limit := self.settings.max_tool_depth):
             raise ResourceExhaustedError(
-                f"tools may call tools {most} levels deep. The limit is max_tool_depth."
+                f"tools may call tools {limit} levels deep. The limit is max_tool_depth."
             )
 
     def _read_answer(self, name: str, answer: pb.FunctionResult) -> tuple[str, str]:

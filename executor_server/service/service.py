@@ -9,8 +9,9 @@ from functools import partial
 from toolcell import InvalidArgumentError, PermissionDeniedError
 from toolcell.v1 import toolcell_pb2 as pb
 
-from ..access.authenticator import Gate
+from ..access.authenticator import Authenticator
 from ..access.principal import Principal
+from ..cells.readiness import Readiness
 from ..config.settings import Settings
 from ..execution.installer import Progress
 from ..execution.live_logs import LiveLogs
@@ -19,86 +20,100 @@ from ..model.runtime import Runtime
 from ..registry.catalog import Catalog
 from ..registry.inspection import Inspector
 from ..registry.tool import Tool
-from ..telemetry.readiness import Readiness
 from ..telemetry.traces import is_traceparent
 from .batches import run_batch
-from .calls import Calls, Route
-from .client_stream import Caller
+from .client_stream import ClientStream
+from .dispatcher import CallOrigin, Dispatcher
+from .provisioner import Warmer
 from .sessions import Sessions
-from .warmer import Warmer
 
 
 class Service:
     def __init__(
-        self, settings: Settings, catalog: Catalog, runner: Runner, inspector: Inspector, gate: Gate
+        self,
+        settings: Settings,
+        catalog: Catalog,
+        runner: Runner,
+        inspector: Inspector,
+        authenticator: Authenticator,
     ) -> None:
         self._settings, self._catalog, self._runner = settings, catalog, runner
-        self._inspector, self._gate = inspector, gate
+        self._inspector, self._authenticator = inspector, authenticator
         self._warmer = Warmer(catalog, runner)
-        self._calls = Calls(settings, catalog, runner, gate)
-        self._sessions = Sessions(settings, self._calls, runner, gate)
+        self._dispatcher = Dispatcher(settings, catalog, runner, authenticator)
+        self._sessions = Sessions(settings, self._dispatcher, runner, authenticator)
         self.readiness = Readiness(runner)
-        self.sinks = self._calls.sinks
+        self.sinks = self._dispatcher.sinks
         if settings.http:
             from ..telemetry.metrics import Metrics
 
-            self._metrics = Metrics(settings, runner.pool, gate, self.readiness)
+            self._metrics = Metrics(settings, runner.pool, authenticator, self.readiness)
             self.sinks.append(self._metrics.count)
-        self.execute, self.run, self.call = self._calls.execute, self._calls.run, self._calls.call
+        self.execute, self.run, self.call = (
+            self._dispatcher.execute,
+            self._dispatcher.run,
+            self._dispatcher.call,
+        )
         self.session = self._sessions.serve
 
-    def admit(self, authorization: str | None, traceparent: object = None) -> Principal:
+    def authenticate(self, authorization: str | None, traceparent: object = None) -> Principal:
         """Whom a request with these headers comes from. Every method takes that."""
-        who = self._gate.admit(authorization)
+        principal = self._authenticator.authenticate(authorization)
         if traceparent and is_traceparent(traceparent):
-            return dataclasses.replace(who, traceparent=str(traceparent))
-        return who
+            return dataclasses.replace(principal, traceparent=str(traceparent))
+        return principal
 
-    def metrics(self, who: Principal) -> bytes:
+    def metrics(self, principal: Principal) -> bytes:
         """In Prometheus's text format. They are kept only if the server has `http`."""
-        who.require("metrics")
+        principal.require("metrics")
         return self._metrics.page()
 
     async def stream(
-        self, who: Principal, requests: AsyncIterator[pb.StreamRequest]
+        self, principal: Principal, requests: AsyncIterator[pb.StreamRequest]
     ) -> AsyncIterator[pb.Event]:
         first = await anext(requests, None)
         if not (first and first.HasField("start")):
             raise InvalidArgumentError("a stream's first message must be `start`.")
-        caller = Caller(first.start.functions)
+        client = ClientStream(first.start.functions)
 
         async def run(logs: LiveLogs | None) -> pb.Result:
-            return await self._calls.perform(who, first.start.request, Route(caller, logs))
+            return await self._dispatcher.perform(
+                principal, first.start.request, CallOrigin(client, logs)
+            )
 
         async def read_answers() -> None:
             with contextlib.suppress(InvalidArgumentError):
                 async for request in requests:
-                    caller.answer(request.answer)
-            caller.hang_up()
+                    client.answer(request.answer)
+            client.disconnect()
 
         reader = asyncio.create_task(read_answers())
         try:
-            async with contextlib.aclosing(caller.events(run, first.start.logs)) as events:
+            async with contextlib.aclosing(client.events(run, first.start.logs)) as events:
                 async for event in events:
                     yield event
         finally:
             reader.cancel()
 
-    def batch(self, who: Principal, request: pb.BatchRequest) -> AsyncIterator[pb.BatchResult]:
+    def batch(
+        self, principal: Principal, request: pb.BatchRequest
+    ) -> AsyncIterator[pb.BatchResult]:
         async def perform(item: pb.Request) -> pb.Result:
             # A refusal for want of room would waste the items that have run.
-            return await self._calls.perform(self._gate.refresh(who), item, Route(patient=True))
+            return await self._dispatcher.perform(
+                self._authenticator.refresh(principal), item, CallOrigin(wait_for_capacity=True)
+            )
 
         return run_batch(request, perform, self._settings.cells)
 
-    async def register_tool(self, who: Principal, request: pb.RegisterToolRequest) -> pb.Tool:
-        return await self._register(who, request, None)
+    async def register_tool(self, principal: Principal, request: pb.RegisterToolRequest) -> pb.Tool:
+        return await self._register(principal, request, None)
 
     async def register_tool_with_progress(
-        self, who: Principal, request: pb.RegisterToolRequest
+        self, principal: Principal, request: pb.RegisterToolRequest
     ) -> AsyncIterator[pb.RegisterToolEvent]:
         lines = asyncio.Queue[str | None]()
-        task = asyncio.create_task(self._register(who, request, lines.put_nowait))
+        task = asyncio.create_task(self._register(principal, request, lines.put_nowait))
         task.add_done_callback(lambda _: lines.put_nowait(None))
         try:
             while (line := await lines.get()) is not None:
@@ -107,28 +122,30 @@ class Service:
         finally:
             task.cancel()
 
-    async def get_tool(self, who: Principal, request: pb.GetToolRequest) -> pb.Tool:
-        who.require("call", "tools")
-        tool = await self._catalog.find(who.tenant, request.name)
+    async def get_tool(self, principal: Principal, request: pb.GetToolRequest) -> pb.Tool:
+        principal.require("call", "tools")
+        tool = await self._catalog.find(principal.tenant, request.name)
         described = pb.Tool(packages=self._runner.versions(tool.program))
         described.MergeFrom(tool.definition)
         return described
 
-    async def definition(self, who: Principal, name: str) -> pb.Tool:
+    async def definition(self, principal: Principal, name: str) -> pb.Tool:
         """For one who is about to call it. It is not a copy, and must not be changed."""
-        who.require("call")
-        return (await self._catalog.find(who.tenant, name)).definition
+        principal.require("call")
+        return (await self._catalog.find(principal.tenant, name)).definition
 
-    def snapshot(self, who: Principal) -> object:
+    def snapshot(self, principal: Principal) -> object:
         """Cheap to take. Two are equal unless the caller's tools or languages have changed."""
-        return self._catalog.entries(who.tenant), list(self._catalog.languages(who.tenant))
+        return self._catalog.entries(principal.tenant), list(
+            self._catalog.languages(principal.tenant)
+        )
 
     async def list_tools(
-        self, who: Principal, request: pb.ListToolsRequest
+        self, principal: Principal, request: pb.ListToolsRequest
     ) -> pb.ListToolsResponse:
-        who.require("call", "tools")
+        principal.require("call", "tools")
         await self._catalog.folder.all_inspected()
-        entries = self._catalog.entries(who.tenant)
+        entries = self._catalog.entries(principal.tenant)
         broken = {name: entry for name, entry in entries.items() if isinstance(entry, str)}
         return pb.ListToolsResponse(
             tools=[self._summary(entry) for entry in entries.values() if isinstance(entry, Tool)],
@@ -136,50 +153,52 @@ class Service:
         )
 
     async def delete_tool(
-        self, who: Principal, request: pb.DeleteToolRequest
+        self, principal: Principal, request: pb.DeleteToolRequest
     ) -> pb.DeleteToolResponse:
-        who.require("tools")
-        await self._catalog.delete(who.tenant, request.name)
+        principal.require("tools")
+        await self._catalog.delete(principal.tenant, request.name)
         return pb.DeleteToolResponse()
 
     async def list_runtimes(
-        self, who: Principal, request: pb.ListRuntimesRequest
+        self, principal: Principal, request: pb.ListRuntimesRequest
     ) -> pb.ListRuntimesResponse:
-        runtimes = [await self._describe(each) for each in self._catalog.languages(who.tenant)]
+        runtimes = [
+            await self._describe(each) for each in self._catalog.languages(principal.tenant)
+        ]
         return pb.ListRuntimesResponse(runtimes=runtimes)
 
     async def register_runtime(
-        self, who: Principal, request: pb.RegisterRuntimeRequest
+        self, principal: Principal, request: pb.RegisterRuntimeRequest
     ) -> pb.Runtime:
-        who.require("runtimes")
+        principal.require("runtimes")
         await self._catalog.catch_up()
-        runtime = self._catalog.draft_runtime(who.tenant, request.folder, request.replace)
+        runtime = self._catalog.validate_runtime(principal.tenant, request.folder, request.replace)
         await self._runner.backends.provide_image(runtime)
         # One that cannot start is refused now, while its author is listening.
-        await self._warmer.warm_runtime(who.tenant, runtime)
-        await self._catalog.register_runtime(who.tenant, runtime, request.folder)
+        await self._warmer.warm_runtime(principal.tenant, runtime)
+        await self._catalog.register_runtime(principal.tenant, runtime, request.folder)
         return await self._describe(runtime)
 
     async def delete_runtime(
-        self, who: Principal, request: pb.DeleteRuntimeRequest
+        self, principal: Principal, request: pb.DeleteRuntimeRequest
     ) -> pb.DeleteRuntimeResponse:
-        who.require("runtimes")
-        await self._catalog.delete_runtime(who.tenant, request.name)
+        principal.require("runtimes")
+        await self._catalog.delete_runtime(principal.tenant, request.name)
         return pb.DeleteRuntimeResponse()
 
     async def start(self) -> None:
         await self._runner.backends.start()
-        tenant = self._gate.first_tenant
+        tenant = self._authenticator.first_tenant
         if self._settings.prewarm:
             await self._warmer.warm_all(tenant)
         await self.readiness.check()
-        self._warmer.later(self.readiness.follow())
-        self._warmer.later(self._gate.follow())
+        self._warmer.later(self.readiness.watch())
+        self._warmer.later(self._authenticator.watch())
         if self._settings.http:
             self._warmer.later(self._metrics.publish())
-        self._catalog.follow(partial(self._warmer.adopt, warm=self._settings.prewarm))
+        self._catalog.watch(partial(self._warmer.adopt, warm=self._settings.prewarm))
         if self._settings.reload:
-            self._warmer.later(self._catalog.folder.follow(partial(self._warm, tenant)))
+            self._warmer.later(self._catalog.folder.watch(partial(self._warm, tenant)))
 
     def drain(self) -> None:
         self._sessions.drain()
@@ -194,19 +213,19 @@ class Service:
         self._catalog.close()
 
     async def _register(
-        self, who: Principal, request: pb.RegisterToolRequest, progress: Progress | None
+        self, principal: Principal, request: pb.RegisterToolRequest, progress: Progress | None
     ) -> pb.Tool:
-        who.require("tools")
-        tenant = who.tenant
+        principal.require("tools")
+        tenant = principal.tenant
         if request.tool.backend not in ("", "auto") and not self._settings.allow_backend:
             raise PermissionDeniedError(
                 "backend: this server does not let registered tools choose a back end. "
                 "The operator can set allow_backend."
             )
         await self._catalog.catch_up()
-        tool = self._catalog.draft(tenant, request.tool, request.replace)
-        who.check_grants(request.tool.grants)
-        async with who.quota or contextlib.nullcontext():
+        tool = self._catalog.validate_tool(tenant, request.tool, request.replace)
+        principal.check_grants(request.tool.grants)
+        async with principal.quota or contextlib.nullcontext():
             await self._runner.install(tenant, tool.program, progress)
             inspected = await self._inspector.complete(tenant, tool)
         await self._runner.install(tenant, inspected.program)

@@ -14,20 +14,20 @@ from toolcell import (
 )
 from toolcell.v1 import toolcell_pb2 as pb
 
-from ..access.authenticator import Gate
-from ..access.counters import Slots
+from ..access.authenticator import Authenticator
+from ..access.counters import SharedSemaphore
 from ..access.principal import Principal
 from ..cells.cell import Cell
 from ..config.settings import Settings
 from ..execution.live_logs import LiveLogs
 from ..execution.outcome import failed, printed_value
-from ..execution.request import Order
+from ..execution.request import ExecutionRequest
 from ..execution.runner import Runner
 from ..model.limits import CallLimits, check_size, resolve_limits
 from ..model.program import clean_source
-from ..telemetry.observer import Observed
-from .calls import Calls, Route
-from .client_stream import Caller
+from ..telemetry.observer import CallObserver
+from .client_stream import ClientStream
+from .dispatcher import CallOrigin, Dispatcher
 
 _GONE = "The session has ended, and its state is gone."
 
@@ -37,18 +37,29 @@ _Steps = asyncio.Queue[pb.Step | InvalidArgumentError | None]
 
 @dataclasses.dataclass
 class _Session:
-    who: Principal
-    order: Order  # Its files are those that the cell has yet to be given.
+    principal: Principal
+    order: ExecutionRequest  # Its files are those that the cell has yet to be given.
     opening: pb.OpenSession
-    caller: Caller
+    client: ClientStream
     cell: Cell
     steps: int = 0
 
 
 class Sessions:
-    def __init__(self, settings: Settings, calls: Calls, runner: Runner, gate: Gate) -> None:
-        self._settings, self._calls, self._runner, self._gate = settings, calls, runner, gate
-        self._slots: dict[str, Slots] = {}
+    def __init__(
+        self,
+        settings: Settings,
+        dispatcher: Dispatcher,
+        runner: Runner,
+        authenticator: Authenticator,
+    ) -> None:
+        self._settings, self._dispatcher, self._runner, self._authenticator = (
+            settings,
+            dispatcher,
+            runner,
+            authenticator,
+        )
+        self._slots: dict[str, SharedSemaphore] = {}
         self._stopping = asyncio.Event()
 
     def drain(self) -> None:
@@ -56,20 +67,20 @@ class Sessions:
         self._stopping.set()
 
     async def serve(
-        self, who: Principal, requests: AsyncIterator[pb.SessionRequest]
+        self, principal: Principal, requests: AsyncIterator[pb.SessionRequest]
     ) -> AsyncGenerator[pb.Event, None]:
         first = await anext(requests, None)
         if not (first and first.HasField("open")):
             raise InvalidArgumentError("a session's first message must be `open`.")
         steps = _Steps(1)
-        async with self._opened(who, first.open) as session:
-            reader = asyncio.create_task(_read(requests, session.caller, steps))
+        async with self._opened(principal, first.open) as session:
+            reader = asyncio.create_task(_read(requests, session.client, steps))
             try:
                 backend = session.cell.spec.backend.name
                 yield pb.Event(result=pb.Result(status=pb.STATUS_OK, backend=backend))
                 while step := await self._next_step(steps):
                     run = partial(self._run_step, session, step)
-                    async with contextlib.aclosing(session.caller.events(run, step.logs)) as events:
+                    async with contextlib.aclosing(session.client.events(run, step.logs)) as events:
                         async for event in events:
                             yield event
                     if event.result.session_ended:
@@ -78,35 +89,37 @@ class Sessions:
                 reader.cancel()
 
     @contextlib.asynccontextmanager
-    async def _opened(self, who: Principal, request: pb.OpenSession) -> AsyncIterator[_Session]:
-        caller = Caller(request.functions)
-        order = self._calls.ad_hoc(who, request, pb.Tool(), caller)
+    async def _opened(
+        self, principal: Principal, request: pb.OpenSession
+    ) -> AsyncIterator[_Session]:
+        client = ClientStream(request.functions)
+        order = self._dispatcher.ad_hoc(principal, request, pb.Tool(), client)
         if not (runtime := order.program.runtime).has_sessions:
             raise FailedPreconditionError(f"the runtime {runtime.name} has no sessions.")
-        if who.quota:
-            await who.quota.pace()
+        if principal.quota:
+            await principal.quota.throttle()
         with contextlib.ExitStack() as held:
-            most = self._settings.sessions
-            if not self._take_slot(held, "sessions", most):
+            limit = self._settings.sessions
+            if not self._take_slot(held, "sessions", limit):
                 raise ResourceExhaustedError(
-                    f"all {most} sessions are in use. Close one, or raise `sessions`."
+                    f"all {limit} sessions are in use. Close one, or raise `sessions`."
                 )
-            most = who.quota.sessions if who.quota else most
-            if not self._take_slot(held, f"sessions-{who.tenant}", most):
+            limit = principal.quota.sessions if principal.quota else limit
+            if not self._take_slot(held, f"sessions-{principal.tenant}", limit):
                 raise ResourceExhaustedError(
-                    f'the tenant "{who.tenant}" may have {most} sessions. Close one, or have the '
+                    f'the tenant "{principal.tenant}" may have {limit} sessions. Close one, or have the '
                     "operator raise its `sessions`."
                 )
             request.ClearField("files")  # The order has them.
             cell = await self._runner.take_cell(order)
             held.callback(cell.destroy)
-            yield _Session(who, order, request, caller, cell)
+            yield _Session(principal, order, request, client, cell)
 
-    def _take_slot(self, held: contextlib.ExitStack, name: str, most: int) -> bool:
+    def _take_slot(self, held: contextlib.ExitStack, name: str, limit: int) -> bool:
         if name not in self._slots:
-            self._slots[name] = Slots(self._settings.shared_file(name))
-        if taken := self._slots[name].take(most):
-            held.callback(self._slots[name].give_back)
+            self._slots[name] = SharedSemaphore(self._settings.shared_file(name))
+        if taken := self._slots[name].try_acquire(limit):
+            held.callback(self._slots[name].release)
         return taken
 
     async def _next_step(self, steps: _Steps) -> pb.Step | None:
@@ -126,21 +139,21 @@ class Sessions:
         return message
 
     async def _run_step(self, session: _Session, step: pb.Step, logs: LiveLogs | None) -> pb.Result:
-        with Observed(self._calls.sinks, session.who, "step") as seen:
-            who = self._gate.refresh(session.who)
-            who.require("run")
-            who.check_grants(session.opening.grants)
-            if session.who.quota:
-                await session.who.quota.pace()
-            return seen.ended(await self._step_result(session, step, logs, seen))
+        with CallObserver(self._dispatcher.sinks, session.principal, "step") as observer:
+            principal = self._authenticator.refresh(session.principal)
+            principal.require("run")
+            principal.check_grants(session.opening.grants)
+            if session.principal.quota:
+                await session.principal.quota.throttle()
+            return observer.ended(await self._step_result(session, step, logs, observer))
 
     async def _step_result(
-        self, session: _Session, step: pb.Step, logs: LiveLogs | None, seen: Observed
+        self, session: _Session, step: pb.Step, logs: LiveLogs | None, observer: CallObserver
     ) -> pb.Result:
         try:
             order = self._order(session, step)
             # Each step has its own count of calls to tools.
-            self._calls.equip(order, seen, Route(session.caller, logs))
+            self._dispatcher.equip(order, observer, CallOrigin(session.client, logs))
             result = await self._runner.run(order, session.cell)
         except InvalidArgumentError as error:
             return failed(pb.Result(), pb.STATUS_INVALID_INPUT, "InvalidArgument", str(error))
@@ -157,7 +170,7 @@ class Sessions:
             result.value_json = printed_value(result.stdout, self._settings.max_nesting)
         return result
 
-    def _order(self, session: _Session, step: pb.Step) -> Order:
+    def _order(self, session: _Session, step: pb.Step) -> ExecutionRequest:
         check_size("the source", len(step.source.encode()), "max_source", self._settings.max_source)
         session.steps += 1
         program = session.order.program
@@ -169,8 +182,8 @@ class Sessions:
             ),
             mode="session",
             limits=self._limits(session, step),
-            files={**session.order.files, **self._calls.files(step)},
-            urgent=True,
+            files={**session.order.files, **self._dispatcher.files(step)},
+            nested=True,
         )
 
     def _limits(self, session: _Session, step: pb.Step) -> CallLimits:
@@ -189,17 +202,17 @@ class Sessions:
 
 async def _read(
     requests: AsyncIterator[pb.SessionRequest],
-    caller: Caller,
+    client: ClientStream,
     steps: _Steps,
 ) -> None:
     last = None
     try:
         async for request in requests:
             if request.HasField("answer"):
-                caller.answer(request.answer)
+                client.answer(request.answer)
             elif request.HasField("step"):
                 await steps.put(request.step)
     except InvalidArgumentError as error:
         last = error
-    caller.hang_up()
+    client.disconnect()
     await steps.put(last)

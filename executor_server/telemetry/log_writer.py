@@ -12,7 +12,7 @@ from ..cellkit.kernel import write_all
 from ..config.settings import Settings
 from .observer import Sink
 
-_MOST_UNWRITTEN = 10_000
+_MAX_UNWRITTEN = 10_000
 _FLUSH_SECONDS = 0.1
 _ATOMIC_WRITE = 4096  # So that no other writer's line lands inside one of these.
 
@@ -40,30 +40,30 @@ class _Writer(logging.Handler):
         self._lines: deque[object] = deque()
         self._dropped = self._reported = 0
         self._closing = False
-        self._urgent = threading.Event()
+        self._flush_now = threading.Event()
         self._writer = threading.Thread(target=self._keep_writing, name="log", daemon=True)
         self._writer.start()
 
     def add(self, line: object) -> None:
-        if len(self._lines) < _MOST_UNWRITTEN:
+        if len(self._lines) < _MAX_UNWRITTEN:
             self._lines.append(line)
         else:
             self._dropped += 1
 
     def emit(self, record: logging.LogRecord) -> None:
         self.add(self.format(record))
-        self._urgent.set()
+        self._flush_now.set()
 
     def close(self) -> None:
         self._closing = True
-        self._urgent.set()
+        self._flush_now.set()
         self._writer.join(1)
         super().close()
 
     def _keep_writing(self) -> None:
         while True:
-            self._urgent.wait(_FLUSH_SECONDS)
-            self._urgent.clear()
+            self._flush_now.wait(_FLUSH_SECONDS)
+            self._flush_now.clear()
             closed = self._closing
             if count := self._dropped - self._reported:
                 self._reported += count

@@ -16,21 +16,28 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
-from ..access.authenticator import Gate
+from ..access.authenticator import Authenticator
 from ..cells.pool import Pool
+from ..cells.readiness import Readiness
 from ..config.settings import Settings
-from .readiness import Readiness
-from .record import Record
+from .record import CallRecord
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 300)
 # Tenants choose their tools' names, and every name costs memory for good.
-_MOST_TOOLS = 2000
+_MAX_TOOLS = 2000
 _PUBLISH_SECONDS = 2
 
 
 class Metrics(Collector):
-    def __init__(self, settings: Settings, pool: Pool, gate: Gate, readiness: Readiness) -> None:
-        self._settings, self._pool, self._gate, self._readiness = settings, pool, gate, readiness
+    def __init__(
+        self, settings: Settings, pool: Pool, authenticator: Authenticator, readiness: Readiness
+    ) -> None:
+        self._settings, self._pool, self._authenticator, self._readiness = (
+            settings,
+            pool,
+            authenticator,
+            readiness,
+        )
         registry = self._registry = CollectorRegistry()
         labels = ("tenant", "tool", "language")
         calls = Counter(
@@ -54,8 +61,8 @@ class Metrics(Collector):
         ProcessCollector(registry=registry)
         registry.register(self)
 
-    def count(self, record: Record) -> None:
-        if len(self._tools) < _MOST_TOOLS:
+    def count(self, record: CallRecord) -> None:
+        if len(self._tools) < _MAX_TOOLS:
             self._tools.add((record.tenant, record.tool))
         tool = record.tool if (record.tenant, record.tool) in self._tools else "(other)"
         self._calls(record.tenant, tool, record.language, record.status).inc()
@@ -64,28 +71,28 @@ class Metrics(Collector):
             self._queue_seconds.observe(record.queue_seconds)
 
     def page(self) -> bytes:
-        own, team = generate_latest(self._registry), self._settings.team
-        if not team:
+        own, worker_group = generate_latest(self._registry), self._settings.worker_group
+        if not worker_group:
             return own
-        copies = (team.folder / f"metrics-{n}" for n in range(1, self._settings.workers))
+        copies = (worker_group.folder / f"metrics-{n}" for n in range(1, self._settings.workers))
         return _merge([own, *(path.read_bytes() if path.exists() else b"" for path in copies)])
 
     async def publish(self) -> None:
         """Keep a copy where the first worker, which serves HTTP, finds it."""
-        while (team := self._settings.team) and team.index:
-            draft = team.folder / f"draft-{team.index}"
+        while (worker_group := self._settings.worker_group) and worker_group.index:
+            draft = worker_group.folder / f"draft-{worker_group.index}"
             with contextlib.suppress(OSError):
                 draft.write_bytes(generate_latest(self._registry))
-                draft.replace(team.folder / f"metrics-{team.index}")
+                draft.replace(worker_group.folder / f"metrics-{worker_group.index}")
             await asyncio.sleep(_PUBLISH_SECONDS)
 
     def collect(self) -> Iterator[Metric]:
         pool = self._pool
         cells = GaugeMetricFamily("toolcell_cells", "Cells, by state.", labels=["state"])
-        for state, count in pool.census().items():
+        for state, count in pool.stats().items():
             cells.add_metric([state], count)
         yield cells
-        waiting = pool.waiting + sum(quota.waiting for quota in self._gate.quotas.values())
+        waiting = pool.waiting + sum(quota.waiting for quota in self._authenticator.quotas.values())
         yield GaugeMetricFamily("toolcell_queue_length", "Calls that are waiting.", waiting)
         yield CounterMetricFamily("toolcell_warm_hits", "Jobs that found a cell.", pool.warm_hits)
         yield CounterMetricFamily("toolcell_warm_misses", "Jobs that waited.", pool.warm_misses)

@@ -12,28 +12,35 @@ from toolcell._shared.result import STATUS_NUMBERS
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..access.principal import Principal
-from .record import Record
+from .record import CallRecord
 from .traces import end_span, start_span
 
-Sink = Callable[[Record], None]
+Sink = Callable[[CallRecord], None]
 
 _STATUS_NAMES = {number: status.value for status, number in STATUS_NUMBERS.items()}
 
 
-class Observed:
-    """A `with` block around one call. `who` is its principal, placed in this call's span."""
+class CallObserver:
+    """A `with` block around one call. `principal` is its principal, placed in this call's span."""
 
-    __slots__ = ("_sinks", "_span", "_started", "record", "who")
+    __slots__ = ("_sinks", "_span", "_started", "principal", "record")
 
-    def __init__(self, sinks: list[Sink], who: Principal, kind: str, parent: str = "") -> None:
-        self._sinks, self.who, self._span = sinks, who, None
+    def __init__(
+        self, sinks: list[Sink], principal: Principal, kind: str, parent: str = ""
+    ) -> None:
+        self._sinks, self.principal, self._span = sinks, principal, None
         self._started = time.perf_counter()
-        self.record = Record(
-            datetime.now(UTC), os.urandom(8).hex(), who.tenant, kind, token=who.token, parent=parent
+        self.record = CallRecord(
+            datetime.now(UTC),
+            os.urandom(8).hex(),
+            principal.tenant,
+            kind,
+            token=principal.token,
+            parent=parent,
         )
-        if who.traceparent:
-            self._span, traceparent = start_span(kind, who.traceparent)
-            self.who = dataclasses.replace(who, traceparent=traceparent)
+        if principal.traceparent:
+            self._span, traceparent = start_span(kind, principal.traceparent)
+            self.principal = dataclasses.replace(principal, traceparent=traceparent)
             self.record.trace_id = traceparent[3:35]
 
     def ended(self, result: pb.Result) -> pb.Result:
@@ -45,7 +52,7 @@ class Observed:
             record.cpu_seconds, record.peak_memory = round(usage.cpu_time, 6), usage.peak_memory
         return result
 
-    def __enter__(self) -> "Observed":
+    def __enter__(self) -> "CallObserver":
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:

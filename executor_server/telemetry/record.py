@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 
 
-class Record(msgspec.Struct, omit_defaults=True, tag_field="event", tag="call"):
+class CallRecord(msgspec.Struct, omit_defaults=True, tag_field="event", tag="call"):
     time: datetime
     id: str
     tenant: str

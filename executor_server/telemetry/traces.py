@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from .record import Record
+from .record import CallRecord
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -28,7 +28,7 @@ def start_span(kind: str, traceparent: str) -> tuple["Span", str]:
     return span, carrier["traceparent"]
 
 
-def end_span(span: "Span", record: Record) -> None:
+def end_span(span: "Span", record: CallRecord) -> None:
     from opentelemetry.trace import StatusCode
 
     names = ("id", "tenant", "tool", "language", "backend", "status")

@@ -10,7 +10,7 @@ from starlette.types import Receive
 T = TypeVar("T")
 
 
-async def unless_hung_up(receive: Receive, work: Awaitable[T]) -> T:
+async def cancel_on_disconnect(receive: Receive, work: Awaitable[T]) -> T:
     """Raises ClientDisconnect if the client goes first. The body must have been read."""
 
     async def watch(deadline: asyncio.Timeout) -> None:

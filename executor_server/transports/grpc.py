@@ -27,12 +27,12 @@ log = logging.getLogger("toolcell")
 # Details travel in a header, and a client drops the whole reply if that is too large.
 _MAX_DETAILS = 2000
 
-_MOST_PENDING = 100_000
+_MAX_PENDING = 100_000
 _OPTIONS = (
     # gRPC hands us calls one at a time. Past 1,000 that wait, or after 30 s, it would drop them as
     # CANCELLED, with no reason. The pool's own refusal says what happened and what to do.
-    ("grpc.server.max_pending_requests", _MOST_PENDING),
-    ("grpc.server.max_pending_requests_hard_limit", _MOST_PENDING),
+    ("grpc.server.max_pending_requests", _MAX_PENDING),
+    ("grpc.server.max_pending_requests_hard_limit", _MAX_PENDING),
     ("grpc.server_max_unrequested_time_in_server", 3600),
     # A caller that vanished would otherwise hold its session or batch for up to two hours.
     ("grpc.keepalive_time_ms", 60_000),
@@ -50,7 +50,7 @@ class GrpcTransport:
             options=[
                 *_OPTIONS,
                 ("grpc.max_receive_message_length", min(settings.largest_request, 2**31 - 1)),
-                ("grpc.so_reuseport", int(bool(settings.team))),
+                ("grpc.so_reuseport", int(bool(settings.worker_group))),
             ]
         )
         handlers = {
@@ -102,15 +102,15 @@ def _credentials(settings: Settings) -> grpc.ServerCredentials | None:
 
 
 def _method_handler(
-    service: Service, method: MethodDescriptor, patience: float
+    service: Service, method: MethodDescriptor, write_timeout: float
 ) -> "grpc.RpcMethodHandler[Any, Any]":
     operation = getattr(service, re.sub(r"\B([A-Z])", r"_\1", method.name).lower())
     request_type = getattr(pb, method.input_type.name)
     is_session = method.name == "Session"
 
-    def admit(context: _Context) -> Principal:
+    def authenticate(context: _Context) -> Principal:
         headers: dict[str, Any] = dict(context.invocation_metadata() or ())
-        return service.admit(headers.get("authorization"), headers.get("traceparent"))
+        return service.authenticate(headers.get("authorization"), headers.get("traceparent"))
 
     def decode(data: bytes) -> Any:
         """Left to gRPC, a failure would be UNKNOWN, with a traceback in the log."""
@@ -123,28 +123,28 @@ def _method_handler(
 
     async def answer(data: bytes, context: _Context) -> Any:
         try:
-            return await operation(admit(context), decode(data))
+            return await operation(authenticate(context), decode(data))
         except Exception as error:
             return await _abort(context, method.name, error)
 
     async def stream(data: Any, context: _Context) -> None:
         try:
-            who = admit(context)
+            principal = authenticate(context)
             request = _messages(data, context, decode) if method.client_streaming else decode(data)
-            async with contextlib.aclosing(operation(who, request)) as replies:
+            async with contextlib.aclosing(operation(principal, request)) as replies:
                 async for reply in replies:
-                    if not await _write(context, reply, patience if is_session else None):
+                    if not await _write(context, reply, write_timeout if is_session else None):
                         return
         except Exception as error:
             await _abort(context, method.name, error)
 
-    async def converse(_: Any, context: _Context) -> None:
+    async def bidirectional(_: Any, context: _Context) -> None:
         # A refusal that races with the first message can reach the client as an internal error.
         await stream(await context.read(), context)
 
     coders = (None, getattr(pb, method.output_type.name).SerializeToString)
     if method.client_streaming:
-        return grpc.stream_stream_rpc_method_handler(converse, *coders)
+        return grpc.stream_stream_rpc_method_handler(bidirectional, *coders)
     if method.server_streaming:
         return grpc.unary_stream_rpc_method_handler(stream, *coders)
     return grpc.unary_unary_rpc_method_handler(answer, *coders)
@@ -159,10 +159,10 @@ async def _messages(
         message = await context.read()
 
 
-async def _write(context: _Context, reply: Any, patience: float | None) -> bool:
+async def _write(context: _Context, reply: Any, write_timeout: float | None) -> bool:
     """False if the caller has hung up, or has stopped reading."""
     try:
-        async with asyncio.timeout(patience):
+        async with asyncio.timeout(write_timeout):
             await context.write(reply)
     except (TimeoutError, grpc.aio.BaseError):
         return False

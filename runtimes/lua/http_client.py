@@ -12,7 +12,7 @@ from urllib.parse import SplitResult, quote, unquote_to_bytes, urljoin, urlsplit
 
 _PORTS = {"http": 80, "https": 443}
 _REDIRECTS = (301, 302, 303, 307, 308)
-_MOST_REDIRECTS = 20
+_MAX_REDIRECTS = 20
 # Any other header may be a credential, as X-Api-Key is.
 _FOR_ANY_ORIGIN = ("accept", "accept-language", "content-type", "range", "user-agent")
 _URL_MARKS = "!#$%&'()*+,/:;=?@[]~"
@@ -41,7 +41,7 @@ def request(description: bytes, body: bytes) -> tuple[int, bytes, bytes, bytes]:
 def _follow(
     method: str, address: str, headers: dict[str, str], body: bytes
 ) -> tuple[int, bytes, bytes, bytes]:
-    for _ in range(_MOST_REDIRECTS + 1):
+    for _ in range(_MAX_REDIRECTS + 1):
         url = urlsplit(address)
         origin = _origin(url)
         try:
@@ -58,7 +58,7 @@ def _follow(
         if (status == 303 and method != "HEAD") or (status < 303 and method == "POST"):
             method, body = "GET", b""
             headers = {n: text for n, text in headers.items() if not n.startswith("content-")}
-    raise HttpError(f"more than {_MOST_REDIRECTS} redirects")
+    raise HttpError(f"more than {_MAX_REDIRECTS} redirects")
 
 
 def _origin(url: SplitResult) -> tuple[str, str, int]:

@@ -16,8 +16,8 @@ const CLASS_LIST = FOLDER . '/' . Packages::CLASS_LIST;
 define('LAST_TRIED', sys_get_temp_dir() . '/last-tried');
 const TRIAL = '--trial';
 // Compiled code makes every fork slower, whether the call uses it or not.
-const MOST_BYTES = 4 << 20;
-const MOST_SECONDS = 30;
+const MAX_BYTES = 4 << 20;
+const MAX_SECONDS = 30;
 
 /** @return list<string> those of the direct dependencies first */
 function candidates(array $dependencies): array
@@ -31,7 +31,7 @@ function candidates(array $dependencies): array
         }
     }
     $classes = [];
-    $room = MOST_BYTES;
+    $room = MAX_BYTES;
     foreach ($groups[0] + $groups[1] as $class => $size) {
         if ($size <= $room) {
             $room -= $size;
@@ -76,7 +76,7 @@ function countLoadable(array $classes): int
 function build(array $dependencies): void
 {
     $classes = candidates($dependencies);
-    $deadline = time() + MOST_SECONDS;
+    $deadline = time() + MAX_SECONDS;
     while (($count = countLoadable($classes)) < count($classes)) {
         array_splice($classes, $count, time() < $deadline ? 1 : null);
     }

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from pydantic import TypeAdapter
 
-_MOST_PROBLEMS = 10
+_MAX_PROBLEMS = 10
 _MODEL_MARKS = ("__pydantic_validator__", "__dataclass_fields__", "__required_keys__")
 
 
@@ -76,10 +76,10 @@ def instance(hint: Any, input: bytes) -> object:
         found = error.errors()
     problems = [
         f"/{'/'.join(map(str, each['loc']))}: {each['msg']}" if each["loc"] else each["msg"]
-        for each in found[:_MOST_PROBLEMS]
+        for each in found[:_MAX_PROBLEMS]
     ]
-    if len(found) > _MOST_PROBLEMS:
-        problems.append(f"and {len(found) - _MOST_PROBLEMS:,} more")
+    if len(found) > _MAX_PROBLEMS:
+        problems.append(f"and {len(found) - _MAX_PROBLEMS:,} more")
     name = hint.__name__ if isinstance(hint, type) else "the parameter's type"
     raise InputError(f"input does not match {name}: {'; '.join(problems)}.")
 

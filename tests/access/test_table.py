@@ -257,7 +257,7 @@ def test_the_table_has_every_route_and_every_mcp_method():
     paths, tool_server = asyncio.run(served())
     routes = {f"{verb} {path}" for path, verbs in paths.items() for verb in verbs}
     assert routes == {row.http[0] for row in TABLE if row.http} | PUBLIC | MCP_ROUTES
-    with_two_forms = {f"{r.verb} {r.path}" for r in ROUTES if r.whole and r.lines}
+    with_two_forms = {f"{r.verb} {r.path}" for r in ROUTES if r.unary and r.streaming}
     assert with_two_forms == {row.http[0] for row in TABLE if row.http and NDJSON in row.http}
     handshake = {"ping", "server/discover"}
     assert set(tool_server._request_handlers) - handshake == {r.mcp[0] for r in TABLE if r.mcp}

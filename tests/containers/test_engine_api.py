@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from executor_server.backends.containers import DockerBackend
-from executor_server.backends.images import _follow
+from executor_server.backends.images import _report_progress
 from executor_server.config.settings import Settings
 from toolcell import FailedPreconditionError
 
@@ -72,8 +72,8 @@ def test_events_are_read_by_the_engines_clock(stand_in):
         return 200, wanted and {"Action": "oom"}
 
     stand_in.routes["events"] = events
-    assert stand_in.backend.engine.has_recorded("oom", "big")
-    assert not stand_in.backend.engine.has_recorded("oom", "small")
+    assert stand_in.backend.engine.has_event("oom", "big")
+    assert not stand_in.backend.engine.has_event("oom", "small")
 
 
 def test_a_container_that_cannot_be_removed_is_not_forgotten(stand_in):
@@ -89,8 +89,8 @@ def test_a_container_that_cannot_be_removed_is_not_forgotten(stand_in):
     stand_in.routes["containers/left"] = remove
     backend.in_use.add("busy")
     for expected in (True, False):
-        backend._remove_strays()
-        assert backend.may_have_strays == expected
+        backend._remove_orphans()
+        assert backend.may_have_orphans == expected
     assert list(listed) == ["busy"]
 
 
@@ -106,4 +106,4 @@ async def test_an_engine_that_hangs_leaves_threads_for_the_registry(stand_in):
 @pytest.mark.parametrize("event", [{"error": "no room"}, {"errorDetail": {"message": "no room"}}])
 def test_a_failed_build_is_seen_in_either_spelling(event):
     with pytest.raises(FailedPreconditionError, match="cannot make it: no room"):
-        _follow(iter([event]), "it", print)
+        _report_progress(iter([event]), "it", print)

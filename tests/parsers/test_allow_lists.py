@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from parsers.fuzzing import examples, in_linear_time, soup
 
-from executor_server.egress.policy import AllowList, HostRule, as_address, is_public, spell
+from executor_server.egress.policy import AllowList, HostRule, as_address, format_host, is_public
 from toolcell import InvalidArgumentError
 
 NAMES = st.lists(st.sampled_from(["a", "b", "ab"]), min_size=1, max_size=3).map(".".join)
@@ -39,8 +39,8 @@ def test_a_rule_within_a_list_allows_nothing_that_the_list_does_not(rules, asked
 @examples(100)
 @given(HOSTS, PORTS)
 def test_the_entry_that_a_refusal_suggests_lifts_it(host, port):
-    assert f'"{spell(host, port)}"' in AllowList([]).refuse_host(host, port)
-    assert HostRule.parse(spell(host, port), "network").allows(host, port)
+    assert f'"{format_host(host, port)}"' in AllowList([]).refuse_host(host, port)
+    assert HostRule.parse(format_host(host, port), "network").allows(host, port)
 
 
 @examples(300)

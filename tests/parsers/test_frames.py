@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from parsers.fuzzing import damaged, examples, in_linear_time, soup
 from servers import Server
 
-from executor_server.backends.base import CellSpec, Remains
+from executor_server.backends.base import CellSpec, ExitInfo
 from executor_server.cellkit import wire
-from executor_server.cells.cell import Cell, Events
+from executor_server.cells.cell import Cell, PoolCallbacks
 from executor_server.cells.jobs import Job
 from executor_server.config.settings import Settings
 from executor_server.execution.outcome import to_result
@@ -38,8 +38,14 @@ BODIES = damaged(st.sampled_from([b"", b"[1]", ERROR]), PIECES)
 REPLIES = damaged(with_length(KINDS, BODIES), PIECES) | with_length(KINDS, BODIES)
 SIZES = st.integers(0, 2**64 - 1)
 STATUSES = st.just(0) | st.integers(-(2**31), 2**31 - 1)
-ENDINGS = st.builds(
-    wire.ENDING.pack, st.just(0) | st.integers(0, 12), STATUSES, st.floats(), SIZES, SIZES, SIZES
+END_REPORTS = st.builds(
+    wire.END_REPORT.pack,
+    st.just(0) | st.integers(0, 12),
+    STATUSES,
+    st.floats(),
+    SIZES,
+    SIZES,
+    SIZES,
 ).map(lambda ending: (wire.CONTROL, wire.ENDED + ending))
 TUNNEL_DATA = st.sampled_from([b"%d" % wire.TOOLS_PORT, b"", b"5", b"9" * 20, b"-1"])
 TUNNELS = st.builds(wire.TUNNEL.pack, st.integers(0, 1), st.integers(0, 4))
@@ -51,7 +57,7 @@ FRAMES = st.one_of(
     ),
     st.tuples(st.just(wire.TUNNELS), st.builds(bytes.__add__, TUNNELS, TUNNEL_DATA)),
     st.tuples(st.integers(0, 9), soup(wire.READY, wire.ENDED, wire.FAILED, b"\xff", bytes(16))),
-    ENDINGS,
+    END_REPORTS,
 )
 
 
@@ -85,7 +91,7 @@ class ScriptedSandbox:
         self._stream = stream
         ignore = lambda *_: None
         self.transport = SimpleNamespace(writelines=ignore, abort=ignore, is_closing=ignore)
-        self._events = Events(*[ignore] * len(dataclasses.fields(Events)))
+        self._events = PoolCallbacks(*[ignore] * len(dataclasses.fields(PoolCallbacks)))
 
     def expand(self, _, words):
         return list(words)
@@ -98,7 +104,7 @@ class ScriptedSandbox:
         pass
 
     async def destroy(self):
-        return Remains(out_of_memory=False, output="")
+        return ExitInfo(out_of_memory=False, output="")
 
     async def call(self, **options):
         async def echo(tunnel):
@@ -119,7 +125,7 @@ class ScriptedSandbox:
 
 
 @examples(300)
-@given(st.lists(FRAMES, max_size=4), ENDINGS, st.booleans(), st.booleans())
+@given(st.lists(FRAMES, max_size=4), END_REPORTS, st.booleans(), st.booleans())
 def test_whatever_a_cell_says_gives_a_result(frames, ending, prints_result, session):
     stream = [wire.frame(*frame) for frame in (*frames, ending)]
     result = asyncio.run(ScriptedSandbox(stream).call(prints_result=prints_result, session=session))

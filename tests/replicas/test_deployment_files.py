@@ -48,4 +48,4 @@ def test_every_supervisor_waits_out_a_drain():
         pod["spec"]["terminationGracePeriodSeconds"],
         (DEPLOY / "toolcell.service").read_text().partition("TimeoutStopSec=")[2].split()[0],
     ]
-    assert min(map(int, waits)) > settings.balancer_notice + settings.drain
+    assert min(map(int, waits)) > settings.effective_drain_delay + settings.drain

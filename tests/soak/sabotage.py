@@ -10,9 +10,9 @@ import threading
 
 from executor_server import cli
 from executor_server.backends.cgroups import Cgroup
-from executor_server.service.calls import Calls
+from executor_server.service.dispatcher import Dispatcher
 
-_execute, _run = Calls.execute, Calls.run
+_execute, _run = Dispatcher.execute, Dispatcher.run
 _kept = []
 _scripts = itertools.count()
 
@@ -41,7 +41,7 @@ async def keep_cgroup(self):
     pass
 
 
-Calls.execute, Calls.run, Cgroup.remove = leaking_execute, failing_run, keep_cgroup
+Dispatcher.execute, Dispatcher.run, Cgroup.remove = leaking_execute, failing_run, keep_cgroup
 if "nonexistent" not in os.environ["DOCKER_HOST"]:
     from executor_server.backends.containers import Container, DockerBackend
 

@@ -59,7 +59,7 @@ class Broker:
             return None
         if name in ("setsid", "setpgid"):
             other = as_int(call.arguments[0]) if name == "setpgid" else 0
-            self._note_group(other or int(call.fact("status", b"Tgid")))
+            self._note_group(other or int(call.proc_field("status", b"Tgid")))
             return None
         if name == "connect":
             ports.connect(call, self.ports)

@@ -6,7 +6,7 @@ import stat
 import time
 from collections.abc import Iterable, Iterator
 
-from ..places import SCRATCH
+from ..paths import SCRATCH
 from ..scratch import INODE_COST, Scratch
 
 # A count goes on over as many ticks as it needs, so that it never holds up the watchdog.

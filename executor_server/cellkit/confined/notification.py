@@ -9,7 +9,7 @@ _RECEIVE, _SEND, _IS_VALID, _ADD_FD = 0xC0502100, 0xC0182101, 0x40082102, 0x4018
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _CONTINUE = 1
 _REPLACE_FD = 1
-_LONGEST_PATH = 4096
+_MAX_PATH = 4096
 
 
 def as_int(argument: int) -> int:
@@ -37,12 +37,12 @@ class Notification:
         return data
 
     def read_path(self, address: int) -> bytes:
-        path, ended, _ = self._read_up_to(address, _LONGEST_PATH).partition(b"\0")
+        path, ended, _ = self._read_up_to(address, _MAX_PATH).partition(b"\0")
         if not ended:
             raise OSError(errno.ENAMETOOLONG, "a path with no end")
         return path
 
-    def fact(self, file: str, name: bytes) -> bytes:
+    def proc_field(self, file: str, name: bytes) -> bytes:
         """A field of one of the caller's files in /proc."""
         with open(f"/proc/{self.thread}/{file}", "rb", buffering=0) as facts:
             return facts.read(4096).partition(b"\n%s:" % name)[2].split(None, 1)[0]

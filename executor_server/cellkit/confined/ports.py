@@ -38,7 +38,7 @@ class Port(Listener):
     def connect(self, call: Notification, fd: int) -> None:
         if len(self._waiting) >= _BACKLOG:
             raise OSError(errno.EAGAIN, "too many connections are waiting")
-        flags = int(call.fact(f"fdinfo/{fd}", b"flags"), 8)
+        flags = int(call.proc_field(f"fdinfo/{fd}", b"flags"), 8)
         ours, theirs = _connected_pair()
         try:
             theirs.setblocking(not flags & os.O_NONBLOCK)

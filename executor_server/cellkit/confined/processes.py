@@ -33,9 +33,9 @@ class ScopedParent(WarmParent):
     def __init__(self, link: Link, settings: "dict[str, Any]", broker: Broker) -> None:
         self._settings, self._broker = settings, broker
         self._checked_memory = False
-        self._look: object = None
+        self._guard: object = None
         # Enough for the watchdog to see that there are too many.
-        self._most = 2 * settings["processes"] + 64
+        self._max_listed = 2 * settings["processes"] + 64
         env = settings["env"] | {"TOOLCELL_RULESET": str(_RULESET_FD)}
         super().__init__(link, settings["command"], env, settings["seccomp"])
 
@@ -50,19 +50,19 @@ class ScopedParent(WarmParent):
         return child
 
     def tool_processes(self) -> list[int]:
-        return [pid for pid in tree.descendants(self._most) if pid != self.pid]
+        return [pid for pid in tree.descendants(self._max_listed) if pid != self.pid]
 
-    def count_meanwhile(self, on: bool) -> None:
-        self._look = object() if on and not self._settings["limit_processes"] else None
-        if self._look:
+    def guard_against_forks(self, on: bool) -> None:
+        self._guard = object() if on and not self._settings["limit_processes"] else None
+        if self._guard:
             try:  # noqa: SIM105
-                _thread.start_new_thread(self._stop_runaway, (self._look,))
+                _thread.start_new_thread(self._stop_runaway, (self._guard,))
             except RuntimeError:  # No more tasks can start here, the tool's included.
                 pass
 
-    def _stop_runaway(self, look: object) -> None:
+    def _stop_runaway(self, guard: object) -> None:
         """Once stopped they let the watchdog go on, and it finds that they are too many."""
-        while self._look is look:
+        while self._guard is guard:
             if len(self.tool_processes()) > 2 * self._settings["processes"]:
                 return self._signal_all(_signal.SIGSTOP)
             time.sleep(_COUNT_SECONDS)
@@ -143,7 +143,7 @@ class ScopedParent(WarmParent):
             os.setpriority(os.PRIO_PROCESS, thread, _LOWEST_PRIORITY)
         with open("/proc/loadavg", "rb", buffering=0) as file:
             on_host = int(file.read().split()[3].partition(b"/")[2])
-        most = on_host + 2 * self._most + _SPARE_TASKS
+        maximum = on_host + 2 * self._max_listed + _SPARE_TASKS
         now = resource.getrlimit(resource.RLIMIT_NPROC)[0]
-        if now == resource.RLIM_INFINITY or most < now:
-            resource.prlimit(pid, resource.RLIMIT_NPROC, (most, most))
+        if now == resource.RLIM_INFINITY or maximum < now:
+            resource.prlimit(pid, resource.RLIMIT_NPROC, (maximum, maximum))

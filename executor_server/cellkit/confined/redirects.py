@@ -7,7 +7,7 @@ path the kernel makes the call, and Landlock decides as usual.
 
 import os
 
-from ..places import SCRATCH
+from ..paths import SCRATCH
 from .folder import require_inside
 from .notification import Notification
 
@@ -24,7 +24,9 @@ def redirect(call: Notification, name: str) -> int | None:
     except OSError:
         return None
     if name == "openat" and paths == [b"/proc/self/maps"]:
-        return _hand_over(call, os.open(f"/proc/{call.thread}/maps", os.O_RDONLY), os.O_CLOEXEC)
+        return _inject_descriptor(
+            call, os.open(f"/proc/{call.thread}/maps", os.O_RDONLY), os.O_CLOEXEC
+        )
     if any(os.path.dirname(path) != b"/dev/shm" for path in paths):
         return None
     files = [os.path.basename(path) for path in paths]
@@ -35,7 +37,9 @@ def redirect(call: Notification, name: str) -> int | None:
         if name.startswith("open"):
             flags, mode = call.arguments[PATHS[name][0] + 1 :][:2]
             safe = flags & _KEPT_FLAGS | os.O_RDWR | os.O_NOFOLLOW
-            return _hand_over(call, os.open(files[0], safe, mode & 0o777, dir_fd=folder), flags)
+            return _inject_descriptor(
+                call, os.open(files[0], safe, mode & 0o777, dir_fd=folder), flags
+            )
         if name.startswith("link"):
             os.link(*files, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
         else:
@@ -45,7 +49,7 @@ def redirect(call: Notification, name: str) -> int | None:
         os.close(folder)
 
 
-def _hand_over(call: Notification, fd: int, flags: int) -> int:
+def _inject_descriptor(call: Notification, fd: int, flags: int) -> int:
     try:
         return call.give_descriptor(fd, flags & os.O_CLOEXEC)
     finally:

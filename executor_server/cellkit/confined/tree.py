@@ -19,11 +19,11 @@ def children(pid: int) -> list[int]:
     return found
 
 
-def descendants(most: int) -> list[int]:
-    """Stops once it has `most`: a fork bomb grows faster than it can be listed."""
+def descendants(maximum: int) -> list[int]:
+    """Stops once it has `maximum`: a fork bomb grows faster than it can be listed."""
     found = children(os.getpid())
     for pid in found:
-        if len(found) >= most:
+        if len(found) >= maximum:
             break
         found += children(pid)
     return list(dict.fromkeys(found))

@@ -1,11 +1,11 @@
 """The conformance table. Each case's docstring says what a runtime's program for it does."""
 
 from ..case import Case
-from . import lifetime, place, sessions, source, tool_calls, values
+from . import environment, lifetime, sessions, source, tool_calls, values
 
 CASES = [
     each
-    for module in (values, source, lifetime, place, tool_calls, sessions)
+    for module in (values, source, lifetime, environment, tool_calls, sessions)
     for each in vars(module).values()
     if isinstance(each, Case)
 ]

@@ -15,9 +15,9 @@ from ...access.principal import Principal
 from ...config.settings import Settings
 from ...service.service import Service
 from . import exchange, openapi
-from .connection import ADMITTED
+from .connection import AUTHENTICATED
 from .errors import BadRequest, error_response, json_response
-from .guard import Guard
+from .guard import HostGuard
 from .routes import ROUTES
 
 # It returns its response, unless it has sent that itself.
@@ -34,13 +34,13 @@ def handlers(
     document = openapi.document()
 
     def with_token(handle: GuardedHandler) -> Handler:
-        def admit(request: Request, send: Send) -> Awaitable[Response | None]:
+        def authenticate(request: Request, send: Send) -> Awaitable[Response | None]:
             header = request.headers.get
-            who = service.admit(header("authorization"), header("traceparent"))
-            request.scope[ADMITTED] = True
-            return handle(who, request, send)
+            principal = service.authenticate(header("authorization"), header("traceparent"))
+            request.scope[AUTHENTICATED] = True
+            return handle(principal, request, send)
 
-        return admit
+        return authenticate
 
     async def alive(*_: object) -> Response:
         return PlainTextResponse("ok\n")
@@ -53,8 +53,8 @@ def handlers(
     async def describe(*_: object) -> Response:
         return json_response(document, 200)
 
-    async def metrics(who: Principal, *_: object) -> Response:
-        return Response(service.metrics(who), media_type=_PROMETHEUS)
+    async def metrics(principal: Principal, *_: object) -> Response:
+        return Response(service.metrics(principal), media_type=_PROMETHEUS)
 
     table: dict[str, dict[str, Handler]] = {
         "/healthz": {"GET": alive},
@@ -64,7 +64,7 @@ def handlers(
         "/mcp": dict.fromkeys(("POST", "GET", "DELETE"), with_token(mcp)),
     }
     for route in ROUTES:
-        handle = partial(exchange.answer, route, service, settings.largest_request)
+        handle = partial(exchange.handle_route, route, service, settings.largest_request)
         table.setdefault(route.path, {})[route.verb] = with_token(handle)
     return table
 
@@ -80,7 +80,7 @@ def application(table: dict[str, dict[str, Handler]], settings: Settings) -> ASG
             allow_headers=["*"],
             expose_headers=["mcp-session-id"],
         )
-    return Guard(app, settings)
+    return HostGuard(app, settings)
 
 
 class _Path:

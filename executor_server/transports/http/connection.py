@@ -9,7 +9,7 @@ import asyncio
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 # In the scope of a request whose token was accepted. It may take as long as it needs.
-ADMITTED = "toolcell.admitted"
+AUTHENTICATED = "toolcell.authenticated"
 
 
 class Connection(H11Protocol):
@@ -34,7 +34,7 @@ class Connection(H11Protocol):
         self._expiry = self.loop.call_later(self.timeout_keep_alive, self._expire)
 
     def _expire(self) -> None:
-        if not (self.cycle and self.cycle.scope.get(ADMITTED)):
+        if not (self.cycle and self.cycle.scope.get(AUTHENTICATED)):
             self.transport.abort()  # Closing would wait for the other side to read.
         elif self.cycle.response_complete:
             self.transport.close()

@@ -13,7 +13,7 @@ from toolcell._shared.units import format_size
 
 from ...access.principal import Principal
 from ...service.service import Service
-from ..disconnect import unless_hung_up
+from ..disconnect import cancel_on_disconnect
 from . import bodies
 from .errors import BadRequest, failure, json_response
 from .routes import Route
@@ -23,21 +23,21 @@ NDJSON = "application/x-ndjson"
 _STREAM_HEADERS = [(b"content-type", NDJSON.encode()), (b"x-accel-buffering", b"no")]
 
 
-async def answer(
-    route: Route, service: Service, largest: int, who: Principal, request: Request, send: Send
+async def handle_route(
+    route: Route, service: Service, largest: int, principal: Principal, request: Request, send: Send
 ) -> Response | None:
     """Returns the response, unless it was streamed."""
     body = route.body and bodies.decode(await _read(request, largest), route.body)
-    if route.lines and (not route.whole or NDJSON in request.headers.get("accept", "")):
-        events = route.lines.ask(service, who, body, **request.path_params)
-        await unless_hung_up(request.receive, _stream(events, route.lines.shape, send))
+    if route.streaming and (not route.unary or NDJSON in request.headers.get("accept", "")):
+        events = route.streaming.invoke(service, principal, body, **request.path_params)
+        await cancel_on_disconnect(request.receive, _stream(events, route.streaming.shape, send))
         return None
-    assert route.whole
-    asked = route.whole.ask(service, who, body, **request.path_params)
-    reply = await unless_hung_up(request.receive, asked)
-    if not route.whole.shape:
+    assert route.unary
+    asked = route.unary.invoke(service, principal, body, **request.path_params)
+    reply = await cancel_on_disconnect(request.receive, asked)
+    if not route.unary.shape:
         return Response(status_code=route.status)
-    return json_response(route.whole.shape.of(reply), route.status)
+    return json_response(route.unary.shape.of(reply), route.status)
 
 
 async def _read(request: Request, largest: int) -> bytearray:

@@ -15,7 +15,7 @@ from .errors import error_response
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::[0-9]{1,5})?")
 
 
-class Guard:
+class HostGuard:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._origins = app, settings.http_origins
         self._names = ["localhost", *settings.http_hosts]

@@ -23,14 +23,14 @@ class McpEndpoint:
         self._service, self._settings = service, settings
         self._by_token: dict[bytes, _TokenServer] = {}
 
-    async def handle(self, who: Principal, request: Request, send: Send) -> None:
+    async def handle(self, principal: Principal, request: Request, send: Send) -> None:
         kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         if request.method == "POST" and kind != "application/json":
             raise BadRequest(415, 'an MCP message needs "content-type: application/json".')
-        server = self._by_token.get(who.digest)
+        server = self._by_token.get(principal.digest)
         if not server or server.running.done():
             tools = ToolServer(self._service, self._settings, request.headers.get("authorization"))
-            server = self._by_token[who.digest] = _TokenServer(tools, self._settings)
+            server = self._by_token[principal.digest] = _TokenServer(tools, self._settings)
         await server.handle(request, send)
 
     def end_streams(self) -> None:
@@ -80,7 +80,7 @@ class _TokenServer:
         async with self._sessions.run():
             self._started.set()
             with contextlib.suppress(UnauthenticatedError):
-                await self._tools.follow_changes()
+                await self._tools.watch_changes()
             # The token was revoked. As on the other transports, calls that have begun may end.
             self.end_streams()
             await self._idle.wait()

@@ -19,8 +19,10 @@ _ABOUT = (
 
 
 def document() -> dict[str, Any]:
-    answers = [answer for route in ROUTES for answer in (route.whole, route.lines) if answer]
-    shapes = [Failure, *(route.body for route in ROUTES), *(each.shape for each in answers)]
+    operations = [
+        operation for route in ROUTES for operation in (route.unary, route.streaming) if operation
+    ]
+    shapes = [Failure, *(route.body for route in ROUTES), *(each.shape for each in operations)]
     _, schemas = msgspec.json.schema_components(filter(None, shapes), ref_template=_REFERENCE)
     paths: dict[str, Any] = {
         "/healthz": _text("healthz", "Whether the server is alive.", public=True),
@@ -43,14 +45,14 @@ def document() -> dict[str, Any]:
 
 def _operation(route: Route) -> dict[str, Any]:
     responses: dict[str, Any] = {}
-    if route.whole:
+    if route.unary:
         done = responses[str(route.status)] = {"description": "Done."}
-        if route.whole.shape:
-            done |= _content(route.whole.shape)
-    if route.lines:
+        if route.unary.shape:
+            done |= _content(route.unary.shape)
+    if route.streaming:
         done = responses.setdefault("200", {"description": "Done."})
         done["description"] += f" As {NDJSON}, the schema is each line's; a Failure is the last."
-        line = {"anyOf": [_reference(route.lines.shape), _reference(Failure)]}
+        line = {"anyOf": [_reference(route.streaming.shape), _reference(Failure)]}
         done.setdefault("content", {})[NDJSON] = {"schema": line}
     operation = _described(route.name, route.summary, responses)
     if "{name}" in route.path:

@@ -12,10 +12,10 @@ from . import bodies, replies
 
 
 @dataclass(frozen=True)
-class Answer:
-    """`ask` takes the service, the caller, the decoded body and the path's parameters."""
+class Operation:
+    """`invoke` takes the service, the caller, the decoded body and the path's parameters."""
 
-    ask: Callable[..., Any]
+    invoke: Callable[..., Any]
     shape: Any = None  # Of `replies`. None is no content.
 
 
@@ -26,30 +26,32 @@ class Route:
     name: str
     summary: str
     body: type[bodies.Body] | None = None
-    whole: Answer | None = None
-    lines: Answer | None = None  # As NDJSON. If there are both, the caller's Accept chooses.
+    unary: Operation | None = None
+    streaming: Operation | None = None  # As NDJSON. If there are both, the caller's Accept chooses.
     status: int = 200
 
 
-def _logs(service: Service, who: Principal, body: Any, **path: str) -> AsyncIterator[pb.Event]:
+def _logs(
+    service: Service, principal: Principal, body: Any, **path: str
+) -> AsyncIterator[pb.Event]:
     start = pb.Start(request=body.request(**path), logs=True)
 
     async def requests() -> AsyncIterator[pb.StreamRequest]:
         yield pb.StreamRequest(start=start)
 
-    return service.stream(who, requests())
+    return service.stream(principal, requests())
 
 
 def _batch(
-    service: Service, who: Principal, body: Any, **path: str
+    service: Service, principal: Principal, body: Any, **path: str
 ) -> AsyncIterator[pb.BatchResult]:
     items = [item.request() for item in body.items]
     batch = pb.BatchRequest(shared=body.request(**path), items=items, concurrency=body.concurrency)
-    return service.batch(who, batch)
+    return service.batch(principal, batch)
 
 
-_LOGS = Answer(_logs, replies.CallEvent)
-_BATCH = Answer(_batch, replies.BatchResult)
+_LOGS = Operation(_logs, replies.CallEvent)
+_BATCH = Operation(_batch, replies.BatchResult)
 
 ROUTES = (
     Route(
@@ -58,7 +60,10 @@ ROUTES = (
         "call",
         "Call a registered tool.",
         bodies.Call,
-        Answer(lambda s, who, body, name: s.call(who, body.request(name).call), replies.Result),
+        Operation(
+            lambda s, principal, body, name: s.call(principal, body.request(name).call),
+            replies.Result,
+        ),
         _LOGS,
     ),
     Route(
@@ -67,7 +72,9 @@ ROUTES = (
         "execute",
         "Call the entry point of some source.",
         bodies.Execute,
-        Answer(lambda s, who, body: s.execute(who, body.request().execute), replies.Result),
+        Operation(
+            lambda s, principal, body: s.execute(principal, body.request().execute), replies.Result
+        ),
         _LOGS,
     ),
     Route(
@@ -76,7 +83,7 @@ ROUTES = (
         "run",
         "Run some source as a program, with stdin, stdout and an exit code.",
         bodies.Run,
-        Answer(lambda s, who, body: s.run(who, body.request().run), replies.Result),
+        Operation(lambda s, principal, body: s.run(principal, body.request().run), replies.Result),
         _LOGS,
     ),
     Route(
@@ -85,7 +92,7 @@ ROUTES = (
         "call_batch",
         "Call a registered tool many times.",
         bodies.CallBatch,
-        lines=_BATCH,
+        streaming=_BATCH,
     ),
     Route(
         "POST",
@@ -93,17 +100,24 @@ ROUTES = (
         "execute_batch",
         "Call many entry points.",
         bodies.ExecuteBatch,
-        lines=_BATCH,
+        streaming=_BATCH,
     ),
     Route(
-        "POST", "/v1/run/batch", "run_batch", "Run many programs.", bodies.RunBatch, lines=_BATCH
+        "POST",
+        "/v1/run/batch",
+        "run_batch",
+        "Run many programs.",
+        bodies.RunBatch,
+        streaming=_BATCH,
     ),
     Route(
         "GET",
         "/v1/tools",
         "list_tools",
         "List the tools.",
-        whole=Answer(lambda s, who, _: s.list_tools(who, pb.ListToolsRequest()), replies.Tools),
+        unary=Operation(
+            lambda s, principal, _: s.list_tools(principal, pb.ListToolsRequest()), replies.Tools
+        ),
     ),
     Route(
         "POST",
@@ -111,9 +125,11 @@ ROUTES = (
         "register_tool",
         "Store a tool, and install its packages.",
         bodies.NewTool,
-        Answer(lambda s, who, body: s.register_tool(who, body.request()), replies.Tool),
-        Answer(
-            lambda s, who, body: s.register_tool_with_progress(who, body.request()),
+        Operation(
+            lambda s, principal, body: s.register_tool(principal, body.request()), replies.Tool
+        ),
+        Operation(
+            lambda s, principal, body: s.register_tool_with_progress(principal, body.request()),
             replies.RegisterEvent,
         ),
         status=201,
@@ -123,8 +139,9 @@ ROUTES = (
         "/v1/tools/{name}",
         "get_tool",
         "Get a tool, with its source.",
-        whole=Answer(
-            lambda s, who, _, name: s.get_tool(who, pb.GetToolRequest(name=name)), replies.Tool
+        unary=Operation(
+            lambda s, principal, _, name: s.get_tool(principal, pb.GetToolRequest(name=name)),
+            replies.Tool,
         ),
     ),
     Route(
@@ -132,7 +149,9 @@ ROUTES = (
         "/v1/tools/{name}",
         "delete_tool",
         "Delete a registered tool.",
-        whole=Answer(lambda s, who, _, name: s.delete_tool(who, pb.DeleteToolRequest(name=name))),
+        unary=Operation(
+            lambda s, principal, _, name: s.delete_tool(principal, pb.DeleteToolRequest(name=name))
+        ),
         status=204,
     ),
     Route(
@@ -140,8 +159,9 @@ ROUTES = (
         "/v1/runtimes",
         "list_runtimes",
         "List the languages.",
-        whole=Answer(
-            lambda s, who, _: s.list_runtimes(who, pb.ListRuntimesRequest()), replies.Runtimes
+        unary=Operation(
+            lambda s, principal, _: s.list_runtimes(principal, pb.ListRuntimesRequest()),
+            replies.Runtimes,
         ),
     ),
     Route(
@@ -150,7 +170,10 @@ ROUTES = (
         "register_runtime",
         "Add a language, if the operator allows that.",
         bodies.NewRuntime,
-        Answer(lambda s, who, body: s.register_runtime(who, body.request()), replies.Runtime),
+        Operation(
+            lambda s, principal, body: s.register_runtime(principal, body.request()),
+            replies.Runtime,
+        ),
         status=201,
     ),
     Route(
@@ -158,8 +181,10 @@ ROUTES = (
         "/v1/runtimes/{name}",
         "delete_runtime",
         "Delete a registered language.",
-        whole=Answer(
-            lambda s, who, _, name: s.delete_runtime(who, pb.DeleteRuntimeRequest(name=name))
+        unary=Operation(
+            lambda s, principal, _, name: s.delete_runtime(
+                principal, pb.DeleteRuntimeRequest(name=name)
+            )
         ),
         status=204,
     ),

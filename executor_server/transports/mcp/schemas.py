@@ -24,7 +24,7 @@ def for_input(text: str) -> ObjectSchema:
     """With no schema, the arguments are the input."""
     schema = _as_table(parse_json(text.encode() or b"{}"))
     if not schema or _is_object(schema) or ("properties" in schema and "type" not in schema):
-        return _as_it_is(schema)
+        return _unwrapped(schema)
     return _wrapped(schema, INPUT_KEY)
 
 
@@ -32,7 +32,7 @@ def for_input(text: str) -> ObjectSchema:
 def for_output(text: str) -> ObjectSchema | None:
     if not (schema := _as_table(parse_json(text.encode() or b"{}"))):
         return None
-    return _as_it_is(schema) if _is_object(schema) else _wrapped(schema, RESULT_KEY)
+    return _unwrapped(schema) if _is_object(schema) else _wrapped(schema, RESULT_KEY)
 
 
 def _as_table(schema: Any) -> dict[str, Any]:
@@ -48,22 +48,22 @@ def _is_object(schema: dict[str, Any]) -> bool:
     return schema.get("type") in ("object", ["object"])
 
 
-def _as_it_is(schema: dict[str, Any]) -> ObjectSchema:
+def _unwrapped(schema: dict[str, Any]) -> ObjectSchema:
     properties = {name: _as_table(each) for name, each in schema.get("properties", {}).items()}
     return ObjectSchema(schema | {"type": "object", "properties": properties}, wrapped=False)
 
 
 def _wrapped(schema: dict[str, Any], key: str) -> ObjectSchema:
-    inner = _moved(schema, f"#/properties/{key}")
+    inner = _rebased(schema, f"#/properties/{key}")
     dialect = {"$schema": inner.pop("$schema")} if "$schema" in inner else {}
     outer = {"type": "object", "properties": {key: inner}, "required": [key]}
     return ObjectSchema(dialect | outer, wrapped=True)
 
 
-def _moved(part: Any, root: str) -> Any:
+def _rebased(part: Any, root: str) -> Any:
     """A copy whose references still hold when the schema stands at `root`."""
     if isinstance(part, list):
-        return [_moved(each, root) for each in part]
+        return [_rebased(each, root) for each in part]
     if not isinstance(part, dict):
         return part
     moved = dict(part)
@@ -73,7 +73,7 @@ def _moved(part: Any, root: str) -> Any:
         if key == "$ref" and isinstance(value, str) and value.partition("/")[0] == "#":
             moved[key] = root + value[1:]
         elif key in _BY_NAME and isinstance(value, dict):
-            moved[key] = {name: _moved(each, root) for name, each in value.items()}
+            moved[key] = {name: _rebased(each, root) for name, each in value.items()}
         elif key not in _DATA:
-            moved[key] = _moved(value, root)
+            moved[key] = _rebased(value, root)
     return moved

@@ -19,7 +19,7 @@ from toolcell.v1 import toolcell_pb2 as pb
 from ...access.principal import Principal
 from ...config.settings import Settings
 from ...service.service import Service
-from ..disconnect import unless_hung_up
+from ..disconnect import cancel_on_disconnect
 from . import results, run_code, schemas
 
 log = logging.getLogger("toolcell")
@@ -34,7 +34,7 @@ class ToolServer(Server[Any]):
         self._service, self._settings, self._authorization = service, settings, authorization
         self._changes = InMemorySubscriptionBus()
         self._subscriptions = ListenHandler(self._changes)
-        self._told: set[str | None] = set()
+        self._notified: set[str | None] = set()
         self._seen = self._view()
         super().__init__(
             "toolcell",
@@ -47,13 +47,13 @@ class ToolServer(Server[Any]):
         )
         self.middleware.clear()  # The service makes each call's span.
         self.add_notification_handler(
-            "notifications/initialized", types.NotificationParams, self._tell_session
+            "notifications/initialized", types.NotificationParams, self._notify_session
         )
 
     def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
         return super().create_initialization_options(NotificationOptions(tools_changed=True))
 
-    async def follow_changes(self) -> None:
+    async def watch_changes(self) -> None:
         """Until the token is revoked. Looking finds a change whatever made it: a reload, a
         registration, another replica, or an edit to the token."""
         while True:
@@ -64,20 +64,20 @@ class ToolServer(Server[Any]):
         self._subscriptions.close()
 
     def _view(self) -> object:
-        who = self._service.admit(self._authorization)
-        return who.scopes, self._service.snapshot(who)
+        principal = self._service.authenticate(self._authorization)
+        return principal.scopes, self._service.snapshot(principal)
 
     async def _announce_change(self) -> None:
         if (view := self._view()) != self._seen:
             self._seen = view
             await self._changes.publish(ToolsListChanged())
 
-    async def _tell_session(self, context: _Context, _: object) -> None:
+    async def _notify_session(self, context: _Context, _: object) -> None:
         """For as long as the session lasts. Clients with no session subscribe instead."""
         session = context.request.headers.get("mcp-session-id") if context.request else None
-        if session in self._told:
+        if session in self._notified:
             return
-        self._told.add(session)
+        self._notified.add(session)
         changed = asyncio.Event()
         unsubscribe = self._changes.subscribe(lambda _: changed.set())
         try:
@@ -86,11 +86,11 @@ class ToolServer(Server[Any]):
                 await context.session.send_tool_list_changed()
         finally:
             unsubscribe()
-            self._told.remove(session)
+            self._notified.remove(session)
 
-    def _admit(self, context: _Context) -> Principal:
+    def _authenticate(self, context: _Context) -> Principal:
         header = context.request and context.request.headers.get("traceparent")
-        return self._service.admit(
+        return self._service.authenticate(
             self._authorization, (context.meta or {}).get("traceparent") or header
         )
 
@@ -102,16 +102,16 @@ class ToolServer(Server[Any]):
             raise MCPError(types.INVALID_PARAMS, "this server lists all at once. Send no cursor.")
         try:
             await self._announce_change()  # So that one that is soon undone is not missed.
-            who, tools = self._admit(context), {}
-            runs_code = self._settings.mcp_run_code and "run" in who.scopes
-            if "call" in who.scopes or not runs_code:
-                who.require("call")
-                listing = await self._service.list_tools(who, pb.ListToolsRequest())
+            principal, tools = self._authenticate(context), {}
+            runs_code = self._settings.mcp_run_code and "run" in principal.scopes
+            if "call" in principal.scopes or not runs_code:
+                principal.require("call")
+                listing = await self._service.list_tools(principal, pb.ListToolsRequest())
                 tools = {tool.name: _definition(tool) for tool in listing.tools}
             if self._settings.mcp_run_code:
                 tools.pop(run_code.NAME, None)
             if runs_code:
-                runtimes = await self._service.list_runtimes(who, pb.ListRuntimesRequest())
+                runtimes = await self._service.list_runtimes(principal, pb.ListRuntimesRequest())
                 tools[run_code.NAME] = run_code.definition(runtimes, self._settings)
         except ToolcellError as error:
             raise MCPError(types.INVALID_REQUEST, str(error)) from None
@@ -121,9 +121,9 @@ class ToolServer(Server[Any]):
         self, context: _Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         try:
-            call = self._perform(self._admit(context), params.name, params.arguments)
+            call = self._perform(self._authenticate(context), params.name, params.arguments)
             return await (
-                unless_hung_up(context.request.receive, call) if context.request else call
+                cancel_on_disconnect(context.request.receive, call) if context.request else call
             )
         except ToolcellError as error:
             return results.refusal(f"{error._code.name.lower()}: {error}")
@@ -134,20 +134,20 @@ class ToolServer(Server[Any]):
             return results.refusal("internal: a fault in toolcell; see the server's log.")
 
     async def _perform(
-        self, who: Principal, name: str, arguments: dict[str, Any] | None
+        self, principal: Principal, name: str, arguments: dict[str, Any] | None
     ) -> types.CallToolResult:
         value: Any = arguments or {}
         if name == run_code.NAME and self._settings.mcp_run_code:
-            return results.of_script(await self._service.run(who, run_code.request(value)))
+            return results.of_script(await self._service.run(principal, run_code.request(value)))
         tool = pb.Tool()
         with contextlib.suppress(ToolcellError):  # The call says the same, and is counted.
-            tool = await self._service.definition(who, name)
+            tool = await self._service.definition(principal, name)
         if schemas.for_input(tool.input_schema_json).wrapped:
             if schemas.INPUT_KEY not in value:
                 raise InvalidArgumentError(f'"{name}" needs the argument "{schemas.INPUT_KEY}".')
             value = value[schemas.INPUT_KEY]
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-        result = await self._service.call(who, pb.CallRequest(name=name, input_json=text))
+        result = await self._service.call(principal, pb.CallRequest(name=name, input_json=text))
         return results.of_tool(result, schemas.for_output(tool.output_schema_json))
 
 

@@ -14,7 +14,7 @@ from .processes import Child, WarmParent
 from .scratch import Scratch
 
 _READ_SIZE = 120_000
-_MOST_LAST_READS = 1000
+_MAX_LAST_READS = 1000
 
 
 class _Output:
@@ -46,7 +46,7 @@ class _Reply:
     def __init__(self) -> None:
         self._start = b""
         self._size = 0
-        self.is_whole = self.is_done = False
+        self.is_complete = self.is_done = False
 
     def add(self, data: bytes) -> None:
         self._start = (self._start + data[:40])[:40]
@@ -55,14 +55,14 @@ class _Reply:
         length = line.rpartition(b" ")[2]
         if ended and length.isdigit():
             beyond = self._size - len(line) - 1 - int(length)
-            self.is_whole = beyond >= 0
+            self.is_complete = beyond >= 0
             self.is_done = beyond == len(wire.DONE) and wire.DONE.endswith(data[-beyond:])
         else:  # No reply at all, or one that the server will find garbled.
-            self.is_whole = bool(ended) or self._size >= 40
+            self.is_complete = bool(ended) or self._size >= 40
             self.is_done = self._start == wire.DONE
 
 
-class Call:
+class SupervisedCall:
     def __init__(
         self,
         link: Link,
@@ -124,13 +124,13 @@ class Call:
     def _report(self, verdict: int, status: int) -> None:
         usage = (self._meter.cpu - self._cpu_before, self._meter.peak)
         cuts = (self._stdout.cut, self._stderr.cut)
-        self._link.tell(wire.ENDED + wire.ENDING.pack(verdict, status, *usage, *cuts))
+        self._link.send_control(wire.ENDED + wire.END_REPORT.pack(verdict, status, *usage, *cuts))
 
     def _receive(self) -> None:
         for channel, payload in self._link.receive():
-            self._take(channel, payload)
+            self._on_frame(channel, payload)
 
-    def _take(self, channel: int, payload: bytes) -> None:
+    def _on_frame(self, channel: int, payload: bytes) -> None:
         if channel == wire.REQUEST and self._outputs:
             # Blocking is safe: a harness reads its whole request before any tool code runs.
             try:  # noqa: SIM105
@@ -144,15 +144,15 @@ class Call:
         elif channel == wire.TUNNELS and self._forwarder:
             self._forwarder.on_frame(payload)
         elif channel == wire.CONTROL:
-            self._obey(payload[:1], payload[1:])
+            self._on_control(payload[:1], payload[1:])
 
-    def _obey(self, order: bytes, arguments: bytes) -> None:
-        if order == wire.FILE:
+    def _on_control(self, command: bytes, arguments: bytes) -> None:
+        if command == wire.FILE:
             self._scratch.begin_file(*marshal.loads(arguments))
-        elif order == wire.RUN:
+        elif command == wire.RUN:
             self._scratch.end_file()
             self._start(*wire.CALL_LIMITS.unpack(arguments))
-        elif order == wire.KILL and self._outputs:
+        elif command == wire.KILL and self._outputs:
             self._stop(wire.KILLED)
 
     def _start(
@@ -185,7 +185,7 @@ class Call:
                     self._poll.unregister(fd)
                     self._open.remove(fd)
             if self._in_session:
-                if self._reply.is_whole and not self._verdict:
+                if self._reply.is_complete and not self._verdict:
                     return ended
             elif self._reply.is_done and not (ended or self._verdict or self._is_done):
                 self._end_when_done()
@@ -228,7 +228,7 @@ class Call:
         for fd in descriptors:
             os.set_blocking(fd, False)
             # A bound, since a stopped session may have arranged to go on writing.
-            for _ in range(_MOST_LAST_READS):
+            for _ in range(_MAX_LAST_READS):
                 if not self._read(fd):
                     break
         for log in (self._stdout, self._stderr):

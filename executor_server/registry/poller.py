@@ -11,21 +11,21 @@ log = logging.getLogger("toolcell")
 
 _INTERVAL = 0.5
 # However many ask, the database sees no more than one look in this time.
-_SHORTEST_INTERVAL = 0.02
+_MIN_INTERVAL = 0.02
 
 
-class Follower:
-    def __init__(self, look: Callable[[], Awaitable[None]]) -> None:
-        self._look = look
+class ChangePoller:
+    def __init__(self, poll: Callable[[], Awaitable[None]]) -> None:
+        self._poll = poll
         self._asked = asyncio.Event()
-        self._next_look = asyncio.Event()  # Set when the look that has yet to begin has ended.
+        self._next_poll = asyncio.Event()  # Set when the look that has yet to begin has ended.
         self._problem: str | None = None
-        self._task = asyncio.create_task(self._follow())
+        self._task = asyncio.create_task(self._run())
 
     async def catch_up(self) -> None:
         """Returns when every change made before now is known, or raises why it is not."""
         self._asked.set()
-        await self._next_look.wait()
+        await self._next_poll.wait()
         if self._problem:
             raise UnavailableError(f"{self._problem} Nothing was changed; known tools still work.")
 
@@ -38,20 +38,20 @@ class Follower:
     def stop(self) -> None:
         self._task.cancel()
 
-    async def _follow(self) -> None:
+    async def _run(self) -> None:
         while True:
-            await asyncio.sleep(_SHORTEST_INTERVAL)
+            await asyncio.sleep(_MIN_INTERVAL)
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_INTERVAL - _SHORTEST_INTERVAL):
+                async with asyncio.timeout(_INTERVAL - _MIN_INTERVAL):
                     await self._asked.wait()
             self._asked.clear()
-            this_look, self._next_look = self._next_look, asyncio.Event()
+            this_poll, self._next_poll = self._next_poll, asyncio.Event()
             self._problem = await self._attempt()
-            this_look.set()
+            this_poll.set()
 
     async def _attempt(self) -> str | None:
         try:
-            await self._look()
+            await self._poll()
         except UnavailableError as error:
             if not self._problem:
                 log.warning("%s Known tools still work, but none can be changed.", error)

@@ -10,12 +10,12 @@ from functools import partial
 from toolcell import InvalidArgumentError, PermissionDeniedError, ResourceExhaustedError
 from toolcell.v1 import toolcell_pb2 as pb
 
-from ..access.authenticator import Gate
+from ..access.authenticator import Authenticator
 from ..access.principal import Principal
 from ..config.settings import Settings
 from ..execution.live_logs import LiveLogs
 from ..execution.outcome import failed
-from ..execution.request import Order
+from ..execution.request import ExecutionRequest
 from ..execution.runner import Runner
 from ..model.files import free_names, read_files
 from ..model.grants import NOTHING
@@ -26,129 +26,151 @@ from ..model.program import Program
 from ..model.secrets import Mask, read_secrets
 from ..registry.catalog import Catalog
 from ..registry.tool import Tool, build_program
-from ..telemetry.observer import Observed, Sink
-from .client_stream import Caller
-from .nested_calls import Chain, ToolCalls
+from ..telemetry.observer import CallObserver, Sink
+from .client_stream import ClientStream
+from .nested_calls import CallChain, NestedCalls
 
 AdHoc = pb.ExecuteRequest | pb.RunRequest | pb.OpenSession
-_Run = Callable[[Order], Awaitable[pb.Result]]
+_Run = Callable[[ExecutionRequest], Awaitable[pb.Result]]
 
 _RETRY_SECONDS = 0.05
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class CallOrigin:
     """How a request came."""
 
-    caller: Caller | None = None  # On a stream.
+    client: ClientStream | None = None  # On a stream.
     logs: LiveLogs | None = None
-    chain: Chain | None = None  # From a running tool.
-    patient: bool = False  # It waits for room where another would be refused.
+    chain: CallChain | None = None  # From a running tool.
+    wait_for_capacity: bool = False  # It waits for room where another would be refused.
 
 
-_DIRECT = Route()
+_DIRECT = CallOrigin()
 
 
-class Calls:
-    def __init__(self, settings: Settings, catalog: Catalog, runner: Runner, gate: Gate) -> None:
-        self._settings, self._catalog, self._runner, self._gate = settings, catalog, runner, gate
+class Dispatcher:
+    def __init__(
+        self, settings: Settings, catalog: Catalog, runner: Runner, authenticator: Authenticator
+    ) -> None:
+        self._settings, self._catalog, self._runner, self._authenticator = (
+            settings,
+            catalog,
+            runner,
+            authenticator,
+        )
         self.sinks: list[Sink] = []
 
-    async def perform(self, who: Principal, request: pb.Request, route: Route) -> pb.Result:
+    async def perform(
+        self, principal: Principal, request: pb.Request, origin: CallOrigin
+    ) -> pb.Result:
         match request.WhichOneof("kind"):
             case "execute":
-                return await self.execute(who, request.execute, route)
+                return await self.execute(principal, request.execute, origin)
             case "run":
-                return await self.run(who, request.run, route)
+                return await self.run(principal, request.run, origin)
             case "call":
-                return await self.call(who, request.call, route)
+                return await self.call(principal, request.call, origin)
         raise InvalidArgumentError("the request must hold one of `execute`, `run` and `call`.")
 
     async def execute(
-        self, who: Principal, request: pb.ExecuteRequest, route: Route = _DIRECT
+        self, principal: Principal, request: pb.ExecuteRequest, origin: CallOrigin = _DIRECT
     ) -> pb.Result:
-        with Observed(self.sinks, who, "execute") as seen:
+        with CallObserver(self.sinks, principal, "execute") as observer:
             definition = pb.Tool(
                 name=request.name and check_tool_name(request.name),
                 source=request.source,
                 entry=request.entry,
                 input_as=request.input_as,
             )
-            order = self.ad_hoc(who, request, definition, route.caller)
+            order = self.ad_hoc(principal, request, definition, origin.client)
             order.data = checked_input(request.input_json, self._settings)
-            self.equip(order, seen, route)
-            return seen.ended(await _in_turn(who, order, route, self._runner.run))
+            self.equip(order, observer, origin)
+            return observer.ended(await _in_turn(principal, order, origin, self._runner.run))
 
     async def run(
-        self, who: Principal, request: pb.RunRequest, route: Route = _DIRECT
+        self, principal: Principal, request: pb.RunRequest, origin: CallOrigin = _DIRECT
     ) -> pb.Result:
-        with Observed(self.sinks, who, "run") as seen:
-            order = self.ad_hoc(who, request, pb.Tool(source=request.source), route.caller)
+        with CallObserver(self.sinks, principal, "run") as observer:
+            order = self.ad_hoc(principal, request, pb.Tool(source=request.source), origin.client)
             order.mode, order.data = "script", request.stdin
             check_size("stdin", len(order.data), "max_input", self._settings.max_input)
-            self.equip(order, seen, route)
-            return seen.ended(await _in_turn(who, order, route, self._runner.run))
+            self.equip(order, observer, origin)
+            return observer.ended(await _in_turn(principal, order, origin, self._runner.run))
 
     async def call(
-        self, who: Principal, request: pb.CallRequest, route: Route = _DIRECT
+        self, principal: Principal, request: pb.CallRequest, origin: CallOrigin = _DIRECT
     ) -> pb.Result:
-        chain = route.chain
-        with Observed(self.sinks, who, "call", chain.parent if chain else "") as seen:
+        chain = origin.chain
+        with CallObserver(self.sinks, principal, "call", chain.parent if chain else "") as observer:
             if not chain:  # A tool's calls are checked against its grants.
-                who.require("call")
-            tool = await self._catalog.find(who.tenant, request.name)
-            seen.record.tool = tool.name
-            order = self._registered(who, tool, request)
-            order.urgent = chain is not None
-            if route.caller:
+                principal.require("call")
+            tool = await self._catalog.find(principal.tenant, request.name)
+            observer.record.tool = tool.name
+            order = self._registered(principal, tool, request)
+            order.nested = chain is not None
+            if origin.client:
                 # A caller may fill a gap, but not stand in for a tool that this one relies on.
-                offered = tool.program.grants.tools & route.caller.functions
+                offered = tool.program.grants.tools & origin.client.functions
                 order.functions = frozenset(
-                    name for name in offered if not self._catalog.has(who.tenant, name)
+                    name for name in offered if not self._catalog.has(principal.tenant, name)
                 )
-            self.equip(order, seen, route)
-            return seen.ended(await _in_turn(who, order, route, partial(self._run_checked, tool)))
+            self.equip(order, observer, origin)
+            return observer.ended(
+                await _in_turn(principal, order, origin, partial(self._run_checked, tool))
+            )
 
     def ad_hoc(
-        self, who: Principal, request: AdHoc, definition: pb.Tool, caller: Caller | None
-    ) -> Order:
+        self, principal: Principal, request: AdHoc, definition: pb.Tool, client: ClientStream | None
+    ) -> ExecutionRequest:
         """`definition` has the part of the request that only its kind has."""
-        who.require("run")
-        program = self._program(who, request, definition)
-        order = Order(who.tenant, program, self._limits(request), files=self.files(request))
+        principal.require("run")
+        program = self._program(principal, request, definition)
+        order = ExecutionRequest(
+            principal.tenant, program, self._limits(request), files=self.files(request)
+        )
         order.secrets = read_secrets(program.grants.secrets, self._settings.secrets)
-        if caller:
-            order.functions = caller.functions
+        if client:
+            order.functions = client.functions
         return order
 
-    def equip(self, order: Order, seen: Observed, route: Route) -> None:
+    def equip(self, order: ExecutionRequest, observer: CallObserver, origin: CallOrigin) -> None:
         """Tie an order to its call."""
-        seen.record.language, order.traceparent = order.program.runtime.name, seen.who.traceparent
-        order.logs = route.logs
+        observer.record.language, order.traceparent = (
+            order.program.runtime.name,
+            observer.principal.traceparent,
+        )
+        order.logs = origin.logs
         if order.calls_tools:
-            order.tool_calls = ToolCalls(
+            order.tool_calls = NestedCalls(
                 self._settings,
                 self._runner.pool,
-                seen.who.quota,
-                lambda request, chain: self.call(seen.who, request, Route(chain=chain)),
+                observer.principal.quota,
+                lambda request, chain: self.call(
+                    observer.principal, request, CallOrigin(chain=chain)
+                ),
                 order.program.grants.tools,
                 order.functions,
-                route.caller,
+                origin.client,
                 Mask(order.secrets.values()),
-                (route.chain or Chain()).below(seen.record.id),
+                (origin.chain or CallChain()).below(observer.record.id),
             ).serve
 
-    def _registered(self, who: Principal, tool: Tool, request: pb.CallRequest) -> Order:
+    def _registered(
+        self, principal: Principal, tool: Tool, request: pb.CallRequest
+    ) -> ExecutionRequest:
         limits = tool.limits
         if request.HasField("limits"):
             limits = resolve_limits(self._settings, tool.definition.limits, request.limits)
         schema = tool.input_schema
         text = request.input_json or ("{}" if schema and schema.wants_object else "")
         data = checked_input(text, self._settings)
-        order = Order(who.tenant, tool.program, limits, data=data, files=self.files(request))
+        order = ExecutionRequest(
+            principal.tenant, tool.program, limits, data=data, files=self.files(request)
+        )
         if (grants := tool.program.grants) is not NOTHING:
             if not tool.definition.read_only:
-                self._gate.check_stored(who.tenant, tool.definition)
+                self._authenticator.check_stored(principal.tenant, tool.definition)
             # Otherwise a caller's code could take the place of the tool's, and have its grants.
             own = tool.program.files
             if clashes := own.keys() - free_names(own, order.files):
@@ -158,7 +180,7 @@ class Calls:
             order.secrets = read_secrets(grants.secrets, self._settings.secrets)
         return order
 
-    async def _run_checked(self, tool: Tool, order: Order) -> pb.Result:
+    async def _run_checked(self, tool: Tool, order: ExecutionRequest) -> pb.Result:
         schema = tool.input_schema
         if schema and (mismatch := await schema.mismatch(order.data)):
             message = f'input does not match the schema of "{tool.name}": {mismatch}.'
@@ -173,22 +195,24 @@ class Calls:
     def files(self, request: AdHoc | pb.CallRequest | pb.Step) -> dict[str, bytes]:
         return read_files(request.files, self._settings.max_files_in) if request.files else {}
 
-    def _program(self, who: Principal, request: AdHoc, definition: pb.Tool) -> Program:
+    def _program(self, principal: Principal, request: AdHoc, definition: pb.Tool) -> Program:
         definition.language = request.language
         definition.preload.extend(request.preload)
         definition.dependencies.extend(request.dependencies)
         if request.HasField("grants"):
             definition.grants.CopyFrom(request.grants)
-        program = build_program(definition, self._catalog.languages(who.tenant), self._settings)
+        program = build_program(
+            definition, self._catalog.languages(principal.tenant), self._settings
+        )
         if program.dependencies and not self._settings.allow_packages:
             raise PermissionDeniedError(
                 "dependencies: this server does not let ad-hoc code ask for packages. Register it "
                 "as a tool, or have the operator set allow_packages."
             )
         if program.grants is not NOTHING:
-            who.check_grants(request.grants)
+            principal.check_grants(request.grants)
             for name in program.grants.tools:
-                self._catalog.check_exists(who.tenant, name)
+                self._catalog.check_exists(principal.tenant, name)
         return program
 
     def _limits(self, request: AdHoc) -> CallLimits:
@@ -197,10 +221,12 @@ class Calls:
         return self._runner.default_limits
 
 
-async def _in_turn(who: Principal, order: Order, route: Route, run: _Run) -> pb.Result:
+async def _in_turn(
+    principal: Principal, order: ExecutionRequest, origin: CallOrigin, run: _Run
+) -> pb.Result:
     """Run an order in its tenant's turn. A tool's own calls ride on the turn that it has."""
-    quota = None if order.urgent else who.quota
-    if not (quota or route.patient):
+    quota = None if order.nested else principal.quota
+    if not (quota or origin.wait_for_capacity):
         return await run(order)
     arrived = time.perf_counter()
     while True:
@@ -209,7 +235,7 @@ async def _in_turn(who: Principal, order: Order, route: Route, run: _Run) -> pb.
                 waited = time.perf_counter() - arrived
                 result = await run(order)
         except ResourceExhaustedError:
-            if not route.patient:
+            if not origin.wait_for_capacity:
                 raise
             await asyncio.sleep(_RETRY_SECONDS)
         else:

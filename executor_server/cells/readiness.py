@@ -29,7 +29,7 @@ class Readiness:
         for listener in self.listeners:
             await listener(False)
 
-    async def follow(self) -> None:
+    async def watch(self) -> None:
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             await self.check()
@@ -37,8 +37,8 @@ class Readiness:
     async def check(self) -> None:
         problem = None
         try:
-            doubtful = bool(self._problem) or self._runner.pool.has_failed_starts()
-            await self._runner.backends.check_working(doubtful)
+            run_probe = bool(self._problem) or self._runner.pool.has_failed_starts()
+            await self._runner.backends.check_working(run_probe)
         except ToolcellError as error:
             problem = str(error)
         changed, self._problem = bool(problem) != bool(self._problem), problem

@@ -4,15 +4,15 @@ import os
 import select
 
 from . import wire
-from .call import Call
 from .link import CellError
+from .supervised_call import SupervisedCall
 
 _WATCH_SECONDS = 0.25
 # Stopping takes a moment. Any more than this, and the tool has found a way to wake itself.
 _STOPPED_CPU = 0.25
 
 
-class Step(Call):
+class SupervisedStep(SupervisedCall):
     _request = b""
     _problem = ""
 
@@ -40,12 +40,12 @@ class Step(Call):
         self._meter.peak = 0
         self._parent.resume_tool()
 
-    def _take(self, channel: int, payload: bytes) -> None:
+    def _on_frame(self, channel: int, payload: bytes) -> None:
         if channel == wire.REQUEST:
             self._request += payload
         elif channel != wire.FILES or not self._problem:
             try:
-                super()._take(channel, payload)
+                super()._on_frame(channel, payload)
             except OSError as error:  # Earlier steps may have left no room for a file.
                 self._scratch.abandon_file()
                 self._problem = self._problem or str(error)

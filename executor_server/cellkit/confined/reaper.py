@@ -9,7 +9,7 @@ import os
 
 from .. import kernel, supervisor
 from ..link import CellError, Link
-from ..places import SCRATCH
+from ..paths import SCRATCH
 from . import landlock, tree
 from .broker import Broker
 from .folder import Folder, remove_tree
@@ -19,31 +19,31 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_ENDINGS = (_signal.SIGTERM, _signal.SIGCHLD)
-_MOST_CAPABILITIES = 64
+_EXIT_SIGNALS = (_signal.SIGTERM, _signal.SIGCHLD)
+_MAX_CAPABILITIES = 64
 
 
 def main() -> None:
-    supervisor.run(_keep)
+    supervisor.run(_run_reaper)
 
 
-def _keep(link: Link) -> None:
+def _run_reaper(link: Link) -> None:
     settings = supervisor.read_settings(link)
     _drop_privileges(settings["user"])
-    _check_reach(settings["needed"])
+    _check_readable(settings["needed"])
     for path in settings["access"]:
         # A rule is tied to an inode, and /proc makes new ones for files that nobody holds.
         if path.startswith("/proc/") and os.path.exists(path):
             os.open(path, os.O_PATH)
     own = settings["access"] | {"/proc": landlock.READ_AND_WRITE}
     kernel.enter_landlock(landlock.ruleset(own, tcp=True))
-    _signal.pthread_sigmask(_signal.SIG_BLOCK, _ENDINGS)
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, _EXIT_SIGNALS)
     _adopt_orphans()
     if not os.path.exists(f"/proc/self/task/{os.getpid()}/children"):
         raise CellError("this kernel does not list children in /proc (CONFIG_PROC_CHILDREN)")
     if (pid := os.fork()) == 0:
         _supervise(link, settings)
-    while _signal.sigwait(_ENDINGS) == _signal.SIGCHLD and not os.waitpid(pid, os.WNOHANG)[0]:
+    while _signal.sigwait(_EXIT_SIGNALS) == _signal.SIGCHLD and not os.waitpid(pid, os.WNOHANG)[0]:
         pass
     tree.end_descendants()
     try:
@@ -54,8 +54,8 @@ def _keep(link: Link) -> None:
 
 def _supervise(link: Link, settings: "dict[str, Any]") -> None:
     _adopt_orphans()
-    _signal.signal(_signal.SIGTERM, _outlive_keeper)
-    _signal.pthread_sigmask(_signal.SIG_UNBLOCK, _ENDINGS)
+    _signal.signal(_signal.SIGTERM, _on_reaper_exit)
+    _signal.pthread_sigmask(_signal.SIG_UNBLOCK, _EXIT_SIGNALS)
     scratch = Folder(settings["scratch"])
     broker = Broker(settings["held_calls"], settings["ports"])
     parent = ScopedParent(link, settings, broker)
@@ -63,7 +63,7 @@ def _supervise(link: Link, settings: "dict[str, Any]") -> None:
     supervisor.serve(link, settings, scratch, parent, list(broker.ports.values()), lambda: None)
 
 
-def _outlive_keeper(*_: object) -> None:
+def _on_reaper_exit(*_: object) -> None:
     tree.end_descendants()
     os._exit(1)
 
@@ -74,7 +74,7 @@ def _adopt_orphans() -> None:
 
 
 def _drop_privileges(user: int | None) -> None:
-    for capability in range(_MOST_CAPABILITIES):
+    for capability in range(_MAX_CAPABILITIES):
         try:
             kernel.drop_from_bounding_set(capability)
         except OSError:  # That was the last, or it is not allowed. No new privileges holds anyway.
@@ -89,7 +89,7 @@ def _drop_privileges(user: int | None) -> None:
     kernel.set_dumpable(False)
 
 
-def _check_reach(paths: list[str]) -> None:
+def _check_readable(paths: list[str]) -> None:
     for path in paths:
         if not os.access(path, os.R_OK):
             raise CellError(
