@@ -15,7 +15,7 @@ from .access.authenticator import Authenticator
 from .access.certificates import tls_context
 from .config.disk import reporting_full_disk
 from .config.settings import Settings, state_folder
-from .execution.runner import Runner
+from .execution.stack import ExecutionStack
 from .model.languages import load_languages
 from .registry.catalog import Catalog
 from .registry.folder import ToolFolder
@@ -40,10 +40,10 @@ async def open_service(settings: Settings, stored: bool) -> AsyncIterator[Servic
         from .registry.store import Store
 
         store = Store(settings.database or str(state_folder() / "registry.db"))
-    runner = Runner(settings)
-    inspector = Inspector(settings, runner)
+    execution = ExecutionStack(settings)
+    inspector = Inspector(settings, execution.runner)
     catalog = Catalog(settings, languages, ToolFolder(settings, languages, inspector), store)
-    service = Service(settings, catalog, runner, inspector, authenticator)
+    service = Service(settings, catalog, execution, inspector, authenticator)
     try:
         with reporting_full_disk("the server's own files", tempfile.gettempdir()):
             await service.start()

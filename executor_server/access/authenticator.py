@@ -17,8 +17,8 @@ from toolcell import (
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..config.documents import read_bytes
+from ..config.hosts import HostRule
 from ..config.settings import DEFAULT_TENANT, Settings
-from ..egress.policy import HostRule
 from . import token_file
 from .principal import Principal
 from .quota import Quota

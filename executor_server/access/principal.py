@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from toolcell import PermissionDeniedError
 from toolcell.v1 import toolcell_pb2 as pb
 
-from ..egress.policy import HostRule
+from ..config.hosts import HostRule
 from .quota import Quota
 from .token_file import SCOPES, Scope
 
@@ -47,6 +47,6 @@ class Principal:
         grantor = f'the token "{self.token}"' if self.token else "callers"
         where = f"that token's `{kind}`" if self.token else f"allow_{kind}"
         return PermissionDeniedError(
-            f'{kind}: this server does not let {grantor} grant "{entry}". Put the tool in its tools '
-            f"folder, or have the operator add that to {where}."
+            f'{kind}: this server does not let {grantor} grant "{entry}". Put the tool in its '
+            f"tools folder, or have the operator add that to {where}."
         )

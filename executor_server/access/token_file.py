@@ -15,8 +15,8 @@ from toolcell import AlreadyExistsError, InvalidArgumentError
 from toolcell._shared.text import decode_text
 
 from ..config.documents import convert, parse_toml
+from ..config.hosts import HostRule
 from ..config.settings import DEFAULT_TENANT
-from ..egress.policy import HostRule
 
 Scope = Literal["call", "run", "tools", "runtimes", "metrics"]
 SCOPES: tuple[Scope, ...] = get_args(Scope)

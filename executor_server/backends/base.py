@@ -24,7 +24,7 @@ class CellSpec:
     memory: int
     processes: int
     scratch: int
-    step: bool = False  # It runs the runtime's own commands, such as `compile`, and never a tool.
+    build: bool = False  # It runs the runtime's own commands, such as `compile`, and never a tool.
     logs: int = 1 << 20  # The largest log limit that the supervisor has room for.
     preload: tuple[str, ...] = ()
     packages: Environment | None = None

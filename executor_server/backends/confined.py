@@ -72,7 +72,7 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
         if self._as_root:
             _check_capabilities()
         with reporting_missing_libseccomp():
-            self._filters = {step: seccomp.compile_confined(step) for step in (False, True)}
+            self._filters = {build: seccomp.compile_confined(build) for build in (False, True)}
         try:
             self._folder = LockedDir(Path(tempfile.gettempdir()).resolve(), remove_tree)
         except OSError as error:
@@ -114,7 +114,7 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
         if user:
             os.chown(scratch, user, user)
         programs = [self.expand(spec.runtime, (name,))[0] for name in spec.runtime.programs]
-        sandbox.settings = self._filters[spec.step] | {
+        sandbox.settings = self._filters[spec.build] | {
             "user": user,
             "access": access | {str(cell): landlock.READ},
             "needed": [str(scratch), *self.cell_python, *filter(os.path.exists, programs)],

@@ -75,6 +75,11 @@ def frames(channel: int, data: bytes | bytearray) -> list[bytes | memoryview]:
     return pieces
 
 
+def tool_reply(kind: str, body: bytes) -> bytes:
+    """The answer to a request that a tool sent to TOOLS_PORT."""
+    return b"%s %d\n%s" % (kind.encode(), len(body), body)
+
+
 class FrameReader:
     """Turns the bytes of a stream, however they were split, back into frames."""
 

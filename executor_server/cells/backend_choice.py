@@ -31,6 +31,8 @@ class Backends:
         self._warned: set[str] = set()
         self._chosen = weakref.WeakKeyDictionary[Runtime, dict[str, Backend]]()
         self._choosing = asyncio.Lock()
+        # Why a runtime's cell failed to start. The next call that does run clears its entry.
+        self.start_failures = weakref.WeakKeyDictionary[Runtime, str]()
 
     async def start(self) -> None:
         """Refuse to start if nothing can ever run. A Docker engine may yet come."""
@@ -66,6 +68,17 @@ class Backends:
                 if asked not in chosen:
                     chosen[asked] = await self._decide(runtime, asked)
         return chosen[asked]
+
+    async def describe(self, runtime: Runtime) -> tuple[str, str | None]:
+        """The name of a runtime's back end, and the reason if it is known to be unavailable."""
+        name = ""
+        try:
+            backend = await self.choose(runtime)
+            name = backend.name
+            await backend.check(runtime)
+        except ToolcellError as error:
+            return name, str(error).removeprefix(f"{runtime.name} is unavailable: ")
+        return name, self.start_failures.get(runtime)
 
     async def check_working(self, run_probe: bool) -> None:
         """Raises if a back end in use is down. A probe costs a cell, so it needs a reason."""

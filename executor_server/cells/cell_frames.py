@@ -56,7 +56,7 @@ def _settings(spec: CellSpec, sandbox: Sandbox) -> dict[str, object]:
     env |= {name: runtime.expand(value, backend.tool_python) for name, value in own.items()}
     env["PATH"] = f"{env.get('PATH', os.defpath)}:/cell/cellkit/bin"
     command = enter_cellkit(backend.cell_python, "launcher")
-    if runtime.harness and not spec.step:
+    if runtime.harness and not spec.build:
         command = backend.expand(runtime, runtime.harness)
     if base := sandbox.base:
         env["TMPDIR"] = own.get("TMPDIR", "/scratch/tmp")

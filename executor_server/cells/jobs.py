@@ -1,29 +1,13 @@
-"""The job that a cell runs for a program: its files, and its request."""
+"""A job: the files and bytes that a cell is sent for one run, and what serves its connections."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass
 
 import msgspec
 
-from toolcell import InvalidArgumentError
-from toolcell._shared.units import format_size
-
 from ..egress.tunnels import Handler
-from ..model.files import free_names, space_needed
 from ..model.limits import CallLimits
-from ..model.program import Program
 from ..model.secrets import NO_MASK, Mask
-
-Mode = Literal["tool", "script", "session", "inspect"]
-
-COMPILED = "compiled"
-
-_MAX_VARIABLE = 4096
-_MAX_KEYS = 200_000
-_MAX_VARIABLES = 65_536
-_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,117 +20,16 @@ class StagedFile:
     executable: bool = False
 
 
-@dataclass(slots=True)
-class Job:
+class Job(msgspec.Struct, frozen=True):
     limits: CallLimits
-    files: list[StagedFile]
-    header: bytes
+    files: Sequence[StagedFile]
+    header: bytes  # The first line of the cell protocol's request (docs/runtimes.md).
     input: bytes = b""
     stdin: bytes = b""
     prints_result: bool = False
-    # Sees a channel's data as it comes. If it returns true, the data is not also kept.
+    # Sees a channel's data as it arrives. If it returns true, the data is not also kept.
     tap: Callable[[int, bytes], bool] | None = None
     # What serves the connections to each of the cell's ports.
-    ports: Mapping[int, Handler] = field(default_factory=dict)
+    ports: Mapping[int, Handler] = {}
     mask: Mask = NO_MASK
     session: bool = False
-
-
-def build_job(
-    program: Program,
-    limits: CallLimits,
-    *,
-    command: Sequence[str],
-    mode: Mode,
-    data: bytes = b"",
-    files: Mapping[str, bytes],
-    compiled: Mapping[str, bytes],
-    secrets: Mapping[str, str] | None = None,
-    traceparent: str = "",
-    output: str = f"/scratch/{COMPILED}",
-) -> Job:
-    """`data` is a tool's input, or a script's stdin. With no `command`, the harness runs it."""
-    source = f"/scratch/tool/{program.source_name}"
-    to_harness = not command and mode == "tool"
-    prints_result = bool(command) and mode == "tool"
-    env = _input_variables(data) if prints_result else {}
-    env.update(secrets or ())
-    if traceparent:
-        env["TRACEPARENT"] = traceparent
-    request: dict[str, object] = {
-        "mode": mode,
-        "source": source,
-        "compiled": output if compiled else None,
-        "entries": program.entries,
-        "input_size": len(data) if to_harness else 0,
-        "memory": limits.memory,
-        "env": env,
-    }
-    if command:
-        words = [word.replace("{output}", output).replace("{source}", source) for word in command]
-        request["command"] = words
-    if prints_result:
-        data += b"\n"  # Without it, a shell's `read` fails.
-    return Job(
-        limits=limits,
-        files=_stage(program, files, compiled, limits),
-        header=msgspec.json.encode(request),
-        input=data if to_harness else b"",
-        stdin=b"" if to_harness else data,
-        prints_result=prints_result,
-        mask=Mask(secrets.values()) if secrets else NO_MASK,
-        session=mode == "session",
-    )
-
-
-def _stage(
-    program: Program, files: Mapping[str, bytes], compiled: Mapping[str, bytes], limits: CallLimits
-) -> list[StagedFile]:
-    staged = [StagedFile(f"tool/{program.source_name}", program.source)]
-    if program.files:
-        # People open a tool's data by a relative path as often as beside its source.
-        linked = free_names(program.files, files)
-        for name, content in program.files.items():
-            link = f"work/{name}" if name in linked else None
-            staged.append(StagedFile(f"tool/{name}", content, link, content.startswith(b"#!")))
-    staged += [StagedFile(name, content, executable=True) for name, content in compiled.items()]
-    staged += [StagedFile(f"work/{name}", content) for name, content in files.items()]
-    needed = space_needed(file.content for file in staged)
-    if needed > limits.scratch:
-        raise InvalidArgumentError(
-            f"the source and files need {format_size(needed)}, over the scratch limit of "
-            f"{format_size(limits.scratch)}. Raise the limit `scratch`."
-        )
-    return staged
-
-
-def _input_variables(data: bytes) -> dict[str, str]:
-    """`INPUT_<NAME>` for each short scalar at the top of the input."""
-    # Listing a million keys would hold up the server, and they could not all be variables.
-    if data.lstrip()[:1] != b"{" or data.count(b'":') > _MAX_KEYS:
-        return {}
-    variables = {}
-    room = _MAX_VARIABLES
-    for key, raw in _fields(data).items():
-        if len(key) + len(raw) > _MAX_VARIABLE or (text := bytes(raw)).startswith((b"[", b"{")):
-            continue
-        value = msgspec.json.decode(text) if text.startswith(b'"') else text.decode()
-        name = "INPUT_" + re.sub(r"[^A-Z0-9]", "_", key.upper())
-        room -= len(name) + len(text) + 10
-        if room < 0:
-            break
-        if "\0" not in value:
-            variables[name] = "" if text == b"null" else value
-    return variables
-
-
-def command_request(command: Sequence[str], env: Mapping[str, str]) -> bytes:
-    """The request for a command that belongs to no program."""
-    blank: dict[str, object] = {
-        "mode": "script",
-        "source": "",
-        "compiled": None,
-        "entries": [],
-        "input_size": 0,
-    }
-    return msgspec.json.encode(blank | {"memory": 0, "command": command, "env": env})

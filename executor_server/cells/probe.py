@@ -11,7 +11,7 @@ _BARE = Runtime(name="sandbox", folder=BUILTIN_FOLDER, extensions=())
 
 
 async def probe(backend: Backend, runtime: Runtime = _BARE) -> None:
-    spec = CellSpec("", backend, runtime, memory=64 * MIB, processes=8, scratch=MIB, step=True)
+    spec = CellSpec("", backend, runtime, memory=64 * MIB, processes=8, scratch=MIB, build=True)
     cell = Cell(spec, PoolCallbacks(*[lambda _: None] * 3))
     try:
         await cell.start()

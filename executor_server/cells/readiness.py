@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable
 
 from toolcell import ToolcellError
 
-from ..execution.runner import Runner
+from .backend_choice import Backends
+from .pool import Pool
 
 log = logging.getLogger("toolcell")
 
@@ -14,8 +15,8 @@ _CHECK_SECONDS = 1
 
 
 class Readiness:
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
+    def __init__(self, backends: Backends, pool: Pool) -> None:
+        self._backends, self._pool = backends, pool
         self._stopping = False
         self._problem: str | None = None
         self.listeners: list[Callable[[bool], Awaitable[None]]] = []
@@ -37,8 +38,8 @@ class Readiness:
     async def check(self) -> None:
         problem = None
         try:
-            run_probe = bool(self._problem) or self._runner.pool.has_failed_starts()
-            await self._runner.backends.check_working(run_probe)
+            run_probe = bool(self._problem) or self._pool.has_failed_starts()
+            await self._backends.check_working(run_probe)
         except ToolcellError as error:
             problem = str(error)
         changed, self._problem = bool(problem) != bool(self._problem), problem

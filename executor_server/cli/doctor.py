@@ -14,9 +14,9 @@ from toolcell import ToolcellError
 
 from ..backends.confined import ConfinedBackend
 from ..backends.native import NativeBackend
-from ..cells.backend_choice import limitations
+from ..cells.backend_choice import Backends, limitations
 from ..config.settings import DEFAULT_TENANT, Settings, load_settings
-from ..execution.runner import Runner, blank_program
+from ..execution.stack import ExecutionStack
 from ..model.languages import load_languages
 from ..model.runtime import Runtime
 from .options import backend_option, config_option, runtimes_option
@@ -51,30 +51,31 @@ def doctor(languages: tuple[str, ...], config: Path | None, **flags: str | None)
 async def _examine(settings: Settings, runtimes: list[Runtime]) -> AsyncIterator[Finding]:
     user = "root" if os.geteuid() == 0 else "an ordinary user"
     yield "ok", "host", f"{platform.system()} {platform.release()}, as {user}"
-    runner = Runner(settings)
+    execution = ExecutionStack(settings)
     try:
         working = False
         for name in ("native", "docker") if settings.backend == "auto" else [settings.backend]:
-            async for finding in _examine_backend(runner, name):
+            async for finding in _examine_backend(execution.backends, name):
                 working |= finding[0] == "ok"
                 yield finding
         started = False
         for runtime in runtimes if working else ():
             try:
-                await runner.warm(DEFAULT_TENANT, blank_program(runtime), runner.default_limits)
-                yield "ok", runtime.name, f"starts on {(await runner.describe(runtime))[0]}"
+                await execution.warmer.warm_runtime(DEFAULT_TENANT, runtime)
+                backend, _ = await execution.backends.describe(runtime)
+                yield "ok", runtime.name, f"starts on {backend}"
                 started = True
             except ToolcellError as error:
                 yield "warning", runtime.name, str(error)
         if not started:
             yield "failed", "tools", "none can run here"
     finally:
-        await runner.close()
+        await execution.close()
 
 
-async def _examine_backend(runner: Runner, name: str) -> AsyncIterator[Finding]:
+async def _examine_backend(backends: Backends, name: str) -> AsyncIterator[Finding]:
     try:
-        backend = await runner.backends.get(name)
+        backend = await backends.get(name)
         if isinstance(backend, NativeBackend):
             yield "ok", "native back end", "bubblewrap and seccomp; cells share this host's kernel"
             if backend.cgroup_version:

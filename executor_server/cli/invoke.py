@@ -11,8 +11,7 @@ from typing import Any, NoReturn
 
 import click
 
-from toolcell import Client, InvalidArgumentError, Limits, Result, Status
-from toolcell._client.local import start_private
+from toolcell import Client, InvalidArgumentError, Limits, Result, Status, local
 from toolcell._shared.text import decode_text
 
 from ..config.documents import read_bytes, read_text
@@ -107,7 +106,7 @@ def run(
     Exits with 0 for `ok`, 1 for any other status, and 2 for a usage or service error.
     """
     # `call` does not need these, and should not wait for them.
-    from ..egress.policy import HostRule
+    from ..config.hosts import HostRule
     from ..registry.manifest import read_tool
     from .sources import tool_folder
 
@@ -128,7 +127,7 @@ def run(
     elif not (language := language or source.suffix):
         raise InvalidArgumentError(f"{source} has no extension. Name its language with --language.")
     data = _script_stdin(request.input) if script else _parse_input(request.input)
-    settings: dict[str, object] = {
+    settings: dict[str, Any] = {
         "tools": folder,
         "prewarm": False,
         "reload": False,
@@ -137,7 +136,7 @@ def run(
     if network or secrets:
         options |= {"network": network, "secrets": secrets}
         settings |= {"allow_network": network, "allow_secrets": secrets}
-    with start_private({**flags, **settings}) as client:
+    with local(**flags, **settings) as client:
         if folder:
             result = client.call(name, data, **options)
         elif script:

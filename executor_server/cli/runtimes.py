@@ -7,8 +7,7 @@ from pathlib import Path
 
 import click
 
-from toolcell import Client, FailedPreconditionError, ToolcellError
-from toolcell._client.local import start_private
+from toolcell import Client, FailedPreconditionError, ToolcellError, local
 
 from ..config.settings import Settings, load_settings
 from ..conformance.case import CheckFailed
@@ -31,7 +30,7 @@ def runtimes() -> None:
 @json_option
 def list_(server: Client | None, as_json: bool, **flags: str | None) -> None:
     """List the runtimes, and how to install those that are missing."""
-    with server or start_private(flags) as client:
+    with server or local(**flags) as client:
         found = client.list_runtimes()
     if as_json:
         click.echo(json.dumps([dataclasses.asdict(runtime) for runtime in found], indent=2))
@@ -92,7 +91,7 @@ def check(names: tuple[str, ...], **flags: str | None) -> None:
         folder = Path(flags["runtimes"]).resolve()
         selected = [runtime for runtime in selected if runtime.folder.is_relative_to(folder)]
     rows = []
-    with start_private({**flags, "prewarm": False}) as client:
+    with local(**flags, prewarm=False) as client:
         for runtime in selected:
             click.echo(f"checking {runtime.name}", err=True)
             rows += [(runtime.name, *row) for row in _check_runtime(client, runtime)]

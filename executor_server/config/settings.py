@@ -14,8 +14,8 @@ from toolcell._shared.limits import PARSERS
 from toolcell._shared.suggestions import did_you_mean
 from toolcell._shared.units import parse_count, parse_duration, parse_size
 
-from ..egress.policy import HostRule
 from .documents import check_keys, parse_toml, read_text
+from .hosts import HostRule
 
 log = logging.getLogger("toolcell")
 

@@ -1,24 +1,9 @@
 """Which hosts, and which of their addresses, a cell may connect to."""
 
-import ipaddress
-import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
-from toolcell import InvalidArgumentError
-
-Address = ipaddress.IPv4Address | ipaddress.IPv6Address
-
-_WEB_PORTS = (80, 443)
-_RULE = re.compile(
-    r"(\[[0-9a-f:.]+\]|\*|(?:\*\.)?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*\.?)(?::([0-9]{1,5}))?"
-)
-# Each of these holds an IPv4 address in its last four bytes, which a gateway would connect to.
-_TRANSLATED = (ipaddress.IPv6Network("64:ff9b::/96"), ipaddress.IPv6Network("::/96"))
-_GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
-# Older Pythons call part of the first public. The second is a cloud's own agent on each machine.
-_NOT_PUBLIC = (ipaddress.IPv4Network("192.0.0.0/24"), ipaddress.IPv4Network("168.63.129.16/32"))
+from ..config.hosts import Address, HostRule, as_address, format_host, is_public
 
 
 class Policy(Protocol):
@@ -27,66 +12,6 @@ class Policy(Protocol):
 
     def refuse_address(self, host: str, port: int, address: Address) -> str | None:
         """The same, for an address that the name turned out to have."""
-
-
-def as_address(host: str) -> Address | None:
-    try:
-        address = ipaddress.ip_address(host.strip("[]"))
-    except ValueError:
-        return None
-    return getattr(address, "ipv4_mapped", None) or address
-
-
-def is_public(address: Address) -> bool:
-    if isinstance(address, ipaddress.IPv4Address):
-        special = address.is_multicast or any(address in network for network in _NOT_PUBLIC)
-        return address.is_global and not special
-    if any(address in network for network in _TRANSLATED):
-        return is_public(ipaddress.IPv4Address(address.packed[12:]))
-    if address.sixtofour:
-        return is_public(address.sixtofour)
-    return address.is_global and address in _GLOBAL_UNICAST
-
-
-def format_host(host: object, port: int) -> str:
-    """As it would stand in an allow list."""
-    name = f"[{host}]" if ":" in str(host) else str(host)
-    return name if port in _WEB_PORTS else f"{name}:{port}"
-
-
-@dataclass(frozen=True)
-class HostRule:
-    """`example.com`, `*.example.org:8443`, `*` or an address. With no port, 80 and 443."""
-
-    host: str
-    port: int | None
-
-    @classmethod
-    def parse(cls, text: str, what: str) -> "HostRule":
-        match = _RULE.fullmatch(text.strip().lower()) if len(text) < 300 else None
-        port = int(match[2]) if match and match[2] else None
-        bad_address = match and match[1].startswith("[") and not as_address(match[1])
-        if not match or bad_address or not (port is None or 0 < port < 65536):
-            raise InvalidArgumentError(
-                f"{what}: {text[:100]!r} is not a host. Give no scheme or path, as in "
-                '"api.example.com" or "*.example.org:8443".'
-            )
-        host = match[1].removesuffix(".")
-        return cls(str(as_address(host) or host), port)
-
-    def allows(self, host: str, port: int) -> bool:
-        if port not in ((self.port,) if self.port else _WEB_PORTS):
-            return False
-        if not self.host.startswith("*"):
-            return host == self.host
-        if address := as_address(host):
-            return self.host == "*" and is_public(address)
-        return host.endswith(self.host[1:])
-
-    def is_within(self, others: Sequence["HostRule"]) -> bool:
-        """Whether they allow all that this does."""
-        ports = (self.port,) if self.port else _WEB_PORTS
-        return all(any(other.allows(self.host, port) for other in others) for port in ports)
 
 
 class AllowList:

@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 import h11
 
 from ..cellkit import wire
-from .policy import Policy, as_address
+from ..config.hosts import as_address
+from .policy import Policy
 from .tunnels import Tunnel
 
 _CONNECT_SECONDS = 15

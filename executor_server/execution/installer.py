@@ -20,15 +20,19 @@ from toolcell.v1 import toolcell_pb2 as pb
 from ..backends.base import Backend, CellSpec
 from ..cellkit import wire
 from ..cellkit.kernel import write_all
-from ..cells.jobs import Job, StagedFile, command_request
+from ..cells.backend_choice import Backends
+from ..cells.jobs import Job, StagedFile
 from ..cells.pool import Pool
 from ..config.disk import reporting_full_disk
+from ..config.hosts import HostRule, format_host
 from ..config.settings import MIB, Settings
-from ..egress.policy import HostRule, PackagePolicy, format_host
+from ..egress.policy import PackagePolicy
 from ..egress.proxy import Proxy
 from ..model.limits import CallLimits
+from ..model.program import Program
 from ..model.runtime import PackageRecipe, Runtime, enter_cellkit
 from ..packages.environments import FORMAT_VERSION, Environment, EnvironmentStore, Record
+from .job_builder import command_header
 from .outcome import to_result
 
 # Progress shows even where other news does not, as in `toolcell run`.
@@ -49,15 +53,32 @@ class PackageSet:
 
 
 class Installer:
-    def __init__(self, settings: Settings, pool: Pool) -> None:
-        self._settings, self._pool = settings, pool
+    def __init__(self, settings: Settings, backends: Backends, pool: Pool) -> None:
+        self._settings, self._backends, self._pool = settings, backends, pool
         self._store = EnvironmentStore(settings.packages_folder)
+        # A program holds on to its packages, so that they are not pruned.
+        self._by_program = weakref.WeakKeyDictionary[Program, Environment]()
         self._open = weakref.WeakValueDictionary[PackageSet, Environment]()
         self._running: dict[PackageSet, tuple[asyncio.Task[Environment], list[Progress]]] = {}
         # Each takes a cell for minutes, and calls need those too.
         self._semaphores = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(2))
 
-    async def ensure(self, wanted: PackageSet, progress: Progress | None = None) -> Environment:
+    async def install(
+        self, tenant: str, program: Program, progress: Progress | None = None
+    ) -> Environment | None:
+        if not program.dependencies:
+            return None
+        if program not in self._by_program:
+            backend = await self._backends.choose(program.runtime, program.backend)
+            wanted = PackageSet(tenant, backend, program.runtime, program.dependencies)
+            self._by_program[program] = await self._ensure(wanted, progress)
+        return self._by_program[program]
+
+    def versions(self, program: Program) -> dict[str, str]:
+        environment = self._by_program.get(program)
+        return environment.versions if environment else {}
+
+    async def _ensure(self, wanted: PackageSet, progress: Progress | None) -> Environment:
         if environment := self._open.get(wanted):
             return environment
         if wanted not in self._running:
@@ -111,7 +132,7 @@ class Installer:
         record = Record(FORMAT_VERSION, *names, wanted.requirements, versions)
         max_size = self._settings.max_packages
         await asyncio.to_thread(
-            self._store.store, archive, key, record, lock_key, made["lock"], max_size
+            self._store.add, archive, key, record, lock_key, made["lock"], max_size
         )
         self._report(wanted, f"installed {wanted}")
 
@@ -123,7 +144,6 @@ class Installer:
         assert recipe
         index = dict(self._settings.package_index).get(recipe.index)
         proxy = Proxy(self._policy(index))
-        job = self._job(wanted, recipe, index, lock)
         password = urlsplit(index or "").password
         line = bytearray()
 
@@ -149,7 +169,7 @@ class Installer:
                     )
                 return False
 
-            job.tap, job.ports = divert, {wire.PROXY_PORT: proxy.serve}
+            job = self._job(wanted, recipe, index, lock, divert, proxy)
             # Every call in the pool may be waiting for this, through a tool that it calls.
             raw, _ = await self._pool.run(_spec(wanted, job.limits), job, nested=True)
         if failures:
@@ -166,7 +186,13 @@ class Installer:
         return {file.name: file.content.decode(errors="replace") for file in result.files}
 
     def _job(
-        self, wanted: PackageSet, recipe: PackageRecipe, index: str | None, lock: str | None
+        self,
+        wanted: PackageSet,
+        recipe: PackageRecipe,
+        index: str | None,
+        lock: str | None,
+        tap: Callable[[int, bytes], bool],
+        proxy: Proxy,
     ) -> Job:
         backend, max_size = wanted.backend, self._settings.max_packages
         timeout = self._settings.package_timeout
@@ -196,9 +222,11 @@ class Installer:
         return Job(
             limits,
             files,
-            command_request(command, env),
+            command_header(command, env),
             stdin=msgspec.json.encode(commands),
             prints_result=True,
+            tap=tap,
+            ports={wire.PROXY_PORT: proxy.serve},
         )
 
     def _policy(self, index: str | None) -> PackagePolicy:
@@ -221,7 +249,7 @@ def _spec(wanted: PackageSet, limits: CallLimits) -> CellSpec:
         memory=limits.memory,
         processes=limits.processes,
         scratch=limits.scratch,
-        step=True,
+        build=True,
         reuse=False,
         ports=(wire.PROXY_PORT,),
     )

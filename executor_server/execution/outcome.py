@@ -177,15 +177,15 @@ def _check_reply(kind: str, body: bytes, job: Job) -> None:
     if kind not in ("error", "invalid_input"):
         return
     try:
-        text = msgspec.json.decode(body.decode(errors="replace"), type=_ErrorReply)
+        error = msgspec.json.decode(body.decode(errors="replace"), type=_ErrorReply)
     except (msgspec.DecodeError, RecursionError):
         raise _malformed_reply() from None
     raise _Failure(
         pb.STATUS_ERROR if kind == "error" else pb.STATUS_INVALID_INPUT,
-        job.mask.text(text.type)[:200],
-        _shorten(job.mask.text(text.message), _MAX_MESSAGE),
-        line=text.line if 0 < (text.line or 0) < 1 << 31 else None,
-        traceback=_shorten(job.mask.text(text.traceback or ""), _MAX_TRACEBACK),
+        job.mask.text(error.type)[:200],
+        _shorten(job.mask.text(error.message), _MAX_MESSAGE),
+        line=error.line if 0 < (error.line or 0) < 1 << 31 else None,
+        traceback=_shorten(job.mask.text(error.traceback or ""), _MAX_TRACEBACK),
     )
 
 

@@ -1,30 +1,28 @@
-"""An order: all that the runner needs to know about one call."""
+"""A call that has passed its checks, with all that is needed to run it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from typing import Literal
 
-from ..cells.jobs import Mode
+import msgspec
+
 from ..egress.tunnels import Handler
 from ..model.limits import CallLimits
 from ..model.program import Program
 from .live_logs import LiveLogs
 
+Mode = Literal["tool", "script", "session", "inspect"]
 
-@dataclass(slots=True)
-class ExecutionRequest:
+
+class ExecutionRequest(msgspec.Struct, frozen=True):
     tenant: str
     program: Program
     limits: CallLimits
     mode: Mode = "tool"
     data: bytes = b""  # A tool's input, or a script's stdin.
-    files: Mapping[str, bytes] = field(default_factory=dict)
-    secrets: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, bytes] = {}
+    secrets: Mapping[str, str] = {}
     traceparent: str = ""
     logs: LiveLogs | None = None
-    functions: frozenset[str] = frozenset()  # Those of its caller's that it may call.
-    tool_calls: Handler | None = None  # Serves those calls, and its calls to tools.
-    nested: bool = False  # A call that holds a cell is waiting for this one.
-
-    @property
-    def calls_tools(self) -> bool:
-        return bool(self.functions or self.program.grants.tools)
+    tool_calls: Handler | None = None  # Serves its calls to tools and to the client's functions.
+    # A call that holds a cell may be waiting for this one, so queueing it could deadlock.
+    nested: bool = False

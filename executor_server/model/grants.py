@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from toolcell import InvalidArgumentError
 from toolcell.v1 import toolcell_pb2 as pb
 
-from ..egress.policy import HostRule
+from ..config.hosts import HostRule
 from .names import check_tool_name
 
 _MAX_ENTRIES = 256

@@ -40,6 +40,10 @@ class Program:
         return hasher.digest()
 
 
+def blank_program(runtime: Runtime) -> Program:
+    return Program(runtime, f"main{runtime.extensions[0]}", b"")
+
+
 def clean_source(source: str) -> bytes:
     """Undo what editors and chat windows add: a BOM, CRLF and a Markdown fence."""
     source = source.removeprefix("\ufeff").replace("\r\n", "\n")

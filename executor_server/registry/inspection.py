@@ -11,12 +11,13 @@ from toolcell import FailedPreconditionError, InvalidArgumentError
 from toolcell._shared.result import result_from_proto
 from toolcell.v1 import toolcell_pb2 as pb
 
+from ..cellkit import wire
 from ..config.settings import Settings
+from ..egress.tunnels import Tunnel
 from ..execution.request import ExecutionRequest
 from ..execution.runner import Runner
 from ..model.languages import Languages
 from ..model.secrets import read_secrets
-from ..service.nested_calls import refuse_calls
 from .tool import Tool, build_tool
 
 log = logging.getLogger("toolcell")
@@ -62,11 +63,13 @@ class Inspector:
             return tool
         limits = dataclasses.replace(tool.limits, timeout=min(tool.limits.timeout, _SECONDS))
         secrets = read_secrets(program.grants.secrets, self._settings.secrets)
-        # A call from a tool may be waiting for this.
-        order = ExecutionRequest(tenant, program, limits, "inspect", secrets=secrets, nested=True)
-        order.tool_calls = refuse_calls if program.grants.tools else None
+        tool_calls = _refuse_call if program.grants.tools else None
+        # It counts as nested, because a tool's call to this tool may be waiting for it.
+        request = ExecutionRequest(
+            tenant, program, limits, "inspect", secrets=secrets, tool_calls=tool_calls, nested=True
+        )
         async with self._semaphores[tenant]:
-            result = await self._runner.run(order)
+            result = await self._runner.run(request)
         if result.status != pb.STATUS_OK:
             raise LoadError(result_from_proto(result).error)
         try:
@@ -88,3 +91,9 @@ class Inspector:
             return tool
         languages = Languages([tool.program.runtime])
         return build_tool(definition, languages, self._settings, definition.read_only)
+
+
+async def _refuse_call(tunnel: Tunnel) -> None:
+    await tunnel.read()
+    message = b"a tool that is being inspected may call no tools."
+    await tunnel.write(wire.tool_reply("permission_denied", message))

@@ -15,7 +15,9 @@ from ..model.program import Program, check_preload, clean_source, entry_points
 from ..model.schema import Schema
 from ..packages.requirements import read_requirements
 
+AdHoc = pb.ExecuteRequest | pb.RunRequest | pb.OpenSession
 _MAX_DESCRIPTION = 65_536
+_EMPTY = pb.Tool()
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,15 @@ class Tool:
         return pb.Tool(**{name: value for name, value in fields.items() if name not in skipped})
 
 
-def build_program(tool: pb.Tool, languages: Languages, settings: Settings) -> Program:
-    runtime = languages.find(tool.language)
-    check_size("the source", len(tool.source.encode()), "max_source", settings.max_source)
-    source = clean_source(tool.source)
-    source_name = tool.source_name or f"{tool.name or 'main'}{runtime.extensions[0]}"
+def build_program(message: pb.Tool | AdHoc, languages: Languages, settings: Settings) -> Program:
+    # Fields that a kind of message lacks are read from an empty tool, which gives their defaults.
+    text = "" if isinstance(message, pb.OpenSession) else message.source
+    named = message if isinstance(message, (pb.ExecuteRequest, pb.Tool)) else _EMPTY
+    tool = message if isinstance(message, pb.Tool) else _EMPTY
+    runtime = languages.find(message.language)
+    check_size("the source", len(text.encode()), "max_source", settings.max_source)
+    source = clean_source(text)
+    source_name = tool.source_name or f"{named.name or 'main'}{runtime.extensions[0]}"
     files = read_files(tool.files, settings.max_files_in)
     if tool.source_name or files:
         check_name(source_name)
@@ -50,13 +56,13 @@ def build_program(tool: pb.Tool, languages: Languages, settings: Settings) -> Pr
         runtime=runtime,
         source_name=source_name,
         source=source,
-        entries=entry_points(tool.name, tool.entry, tool.input_as),
-        preload=check_preload(tool.preload),
+        entries=entry_points(named.name, named.entry, named.input_as),
+        preload=check_preload(message.preload),
         files=files,
-        dependencies=read_requirements(runtime, tool.dependencies, source),
+        dependencies=read_requirements(runtime, message.dependencies, source),
         reuse=tool.reuse or not tool.HasField("reuse"),
         backend=tool.backend and parse_backend("backend", tool.backend),
-        grants=read_grants(tool.grants) if tool.HasField("grants") else NOTHING,
+        grants=read_grants(message.grants) if message.HasField("grants") else NOTHING,
     )
 
 

@@ -1,9 +1,9 @@
-"""Turns a request into an order: checks it, gives it what it was granted, and checks its result."""
+"""Checks a call, builds its execution request, has it run, and checks its result."""
 
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,8 +15,8 @@ from ..access.principal import Principal
 from ..config.settings import Settings
 from ..execution.live_logs import LiveLogs
 from ..execution.outcome import failed
-from ..execution.request import ExecutionRequest
-from ..execution.runner import Runner
+from ..execution.request import ExecutionRequest, Mode
+from ..execution.stack import ExecutionStack
 from ..model.files import free_names, read_files
 from ..model.grants import NOTHING
 from ..model.json_text import checked_input
@@ -25,12 +25,11 @@ from ..model.names import check_tool_name
 from ..model.program import Program
 from ..model.secrets import Mask, read_secrets
 from ..registry.catalog import Catalog
-from ..registry.tool import Tool, build_program
+from ..registry.tool import AdHoc, Tool, build_program
 from ..telemetry.observer import CallObserver, Sink
 from .client_stream import ClientStream
 from .nested_calls import CallChain, NestedCalls
 
-AdHoc = pb.ExecuteRequest | pb.RunRequest | pb.OpenSession
 _Run = Callable[[ExecutionRequest], Awaitable[pb.Result]]
 
 _RETRY_SECONDS = 0.05
@@ -38,12 +37,12 @@ _RETRY_SECONDS = 0.05
 
 @dataclass(frozen=True, slots=True)
 class CallOrigin:
-    """How a request came."""
+    """Where a call came from. The default is a plain request from a client."""
 
-    client: ClientStream | None = None  # On a stream.
+    client: ClientStream | None = None  # Set for a call on a stream.
     logs: LiveLogs | None = None
-    chain: CallChain | None = None  # From a running tool.
-    wait_for_capacity: bool = False  # It waits for room where another would be refused.
+    chain: CallChain | None = None  # Set for a call from a running tool.
+    wait_for_capacity: bool = False  # Retry, and do not fail, while the server is full.
 
 
 _DIRECT = CallOrigin()
@@ -51,189 +50,194 @@ _DIRECT = CallOrigin()
 
 class Dispatcher:
     def __init__(
-        self, settings: Settings, catalog: Catalog, runner: Runner, authenticator: Authenticator
+        self,
+        settings: Settings,
+        catalog: Catalog,
+        execution: ExecutionStack,
+        authenticator: Authenticator,
     ) -> None:
-        self._settings, self._catalog, self._runner, self._authenticator = (
-            settings,
-            catalog,
-            runner,
-            authenticator,
-        )
+        self._settings, self._catalog, self._authenticator = settings, catalog, authenticator
+        self._runner, self._pool = execution.runner, execution.pool
+        self._default_limits = execution.specs.default_limits
         self.sinks: list[Sink] = []
 
     async def perform(
-        self, principal: Principal, request: pb.Request, origin: CallOrigin
+        self, principal: Principal, message: pb.Request, origin: CallOrigin
     ) -> pb.Result:
-        match request.WhichOneof("kind"):
+        match message.WhichOneof("kind"):
             case "execute":
-                return await self.execute(principal, request.execute, origin)
+                return await self.execute(principal, message.execute, origin)
             case "run":
-                return await self.run(principal, request.run, origin)
+                return await self.run(principal, message.run, origin)
             case "call":
-                return await self.call(principal, request.call, origin)
+                return await self.call(principal, message.call, origin)
         raise InvalidArgumentError("the request must hold one of `execute`, `run` and `call`.")
 
     async def execute(
-        self, principal: Principal, request: pb.ExecuteRequest, origin: CallOrigin = _DIRECT
+        self, principal: Principal, message: pb.ExecuteRequest, origin: CallOrigin = _DIRECT
     ) -> pb.Result:
         with CallObserver(self.sinks, principal, "execute") as observer:
-            definition = pb.Tool(
-                name=request.name and check_tool_name(request.name),
-                source=request.source,
-                entry=request.entry,
-                input_as=request.input_as,
-            )
-            order = self.ad_hoc(principal, request, definition, origin.client)
-            order.data = checked_input(request.input_json, self._settings)
-            self.equip(order, observer, origin)
-            return observer.ended(await _in_turn(principal, order, origin, self._runner.run))
+            if message.name:
+                check_tool_name(message.name)
+            request = self._ad_hoc_request(observer, origin, message)
+            return observer.ended(await _within_quota(principal, request, origin, self._runner.run))
 
     async def run(
-        self, principal: Principal, request: pb.RunRequest, origin: CallOrigin = _DIRECT
+        self, principal: Principal, message: pb.RunRequest, origin: CallOrigin = _DIRECT
     ) -> pb.Result:
         with CallObserver(self.sinks, principal, "run") as observer:
-            order = self.ad_hoc(principal, request, pb.Tool(source=request.source), origin.client)
-            order.mode, order.data = "script", request.stdin
-            check_size("stdin", len(order.data), "max_input", self._settings.max_input)
-            self.equip(order, observer, origin)
-            return observer.ended(await _in_turn(principal, order, origin, self._runner.run))
+            request = self._ad_hoc_request(observer, origin, message)
+            return observer.ended(await _within_quota(principal, request, origin, self._runner.run))
 
     async def call(
-        self, principal: Principal, request: pb.CallRequest, origin: CallOrigin = _DIRECT
+        self, principal: Principal, message: pb.CallRequest, origin: CallOrigin = _DIRECT
     ) -> pb.Result:
         chain = origin.chain
         with CallObserver(self.sinks, principal, "call", chain.parent if chain else "") as observer:
-            if not chain:  # A tool's calls are checked against its grants.
+            if not chain:  # A nested call was checked against the calling tool's grants instead.
                 principal.require("call")
-            tool = await self._catalog.find(principal.tenant, request.name)
+            tool = await self._catalog.find(principal.tenant, message.name)
             observer.record.tool = tool.name
-            order = self._registered(principal, tool, request)
-            order.nested = chain is not None
-            if origin.client:
-                # A caller may fill a gap, but not stand in for a tool that this one relies on.
-                offered = tool.program.grants.tools & origin.client.functions
-                order.functions = frozenset(
-                    name for name in offered if not self._catalog.has(principal.tenant, name)
-                )
-            self.equip(order, observer, origin)
-            return observer.ended(
-                await _in_turn(principal, order, origin, partial(self._run_checked, tool))
-            )
+            request = self._tool_request(observer, origin, tool, message)
+            run = partial(self._run_checked, tool)
+            return observer.ended(await _within_quota(principal, request, origin, run))
 
-    def ad_hoc(
-        self, principal: Principal, request: AdHoc, definition: pb.Tool, client: ClientStream | None
+    def build_request(
+        self,
+        observer: CallObserver,
+        origin: CallOrigin,
+        program: Program,
+        limits: CallLimits,
+        mode: Mode,
+        data: bytes,
+        files: Mapping[str, bytes],
+        secrets: Mapping[str, str],
+        functions: frozenset[str],
     ) -> ExecutionRequest:
-        """`definition` has the part of the request that only its kind has."""
-        principal.require("run")
-        program = self._program(principal, request, definition)
-        order = ExecutionRequest(
-            principal.tenant, program, self._limits(request), files=self.files(request)
-        )
-        order.secrets = read_secrets(program.grants.secrets, self._settings.secrets)
-        if client:
-            order.functions = client.functions
-        return order
-
-    def equip(self, order: ExecutionRequest, observer: CallObserver, origin: CallOrigin) -> None:
-        """Tie an order to its call."""
-        observer.record.language, order.traceparent = (
-            order.program.runtime.name,
-            observer.principal.traceparent,
-        )
-        order.logs = origin.logs
-        if order.calls_tools:
-            order.tool_calls = NestedCalls(
+        """The parts must have been checked. `functions` are the client's that it may call."""
+        principal, tool_calls = observer.principal, None
+        observer.record.language = program.runtime.name
+        if functions or program.grants.tools:
+            tool_calls = NestedCalls(
                 self._settings,
-                self._runner.pool,
-                observer.principal.quota,
-                lambda request, chain: self.call(
-                    observer.principal, request, CallOrigin(chain=chain)
-                ),
-                order.program.grants.tools,
-                order.functions,
+                self._pool,
+                principal.quota,
+                lambda message, chain: self.call(principal, message, CallOrigin(chain=chain)),
+                program.grants.tools,
+                functions,
                 origin.client,
-                Mask(order.secrets.values()),
+                Mask(secrets.values()),
                 (origin.chain or CallChain()).below(observer.record.id),
             ).serve
-
-    def _registered(
-        self, principal: Principal, tool: Tool, request: pb.CallRequest
-    ) -> ExecutionRequest:
-        limits = tool.limits
-        if request.HasField("limits"):
-            limits = resolve_limits(self._settings, tool.definition.limits, request.limits)
-        schema = tool.input_schema
-        text = request.input_json or ("{}" if schema and schema.wants_object else "")
-        data = checked_input(text, self._settings)
-        order = ExecutionRequest(
-            principal.tenant, tool.program, limits, data=data, files=self.files(request)
+        return ExecutionRequest(
+            principal.tenant,
+            program,
+            limits,
+            mode,
+            data,
+            files,
+            secrets,
+            principal.traceparent,
+            origin.logs,
+            tool_calls,
+            # A session holds its cell while a step waits for the compiler.
+            nested=origin.chain is not None or mode == "session",
         )
-        if (grants := tool.program.grants) is not NOTHING:
+
+    def _ad_hoc_request(
+        self, observer: CallObserver, origin: CallOrigin, message: pb.ExecuteRequest | pb.RunRequest
+    ) -> ExecutionRequest:
+        program = self.program(observer.principal, message)
+        limits, files = self.limits(message), self.files(message)
+        secrets = read_secrets(program.grants.secrets, self._settings.secrets)
+        mode: Mode
+        if isinstance(message, pb.RunRequest):
+            mode, data = "script", message.stdin
+            check_size("stdin", len(data), "max_input", self._settings.max_input)
+        else:
+            mode, data = "tool", checked_input(message.input_json, self._settings)
+        functions = origin.client.functions if origin.client else frozenset()
+        return self.build_request(
+            observer, origin, program, limits, mode, data, files, secrets, functions
+        )
+
+    def _tool_request(
+        self, observer: CallObserver, origin: CallOrigin, tool: Tool, message: pb.CallRequest
+    ) -> ExecutionRequest:
+        tenant, program, limits = observer.principal.tenant, tool.program, tool.limits
+        if message.HasField("limits"):
+            limits = resolve_limits(self._settings, tool.definition.limits, message.limits)
+        schema = tool.input_schema
+        text = message.input_json or ("{}" if schema and schema.wants_object else "")
+        data, files = checked_input(text, self._settings), self.files(message)
+        secrets: dict[str, str] = {}
+        if program.grants is not NOTHING:
             if not tool.definition.read_only:
-                self._authenticator.check_stored(principal.tenant, tool.definition)
-            # Otherwise a caller's code could take the place of the tool's, and have its grants.
-            own = tool.program.files
-            if clashes := own.keys() - free_names(own, order.files):
+                self._authenticator.check_stored_grants(tenant, tool.definition)
+            # Otherwise a caller's file could replace the tool's code, and run with its grants.
+            if clashes := program.files.keys() - free_names(program.files, files):
                 raise InvalidArgumentError(
                     f'the tool "{tool.name}" has its own file {min(clashes)!r}. Rename yours.'
                 )
-            order.secrets = read_secrets(grants.secrets, self._settings.secrets)
-        return order
+            secrets = read_secrets(program.grants.secrets, self._settings.secrets)
+        functions: frozenset[str] = frozenset()
+        if origin.client:
+            # A client's function may stand in for a missing tool, but never replace a real one.
+            offered = program.grants.tools & origin.client.functions
+            functions = frozenset(name for name in offered if not self._catalog.has(tenant, name))
+        return self.build_request(
+            observer, origin, program, limits, "tool", data, files, secrets, functions
+        )
 
-    async def _run_checked(self, tool: Tool, order: ExecutionRequest) -> pb.Result:
+    async def _run_checked(self, tool: Tool, request: ExecutionRequest) -> pb.Result:
         schema = tool.input_schema
-        if schema and (mismatch := await schema.mismatch(order.data)):
+        if schema and (mismatch := await schema.mismatch(request.data)):
             message = f'input does not match the schema of "{tool.name}": {mismatch}.'
             return failed(pb.Result(), pb.STATUS_INVALID_INPUT, "SchemaError", message)
-        result = await self._runner.run(order)
+        result = await self._runner.run(request)
         schema = tool.output_schema if result.status == pb.STATUS_OK else None
         if schema and (mismatch := await schema.mismatch(result.value_json.encode())):
             message = f'the result does not match the output schema of "{tool.name}": {mismatch}.'
             return failed(result, pb.STATUS_ERROR, "OutputSchemaError", message)
         return result
 
-    def files(self, request: AdHoc | pb.CallRequest | pb.Step) -> dict[str, bytes]:
-        return read_files(request.files, self._settings.max_files_in) if request.files else {}
+    def files(self, message: AdHoc | pb.CallRequest | pb.Step) -> dict[str, bytes]:
+        return read_files(message.files, self._settings.max_files_in) if message.files else {}
 
-    def _program(self, principal: Principal, request: AdHoc, definition: pb.Tool) -> Program:
-        definition.language = request.language
-        definition.preload.extend(request.preload)
-        definition.dependencies.extend(request.dependencies)
-        if request.HasField("grants"):
-            definition.grants.CopyFrom(request.grants)
-        program = build_program(
-            definition, self._catalog.languages(principal.tenant), self._settings
-        )
+    def program(self, principal: Principal, message: AdHoc) -> Program:
+        """Checks that the principal may run code of its own, with these packages and grants."""
+        principal.require("run")
+        program = build_program(message, self._catalog.languages(principal.tenant), self._settings)
         if program.dependencies and not self._settings.allow_packages:
             raise PermissionDeniedError(
                 "dependencies: this server does not let ad-hoc code ask for packages. Register it "
                 "as a tool, or have the operator set allow_packages."
             )
         if program.grants is not NOTHING:
-            principal.check_grants(request.grants)
+            principal.check_grants(message.grants)
             for name in program.grants.tools:
                 self._catalog.check_exists(principal.tenant, name)
         return program
 
-    def _limits(self, request: AdHoc) -> CallLimits:
-        if request.HasField("limits"):
-            return resolve_limits(self._settings, request.limits)
-        return self._runner.default_limits
+    def limits(self, message: AdHoc) -> CallLimits:
+        if message.HasField("limits"):
+            return resolve_limits(self._settings, message.limits)
+        return self._default_limits
 
 
-async def _in_turn(
-    principal: Principal, order: ExecutionRequest, origin: CallOrigin, run: _Run
+async def _within_quota(
+    principal: Principal, request: ExecutionRequest, origin: CallOrigin, run: _Run
 ) -> pb.Result:
-    """Run an order in its tenant's turn. A tool's own calls ride on the turn that it has."""
-    quota = None if order.nested else principal.quota
+    """Run a request within its tenant's quota. A nested call uses the slot of its caller."""
+    quota = None if request.nested else principal.quota
     if not (quota or origin.wait_for_capacity):
-        return await run(order)
+        return await run(request)
     arrived = time.perf_counter()
     while True:
         try:
             async with quota or contextlib.nullcontext():
                 waited = time.perf_counter() - arrived
-                result = await run(order)
+                result = await run(request)
         except ResourceExhaustedError:
             if not origin.wait_for_capacity:
                 raise

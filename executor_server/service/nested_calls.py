@@ -16,6 +16,7 @@ from toolcell._shared.suggestions import did_you_mean
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..access.quota import Quota
+from ..cellkit import wire
 from ..cells.pool import Pool
 from ..config.settings import Settings
 from ..egress.tunnels import Tunnel
@@ -70,7 +71,7 @@ class NestedCalls:
                 kind, body = "invalid_input", str(error)
             except ToolcellError as error:
                 kind, body = error._code.name.lower(), str(error)
-            await _reply(tunnel, kind, body)
+            await tunnel.write(wire.tool_reply(kind, body.encode()))
 
     async def _read_request(self, tunnel: Tunnel) -> tuple[str, str]:
         data = bytearray()
@@ -141,13 +142,3 @@ class NestedCalls:
             return "value", checked_input(answer.value_json, self.settings, what).decode()
         except InvalidArgumentError as error:
             return "error", str(error)
-
-
-async def refuse_calls(tunnel: Tunnel) -> None:
-    await tunnel.read()
-    await _reply(tunnel, "permission_denied", "a tool that is being inspected may call no tools.")
-
-
-async def _reply(tunnel: Tunnel, kind: str, body: str) -> None:
-    data = body.encode()
-    await tunnel.write(b"%s %d\n%s" % (kind.encode(), len(data), data))

@@ -15,16 +15,17 @@ from ..cells.readiness import Readiness
 from ..config.settings import Settings
 from ..execution.installer import Progress
 from ..execution.live_logs import LiveLogs
-from ..execution.runner import Runner
+from ..execution.stack import ExecutionStack
 from ..model.runtime import Runtime
 from ..registry.catalog import Catalog
 from ..registry.inspection import Inspector
 from ..registry.tool import Tool
 from ..telemetry.traces import is_traceparent
+from .background import BackgroundTasks
 from .batches import run_batch
 from .client_stream import ClientStream
 from .dispatcher import CallOrigin, Dispatcher
-from .provisioner import Warmer
+from .provisioner import Provisioner
 from .sessions import Sessions
 
 
@@ -33,21 +34,22 @@ class Service:
         self,
         settings: Settings,
         catalog: Catalog,
-        runner: Runner,
+        execution: ExecutionStack,
         inspector: Inspector,
         authenticator: Authenticator,
     ) -> None:
-        self._settings, self._catalog, self._runner = settings, catalog, runner
+        self._settings, self._catalog, self._execution = settings, catalog, execution
         self._inspector, self._authenticator = inspector, authenticator
-        self._warmer = Warmer(catalog, runner)
-        self._dispatcher = Dispatcher(settings, catalog, runner, authenticator)
-        self._sessions = Sessions(settings, self._dispatcher, runner, authenticator)
-        self.readiness = Readiness(runner)
+        self._tasks = BackgroundTasks()
+        self._provisioner = Provisioner(catalog, execution, self._tasks, settings.prewarm)
+        self._dispatcher = Dispatcher(settings, catalog, execution, authenticator)
+        self._sessions = Sessions(settings, self._dispatcher, execution, authenticator)
+        self.readiness = Readiness(execution.backends, execution.pool)
         self.sinks = self._dispatcher.sinks
         if settings.http:
             from ..telemetry.metrics import Metrics
 
-            self._metrics = Metrics(settings, runner.pool, authenticator, self.readiness)
+            self._metrics = Metrics(settings, execution.pool, authenticator, self.readiness)
             self.sinks.append(self._metrics.count)
         self.execute, self.run, self.call = (
             self._dispatcher.execute,
@@ -125,7 +127,7 @@ class Service:
     async def get_tool(self, principal: Principal, request: pb.GetToolRequest) -> pb.Tool:
         principal.require("call", "tools")
         tool = await self._catalog.find(principal.tenant, request.name)
-        described = pb.Tool(packages=self._runner.versions(tool.program))
+        described = pb.Tool(packages=self._execution.installer.versions(tool.program))
         described.MergeFrom(tool.definition)
         return described
 
@@ -173,9 +175,9 @@ class Service:
         principal.require("runtimes")
         await self._catalog.catch_up()
         runtime = self._catalog.validate_runtime(principal.tenant, request.folder, request.replace)
-        await self._runner.backends.provide_image(runtime)
+        await self._execution.backends.provide_image(runtime)
         # One that cannot start is refused now, while its author is listening.
-        await self._warmer.warm_runtime(principal.tenant, runtime)
+        await self._execution.warmer.warm_runtime(principal.tenant, runtime)
         await self._catalog.register_runtime(principal.tenant, runtime, request.folder)
         return await self._describe(runtime)
 
@@ -187,29 +189,29 @@ class Service:
         return pb.DeleteRuntimeResponse()
 
     async def start(self) -> None:
-        await self._runner.backends.start()
+        await self._execution.backends.start()
         tenant = self._authenticator.first_tenant
-        if self._settings.prewarm:
-            await self._warmer.warm_all(tenant)
+        await self._provisioner.provision_all(tenant)
         await self.readiness.check()
-        self._warmer.later(self.readiness.watch())
-        self._warmer.later(self._authenticator.watch())
+        self._tasks.start(self.readiness.watch())
+        self._tasks.start(self._authenticator.watch())
         if self._settings.http:
-            self._warmer.later(self._metrics.publish())
-        self._catalog.watch(partial(self._warmer.adopt, warm=self._settings.prewarm))
+            self._tasks.start(self._metrics.publish())
+        self._catalog.watch(self._provisioner.provision_later)
         if self._settings.reload:
-            self._warmer.later(self._catalog.folder.watch(partial(self._warm, tenant)))
+            on_change = partial(self._provisioner.provision_later, tenant)
+            self._tasks.start(self._catalog.folder.watch(on_change))
 
     def drain(self) -> None:
         self._sessions.drain()
 
     def cancel_calls(self) -> None:
-        self._warmer.stop()
-        self._runner.pool.cancel_calls()
+        self._tasks.cancel()
+        self._execution.pool.cancel_calls()
 
     async def close(self) -> None:
         self.cancel_calls()
-        await self._runner.close()
+        await self._execution.close()
         self._catalog.close()
 
     async def _register(
@@ -226,24 +228,20 @@ class Service:
         tool = self._catalog.validate_tool(tenant, request.tool, request.replace)
         principal.check_grants(request.tool.grants)
         async with principal.quota or contextlib.nullcontext():
-            await self._runner.install(tenant, tool.program, progress)
+            await self._execution.installer.install(tenant, tool.program, progress)
             inspected = await self._inspector.complete(tenant, tool)
-        await self._runner.install(tenant, inspected.program)
+        await self._execution.installer.install(tenant, inspected.program)
         await self._catalog.register(tenant, inspected, request.replace)
-        self._warm(tenant, inspected)
+        self._provisioner.provision_later(tenant, inspected)
         return self._summary(inspected)
-
-    def _warm(self, tenant: str, tool: Tool) -> None:
-        if self._settings.prewarm:
-            self._warmer.warm_later(tenant, tool)
 
     def _summary(self, tool: Tool) -> pb.Tool:
         summary = tool.summary()
-        summary.packages.update(self._runner.versions(tool.program))
+        summary.packages.update(self._execution.installer.versions(tool.program))
         return summary
 
     async def _describe(self, runtime: Runtime) -> pb.Runtime:
-        backend, problem = await self._runner.describe(runtime)
+        backend, problem = await self._execution.backends.describe(runtime)
         return pb.Runtime(
             name=runtime.name,
             aliases=runtime.aliases,

@@ -22,9 +22,10 @@ from ..config.settings import Settings
 from ..execution.live_logs import LiveLogs
 from ..execution.outcome import failed, printed_value
 from ..execution.request import ExecutionRequest
-from ..execution.runner import Runner
+from ..execution.stack import ExecutionStack
 from ..model.limits import CallLimits, check_size, resolve_limits
-from ..model.program import clean_source
+from ..model.program import Program, clean_source
+from ..model.secrets import read_secrets
 from ..telemetry.observer import CallObserver
 from .client_stream import ClientStream
 from .dispatcher import CallOrigin, Dispatcher
@@ -38,7 +39,9 @@ _Steps = asyncio.Queue[pb.Step | InvalidArgumentError | None]
 @dataclasses.dataclass
 class _Session:
     principal: Principal
-    order: ExecutionRequest  # Its files are those that the cell has yet to be given.
+    program: Program
+    secrets: dict[str, str]
+    pending_files: dict[str, bytes]  # They came with `open`, and go to the cell with a step.
     opening: pb.OpenSession
     client: ClientStream
     cell: Cell
@@ -50,15 +53,11 @@ class Sessions:
         self,
         settings: Settings,
         dispatcher: Dispatcher,
-        runner: Runner,
+        execution: ExecutionStack,
         authenticator: Authenticator,
     ) -> None:
-        self._settings, self._dispatcher, self._runner, self._authenticator = (
-            settings,
-            dispatcher,
-            runner,
-            authenticator,
-        )
+        self._settings, self._dispatcher = settings, dispatcher
+        self._execution, self._authenticator = execution, authenticator
         self._slots: dict[str, SharedSemaphore] = {}
         self._stopping = asyncio.Event()
 
@@ -93,8 +92,10 @@ class Sessions:
         self, principal: Principal, request: pb.OpenSession
     ) -> AsyncIterator[_Session]:
         client = ClientStream(request.functions)
-        order = self._dispatcher.ad_hoc(principal, request, pb.Tool(), client)
-        if not (runtime := order.program.runtime).has_sessions:
+        program = self._dispatcher.program(principal, request)
+        limits, files = self._dispatcher.limits(request), self._dispatcher.files(request)
+        secrets = read_secrets(program.grants.secrets, self._settings.secrets)
+        if not (runtime := program.runtime).has_sessions:
             raise FailedPreconditionError(f"the runtime {runtime.name} has no sessions.")
         if principal.quota:
             await principal.quota.throttle()
@@ -107,13 +108,17 @@ class Sessions:
             limit = principal.quota.sessions if principal.quota else limit
             if not self._take_slot(held, f"sessions-{principal.tenant}", limit):
                 raise ResourceExhaustedError(
-                    f'the tenant "{principal.tenant}" may have {limit} sessions. Close one, or have the '
-                    "operator raise its `sessions`."
+                    f'the tenant "{principal.tenant}" may have {limit} sessions. Close one, or '
+                    "have the operator raise its `sessions`."
                 )
-            request.ClearField("files")  # The order has them.
-            cell = await self._runner.take_cell(order)
+            request.ClearField("files")  # `files` has a copy.
+            calls_tools = bool(client.functions)
+            spec = await self._execution.specs.for_tool(
+                principal.tenant, program, limits, calls_tools
+            )
+            cell = await self._execution.pool.take(spec)
             held.callback(cell.destroy)
-            yield _Session(principal, order, request, client, cell)
+            yield _Session(principal, program, secrets, files, request, client, cell)
 
     def _take_slot(self, held: contextlib.ExitStack, name: str, limit: int) -> bool:
         if name not in self._slots:
@@ -151,14 +156,12 @@ class Sessions:
         self, session: _Session, step: pb.Step, logs: LiveLogs | None, observer: CallObserver
     ) -> pb.Result:
         try:
-            order = self._order(session, step)
-            # Each step has its own count of calls to tools.
-            self._dispatcher.equip(order, observer, CallOrigin(session.client, logs))
-            result = await self._runner.run(order, session.cell)
+            request = self._request(session, step, logs, observer)
+            result = await self._execution.runner.run(request, session.cell)
         except InvalidArgumentError as error:
             return failed(pb.Result(), pb.STATUS_INVALID_INPUT, "InvalidArgument", str(error))
         if session.cell.in_session:
-            session.order.files = {}
+            session.pending_files = {}
         if result.status == pb.STATUS_MEMORY_LIMIT:  # A harness may say so and live on.
             session.cell.destroy()
         if session.cell.destruction:
@@ -166,31 +169,34 @@ class Sessions:
             if result.status == pb.STATUS_OK:
                 failed(result, pb.STATUS_ERROR, "ExitError", "the session's process exited.")
             result.error.message += f"\n{_GONE}"
-        elif result.status == pb.STATUS_OK and not session.order.program.runtime.harness:
+        elif result.status == pb.STATUS_OK and not session.program.runtime.harness:
             result.value_json = printed_value(result.stdout, self._settings.max_nesting)
         return result
 
-    def _order(self, session: _Session, step: pb.Step) -> ExecutionRequest:
+    def _request(
+        self, session: _Session, step: pb.Step, logs: LiveLogs | None, observer: CallObserver
+    ) -> ExecutionRequest:
+        """Each step is a call of its own, so it has its own count of nested calls."""
         check_size("the source", len(step.source.encode()), "max_source", self._settings.max_source)
         session.steps += 1
-        program = session.order.program
-        name = f"step_{session.steps}{program.runtime.extensions[0]}"
-        return dataclasses.replace(
-            session.order,
-            program=dataclasses.replace(
-                program, source_name=name, source=clean_source(step.source)
+        name = f"step_{session.steps}{session.program.runtime.extensions[0]}"
+        return self._dispatcher.build_request(
+            observer,
+            CallOrigin(session.client, logs),
+            dataclasses.replace(
+                session.program, source_name=name, source=clean_source(step.source)
             ),
+            self._limits(session, step),
             mode="session",
-            limits=self._limits(session, step),
-            files={**session.order.files, **self._dispatcher.files(step)},
-            nested=True,
+            data=b"",
+            files=session.pending_files | self._dispatcher.files(step),
+            secrets=session.secrets,
+            functions=session.client.functions,
         )
 
     def _limits(self, session: _Session, step: pb.Step) -> CallLimits:
-        limits, spec = (
-            resolve_limits(self._settings, session.opening.limits, step.limits),
-            session.cell.spec,
-        )
+        limits = resolve_limits(self._settings, session.opening.limits, step.limits)
+        spec = session.cell.spec
         fixed = [
             n for n in ("memory", "processes", "scratch") if getattr(limits, n) != getattr(spec, n)
         ]

@@ -4,19 +4,18 @@ import asyncio
 import contextlib
 import logging
 import os
-import re
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from toolcell import InvalidArgumentError, ToolcellError, UnavailableError
 from toolcell._shared.contract import FROM_SERVICE, SERVICE
-from toolcell.v1 import toolcell_pb2 as pb
 
 from ..access.principal import Principal
 from ..config.settings import Settings
@@ -44,6 +43,26 @@ _OPTIONS = (
 _Context = grpc.aio.ServicerContext[Any, Any]
 
 
+def _operations(service: Service) -> dict[str, Callable[..., Any]]:
+    """The handler of each method in toolcell.proto. It takes the principal and the request."""
+    return {
+        "Execute": service.execute,
+        "Run": service.run,
+        "Call": service.call,
+        "Stream": service.stream,
+        "Batch": service.batch,
+        "Session": service.session,
+        "RegisterTool": service.register_tool,
+        "RegisterToolWithProgress": service.register_tool_with_progress,
+        "GetTool": service.get_tool,
+        "ListTools": service.list_tools,
+        "DeleteTool": service.delete_tool,
+        "ListRuntimes": service.list_runtimes,
+        "RegisterRuntime": service.register_runtime,
+        "DeleteRuntime": service.delete_runtime,
+    }
+
+
 class GrpcTransport:
     def __init__(self, service: Service, settings: Settings) -> None:
         self._server = grpc.aio.server(
@@ -53,8 +72,11 @@ class GrpcTransport:
                 ("grpc.so_reuseport", int(bool(settings.worker_group))),
             ]
         )
+        operations = _operations(service)
         handlers = {
-            method.name: _method_handler(service, method, settings.session_idle)
+            method.name: _method_handler(
+                service, method, operations[method.name], settings.session_idle
+            )
             for method in SERVICE.methods
         }
         generic = grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
@@ -102,10 +124,9 @@ def _credentials(settings: Settings) -> grpc.ServerCredentials | None:
 
 
 def _method_handler(
-    service: Service, method: MethodDescriptor, write_timeout: float
+    service: Service, method: MethodDescriptor, operation: Callable[..., Any], write_timeout: float
 ) -> "grpc.RpcMethodHandler[Any, Any]":
-    operation = getattr(service, re.sub(r"\B([A-Z])", r"_\1", method.name).lower())
-    request_type = getattr(pb, method.input_type.name)
+    request_type = GetMessageClass(method.input_type)
     is_session = method.name == "Session"
 
     def authenticate(context: _Context) -> Principal:
@@ -142,7 +163,7 @@ def _method_handler(
         # A refusal that races with the first message can reach the client as an internal error.
         await stream(await context.read(), context)
 
-    coders = (None, getattr(pb, method.output_type.name).SerializeToString)
+    coders = (None, GetMessageClass(method.output_type).SerializeToString)
     if method.client_streaming:
         return grpc.stream_stream_rpc_method_handler(bidirectional, *coders)
     if method.server_streaming:

@@ -6,7 +6,8 @@ from urllib.parse import quote
 import pytest
 from servers import CELL
 
-from executor_server.egress.policy import AllowList, HostRule, PackagePolicy, as_address
+from executor_server.config.hosts import HostRule, as_address
+from executor_server.egress.policy import AllowList, PackagePolicy
 from executor_server.egress.proxy import Proxy, _Refusal
 from toolcell import InvalidArgumentError, PermissionDeniedError
 

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from parsers.fuzzing import examples, in_linear_time, soup
 
-from executor_server.egress.policy import AllowList, HostRule, as_address, format_host, is_public
+from executor_server.config.hosts import HostRule, as_address, format_host, is_public
+from executor_server.egress.policy import AllowList
 from toolcell import InvalidArgumentError
 
 NAMES = st.lists(st.sampled_from(["a", "b", "ab"]), min_size=1, max_size=3).map(".".join)

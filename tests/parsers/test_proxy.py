@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from parsers.fuzzing import damaged, examples, soup
 
 from executor_server.cellkit import wire
-from executor_server.egress.policy import AllowList, HostRule
+from executor_server.config.hosts import HostRule
+from executor_server.egress.policy import AllowList
 from executor_server.egress.proxy import Proxy
 from executor_server.egress.tunnels import Tunnel
 

@@ -1,0 +1,45 @@
+"""Works out the kind of cell that a program needs: its back end, packages, limits and ports."""
+
+from ..backends.base import CellSpec
+from ..cellkit import wire
+from ..cells.backend_choice import Backends
+from ..model.limits import CallLimits
+from ..model.program import Program
+from .installer import Installer
+
+
+class CellSpecs:
+    def __init__(self, backends: Backends, installer: Installer, defaults: CallLimits) -> None:
+        self._backends, self._installer, self.default_limits = backends, installer, defaults
+
+    async def for_tool(
+        self, tenant: str, program: Program, limits: CallLimits, calls_tools: bool = False
+    ) -> CellSpec:
+        """Installs the program's packages first, if they are missing."""
+        ports: tuple[int, ...] = (wire.PROXY_PORT,) if program.grants.network else ()
+        if calls_tools or program.grants.tools:
+            ports += (wire.TOOLS_PORT,)
+        return CellSpec(
+            tenant=tenant,
+            backend=await self._backends.choose(program.runtime, program.backend),
+            runtime=program.runtime,
+            preload=program.preload,
+            packages=await self._installer.install(tenant, program),
+            memory=limits.memory,
+            processes=limits.processes,
+            scratch=limits.scratch,
+            logs=max(limits.logs, self.default_limits.logs),
+            ports=ports,
+            grants=program.grants,
+            reuse=program.reuse,
+        )
+
+    def for_build(self, tool: CellSpec) -> CellSpec:
+        """The cell that compiles for cells like `tool`. No tool ever runs in it."""
+        limits = self.default_limits
+        sizes = (limits.memory, limits.processes, limits.scratch)
+        # A compiler needs a tool's packages only if it makes a standalone program.
+        packages = None if tool.runtime.harness else tool.packages
+        return CellSpec(
+            tool.tenant, tool.backend, tool.runtime, *sizes, build=True, packages=packages
+        )

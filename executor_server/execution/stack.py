@@ -1,0 +1,26 @@
+"""Puts together the parts that run programs."""
+
+from ..cells.backend_choice import Backends
+from ..cells.pool import Pool
+from ..config.settings import Settings
+from ..model.limits import resolve_limits
+from .cell_specs import CellSpecs
+from .compiler import Compiler
+from .installer import Installer
+from .runner import Runner
+from .warmer import Warmer
+
+
+class ExecutionStack:
+    def __init__(self, settings: Settings) -> None:
+        self.backends = Backends(settings)
+        self.pool = Pool(settings)
+        self.installer = Installer(settings, self.backends, self.pool)
+        self.specs = CellSpecs(self.backends, self.installer, resolve_limits(settings))
+        self.compiler = Compiler(settings, self.pool, self.specs)
+        self.warmer = Warmer(self.backends, self.pool, self.specs)
+        self.runner = Runner(settings, self.backends, self.pool, self.specs, self.compiler)
+
+    async def close(self) -> None:
+        await self.pool.close()
+        await self.backends.close()

@@ -1,0 +1,34 @@
+"""Keeps cells running ahead of the calls that will need them."""
+
+from toolcell import FailedPreconditionError
+
+from ..cells.backend_choice import Backends
+from ..cells.pool import Pool
+from ..model.limits import CallLimits
+from ..model.program import Program, blank_program
+from ..model.runtime import Runtime
+from .cell_specs import CellSpecs
+
+
+class Warmer:
+    def __init__(self, backends: Backends, pool: Pool, specs: CellSpecs) -> None:
+        self._backends, self._pool, self._specs = backends, pool, specs
+        # The pool keeps a runtime's cell for as long as its blank program is referenced here.
+        self._blanks: dict[tuple[str, str], Program] = {}
+
+    async def warm(self, tenant: str, program: Program, limits: CallLimits) -> None:
+        """Keep the cells that this program needs running, for as long as the object exists."""
+        spec = await self._specs.for_tool(tenant, program, limits)
+        try:
+            await self._pool.warm(spec, program)
+            if program.runtime.compile:
+                await self._pool.warm(self._specs.for_build(spec), program)
+        except FailedPreconditionError as error:
+            if not program.source:  # With no tool to blame, the runtime itself is broken.
+                self._backends.start_failures[program.runtime] = str(error)
+            raise
+
+    async def warm_runtime(self, tenant: str, runtime: Runtime) -> None:
+        program = blank_program(runtime)
+        await self.warm(tenant, program, self._specs.default_limits)
+        self._blanks[tenant, runtime.name] = program
