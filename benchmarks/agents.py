@@ -23,7 +23,8 @@ from toolcell import Agent, Executor, ScriptedModel, ToolCall
 RUNS = 400
 IMPORTS = 21
 BASE = ["grpcio", "protobuf", "pydantic"]
-# `import google.protobuf` and `import pydantic` load almost nothing, so this is the least of them.
+# `import google.protobuf` and `import pydantic` load almost nothing, so the baseline imports the
+# smallest part of each that is usable.
 THE_THREE = "import grpc, google.protobuf, pydantic"
 THE_THREE_IN_USE = "import grpc, google.protobuf.descriptor_pool; from pydantic import BaseModel"
 

@@ -66,7 +66,7 @@ def run_section(name: str, plan: Plan) -> Findings:
 
 def main() -> None:
     options = parse_options()
-    # Nothing here may find the machine's own engine, or its owner's settings.
+    # Keep the benchmark away from the machine's own Docker engine and the user's settings.
     for name in [name for name in os.environ if name.startswith(("DOCKER_", "TOOLCELL_"))]:
         del os.environ[name]
     os.environ["DOCKER_HOST"] = "unix:///nonexistent/docker.sock"

@@ -19,7 +19,7 @@ class Destination(NamedTuple):
     is_empty: bool = False
 
 
-class Crowd(contextlib.ExitStack):
+class ClientPool(contextlib.ExitStack):
     """Up to half of the cores run clients, so that one client process is not the limit."""
 
     def __enter__(self) -> Self:

@@ -1,4 +1,4 @@
-"""The floor: a plain grpcio server whose one method does nothing."""
+"""The baseline: a plain grpcio server whose one method does nothing."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor

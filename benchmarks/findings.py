@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 Value = str | int | float | None
 
-# The room for noise in a target that the best possible code would only just reach.
+# The tolerance for noise, in targets that even ideal code would only just meet.
 NOISE = 1.05
 
 

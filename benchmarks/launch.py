@@ -79,7 +79,7 @@ def serve(
                 with Client(ready[1], token=token) as client:
                     yield Server(ready[1], client, process.pid, seconds, log)
             finally:
-                # A prefix ends when its child does, and passes on no signal.
+                # A wrapper command exits when its child does, but does not forward signals.
                 for pid in processes.children(process.pid) if prefix else ():
                     os.kill(pid, signal.SIGTERM)
                 if not prefix:

@@ -42,7 +42,7 @@ def private_url(name: str) -> Iterator[str]:
 
 
 async def append_times(store: Store) -> list[float]:
-    """The two take turns, so that the machine's moods fall on both alike."""
+    """The two are interleaved, so that noise on the machine affects both equally."""
     samples: dict[int, list[float]] = {SHORT: [], LONG: []}
     for round in range(10):
         threads = {n: Threads(store).collection("bench", thread=f"{n}-{round}") for n in samples}

@@ -1,4 +1,4 @@
-"""Times several subjects side by side, so that the machine's moods fall on all alike."""
+"""Times several subjects interleaved, so that noise on the machine affects all equally."""
 
 import statistics
 import time
@@ -66,7 +66,8 @@ def measure(subjects: Mapping[str, Subject], calls: int, gap: float) -> dict[str
         for name in names[first:] + names[:first]:
             if turn == 0:  # It may wait for a cell, which would use up the warm-up.
                 subjects[name]()
-            # Back to back, this also spends whatever was made ready while the others ran.
+            # Back to back, this also uses up the children that were forked while other subjects
+            # ran.
             _block(subjects[name], _WARM_UP, _WARM_UP_SECONDS, gap)
             samples[name] += _block(subjects[name], min(calls, _BLOCK), _BLOCK_SECONDS, gap)
     return {name: Timing.of(times) for name, times in samples.items()}

@@ -41,7 +41,7 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     init: true
-    # drain_delay and drain, and a little more.
+    # Longer than drain_delay plus drain, so that running calls can end.
     stop_grace_period: 45s
     restart: unless-stopped
     depends_on:

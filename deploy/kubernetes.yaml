@@ -18,7 +18,7 @@ spec:
       automountServiceAccountToken: false
       # Otherwise the Services would set TOOLCELL_* variables.
       enableServiceLinks: false
-      # drain_delay and drain, and a little more.
+      # Longer than drain_delay plus drain, so that running calls can end.
       terminationGracePeriodSeconds: 45
       securityContext:
         runAsNonRoot: true

@@ -1,4 +1,4 @@
-"""A server's life: put its parts together, serve, and drain on SIGTERM."""
+"""Builds the server from its parts, serves, and drains on SIGTERM."""
 
 import asyncio
 import contextlib

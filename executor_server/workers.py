@@ -1,4 +1,4 @@
-"""A server of several processes. The kernel deals connections out among them.
+"""A server of several processes. The kernel spreads connections over them (SO_REUSEPORT).
 
 Each is started afresh, since a process that has gRPC's threads must not fork.
 """
@@ -36,15 +36,20 @@ _Worker = asyncio.subprocess.Process
 async def serve_with_workers(settings: Settings, on_ready: Callable[[str], None]) -> None:
     """If a worker dies, the others drain and the server fails, as one process would."""
     if settings.listen.startswith("unix:"):
-        raise InvalidArgumentError("workers: several need a HOST:PORT to share, not a Unix socket.")
+        raise InvalidArgumentError(
+            "workers: several workers cannot share a Unix socket. Listen on a HOST:PORT."
+        )
     if settings.cells < settings.workers:
-        raise InvalidArgumentError("workers: each needs a cell. Raise `cells`.")
+        raise InvalidArgumentError(
+            "workers: there are fewer cells than workers, and each needs a cell. Raise `cells`."
+        )
     with contextlib.ExitStack() as held:
         address = held.enter_context(_reserved(check_listen_address(settings.listen, settings)))
         folder = LockedDir(Path(tempfile.gettempdir()), shutil.rmtree)
         held.callback(folder.release)
         if settings.cgroups and settings.backend in ("auto", "native") and sys.platform == "linux":
-            # On cgroup v2, a worker could not tell that the others in its group are the server's.
+            # Set up the cgroup first. On cgroup v2, a worker that found other processes in its
+            # group would conclude that the group is not delegated.
             with contextlib.suppress(NoCgroup):
                 held.callback(CgroupTree().close)
         per_worker = [
@@ -56,7 +61,7 @@ async def serve_with_workers(settings: Settings, on_ready: Callable[[str], None]
 
 @contextlib.contextmanager
 def _reserved(address: str) -> Iterator[str]:
-    """Gives port 0 its number, and keeps that until the workers have it."""
+    """Bind the address, which resolves port 0, and hold it so that the workers can share it."""
     host, _, port = address.rpartition(":")
     with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as holder:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
@@ -91,7 +96,7 @@ async def _run_workers(per_worker: list[Settings], on_ready: Callable[[], None])
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop)
     try:
-        # The first goes alone, so that a bad setting is reported once.
+        # Start the first worker alone, so that a bad setting is reported once.
         for group in (per_worker[:1], per_worker[1:]):
             started = [await _start(settings) for settings in group if not stopping]
             workers += started
@@ -109,7 +114,7 @@ async def _run_workers(per_worker: list[Settings], on_ready: Callable[[], None])
 
 
 async def _start(settings: Settings) -> _Worker:
-    # In a session of its own, it gets Ctrl-C once, from here.
+    # A new session keeps Ctrl-C from reaching it directly: this process forwards the signal.
     worker = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "executor_server.workers"),
         stdin=subprocess.PIPE,

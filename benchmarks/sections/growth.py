@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 import processes
-from crowd import Crowd, Destination
+from crowd import ClientPool, Destination
 from echo import ECHOES, call, connect
 from findings import NOISE, Findings, Table, Value, at_most
 from launch import Server, serve
@@ -16,7 +16,7 @@ from timing import GAP, Subject, check, measure, timed
 
 from toolcell.v1 import toolcell_pb2 as pb
 
-from .load import Tally, take_turns
+from .load import Counters, measure_interleaved
 
 
 def payload(plan: Plan) -> Findings:
@@ -137,19 +137,23 @@ def _listing(server: Server, count: int) -> Subject:
 
 
 def _clients(plan: Plan) -> Findings:
-    with serve() as few, serve() as many, Crowd() as crowd:
+    with serve() as few, serve() as many, ClientPool() as client_pool:
         servers = dict(zip(plan.size((8, 80), (1, 10)), (few, many), strict=True))
         many.settle()
-        tallies = {n: Tally(Destination(server.address), server) for n, server in servers.items()}
-        take_turns(plan, crowd, [(tally, count) for count, tally in tallies.items()])
+        counters = {
+            n: Counters(Destination(server.address), server) for n, server in servers.items()
+        }
+        measure_interleaved(
+            plan, client_pool, [(counter, count) for count, counter in counters.items()]
+        )
         figures = {
             count: [
-                count / tallies[count].timing.per_second * 1e3,
+                count / counters[count].timing.per_second * 1e3,
                 processes.proportional_mib(processes.tree(server.pid)),
             ]
             for count, server in servers.items()
         }
-    rows: list[list[Value]] = [[n, *row, tallies[n].cells] for n, row in figures.items()]
+    rows: list[list[Value]] = [[n, *row, counters[n].cells] for n, row in figures.items()]
     columns = ["clients", "a call for each ms", "server and cells MiB", "cells"]
     note = "Back to back. Once the cores are full, ten times the time is the same calls per second."
     yield Table("Ten times the clients", columns, rows, note)

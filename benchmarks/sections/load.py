@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 import processes
-from crowd import Crowd, Destination, cores
+from crowd import ClientPool, Destination, cores
 from echo import EMPTY
 from findings import Findings, Table, Value, at_least
 from launch import Server, serve, serve_empty
@@ -15,8 +15,8 @@ _ONE = "toolcell"
 
 
 @dataclass
-class Tally:
-    """What one crowd's calls to one server have added up to."""
+class Counters:
+    """The running totals of the calls to one server."""
 
     to: Destination
     server: Server | None = None
@@ -30,9 +30,9 @@ class Tally:
     def timing(self) -> Timing:
         return Timing.of(self.times, len(self.times) / self.seconds)
 
-    def add(self, crowd: Crowd, clients: int, seconds: float, gap: float) -> None:
+    def add(self, client_pool: ClientPool, clients: int, seconds: float, gap: float) -> None:
         before = self._cpu()
-        times, elapsed = crowd.drive(self.to, clients, seconds, gap)
+        times, elapsed = client_pool.drive(self.to, clients, seconds, gap)
         after = self._cpu()
         self.times += times
         self.seconds += elapsed
@@ -47,15 +47,17 @@ class Tally:
         return processes.cpu_seconds(self.server.own), everything
 
 
-def take_turns(plan: Plan, crowd: Crowd, entrants: list[tuple[Tally, int]], gap: float = 0) -> None:
-    """Fill each tally with the calls of its number of clients."""
-    for tally, clients in entrants:
-        crowd.drive(tally.to, clients, plan.size(0.4, 0), gap)
-        if tally.server and clients > 1 and not plan.quick:
-            tally.server.settle()
+def measure_interleaved(
+    plan: Plan, client_pool: ClientPool, subjects: list[tuple[Counters, int]], gap: float = 0
+) -> None:
+    """Measure each subject with its number of clients, in alternating rounds."""
+    for counter, clients in subjects:
+        client_pool.drive(counter.to, clients, plan.size(0.4, 0), gap)
+        if counter.server and clients > 1 and not plan.quick:
+            counter.server.settle()
     for _ in range(plan.size(2 if gap else 4, 1)):
-        for tally, clients in entrants:
-            tally.add(crowd, clients, plan.size(0.5, 0.1), gap)
+        for counter, clients in subjects:
+            counter.add(client_pool, clients, plan.size(0.5, 0.1), gap)
 
 
 def clients(plan: Plan) -> Findings:
@@ -64,28 +66,30 @@ def clients(plan: Plan) -> Findings:
     with (
         serve_empty() as empty,
         serve() as one,
-        serve(f"--workers={plan.workers}", f"--cells={32 * plan.workers}") as team,
-        Crowd() as crowd,
+        serve(f"--workers={plan.workers}", f"--cells={32 * plan.workers}") as multi_worker,
+        ClientPool() as client_pool,
     ):
-        team.settle()
-        spaced: dict[tuple[int, str], Tally] = {}
-        packed: dict[tuple[int, str], Tally] = {}
+        multi_worker.settle()
+        spaced: dict[tuple[int, str], Counters] = {}
+        packed: dict[tuple[int, str], Counters] = {}
         for count in _CLIENTS:
-            for gap, tallies in ((GAP, spaced), (0, packed)):
-                entrants = {
-                    (count, EMPTY): Tally(Destination(empty, is_empty=True)),
-                    (count, _ONE): Tally(Destination(one.address), one),
-                    (count, several): Tally(Destination(team.address), team),
+            for gap, counters in ((GAP, spaced), (0, packed)):
+                subjects = {
+                    (count, EMPTY): Counters(Destination(empty, is_empty=True)),
+                    (count, _ONE): Counters(Destination(one.address), one),
+                    (count, several): Counters(Destination(multi_worker.address), multi_worker),
                 }
-                take_turns(plan, crowd, [(tally, count) for tally in entrants.values()], gap)
-                tallies |= entrants
+                measure_interleaved(
+                    plan, client_pool, [(counter, count) for counter in subjects.values()], gap
+                )
+                counters |= subjects
 
     rows: list[list[Value]] = []
-    for key, tally in packed.items():
+    for key, counter in packed.items():
         row: list[Value] = [*key]
-        for timing in (spaced[key].timing, tally.timing):
+        for timing in (spaced[key].timing, counter.timing):
             row += [timing.median * 1e3, timing.p99 * 1e3, timing.per_second]
-        rows.append([*row, tally.cells])
+        rows.append([*row, counter.cells])
     columns = ["clients", "subject", "median ms", "p99 ms", "calls/s"]
     columns += ["back to back: median ms", "p99 ms", "calls/s", "cells"]
     note = (
@@ -96,20 +100,20 @@ def clients(plan: Plan) -> Findings:
     yield Table("Clients", columns, rows, note)
     yield _cpu_table({count: packed[count, _ONE] for count in _CLIENTS})
     for count in _CLIENTS:
-        who = "1 client" if count == 1 else f"{count} clients"
+        label = "1 client" if count == 1 else f"{count} clients"
         share = 100 * _gain(packed, count, _ONE, EMPTY)
-        yield at_least(40, f"Python calls per second / empty ones, {who}", share, "%")
+        yield at_least(40, f"Python calls per second / empty ones, {label}", share, "%")
 
 
-def _gain(tallies: dict[tuple[int, str], Tally], count: int, name: str, other: str) -> float:
-    return tallies[count, name].timing.per_second / tallies[count, other].timing.per_second
+def _gain(counters: dict[tuple[int, str], Counters], count: int, name: str, other: str) -> float:
+    return counters[count, name].timing.per_second / counters[count, other].timing.per_second
 
 
-def _cpu_table(tallies: dict[int, Tally]) -> Table:
+def _cpu_table(counters: dict[int, Counters]) -> Table:
     rows: list[list[Value]] = []
-    for count, tally in tallies.items():
-        own, cells = tally.own_cpu, tally.all_cpu - tally.own_cpu
-        calls = len(tally.times)
+    for count, counter in counters.items():
+        own, cells = counter.own_cpu, counter.all_cpu - counter.own_cpu
+        calls = len(counter.times)
         limits = [calls / own, cells / own] if own else [None, None]
         rows.append([count, own / calls * 1e3, cells / calls * 1e3, *limits])
     columns = ["clients", "server ms", "cell ms", "most calls/s of one process", "cores it feeds"]

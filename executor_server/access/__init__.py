@@ -1,1 +1,1 @@
-"""Who is calling, what they may do, and how much of it."""
+"""Authentication, authorization and quotas."""

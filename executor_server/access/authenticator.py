@@ -33,7 +33,7 @@ class Authenticator:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.quotas: dict[str, Quota] = {}
-        # By the start of the token's hash. The whole of it is then compared in constant time.
+        # Keyed by a prefix of the token's hash. The full hash is then compared in constant time.
         self._principals: dict[bytes, Principal] = {}
         self._anonymous: Principal | None = None
         if settings.tokens:
@@ -58,7 +58,7 @@ class Authenticator:
         return next(iter(self.quotas), DEFAULT_TENANT)
 
     def authenticate(self, authorization: str | None) -> Principal:
-        """`authorization` is the header of that name."""
+        """`authorization` is the value of the request's Authorization header."""
         if self._anonymous:
             return self._anonymous
         scheme, _, token = (authorization or "").strip().partition(" ")
@@ -70,16 +70,18 @@ class Authenticator:
         return self._find(token_file.digest(token.strip()))
 
     def refresh(self, principal: Principal) -> Principal:
-        """As its token stands now, for a request that lasts."""
+        """Look the token up again, so that a long request notices an edited or revoked token."""
         if self._anonymous:
             return principal
         now = self._find(principal.digest)
         if now.tenant != principal.tenant:
-            raise UnauthenticatedError("the token has moved to another tenant. Start again.")
+            raise UnauthenticatedError(
+                "the token has moved to another tenant. Send the request again."
+            )
         return dataclasses.replace(now, traceparent=principal.traceparent)
 
     def check_stored_grants(self, tenant: str, tool: pb.Tool) -> None:
-        """A registered tool keeps its grants only while someone of its tenant could give them."""
+        """Raises unless some token of the tenant may still give this tool all of its grants."""
         principals = [self._anonymous] if self._anonymous else self._principals.values()
         refusal = None
         for principal in (each for each in principals if each.tenant == tenant):
@@ -87,10 +89,13 @@ class Authenticator:
                 return principal.check_grants(tool.grants)
             except PermissionDeniedError as error:
                 refusal = error
-        raise FailedPreconditionError(f'the tool "{tool.name}" has lost a grant. {refusal or ""}')
+        raise FailedPreconditionError(
+            f'the tool "{tool.name}" has lost a grant: the operator no longer allows it. '
+            f"{refusal or ''}"
+        )
 
     async def watch(self) -> None:
-        """Take up edits to the file. A broken or missing one leaves the tokens as they were."""
+        """Reload the token file when it changes. A broken or missing file changes nothing."""
         while path := self._settings.tokens:
             await asyncio.sleep(_POLL_SECONDS)
             with contextlib.suppress(ToolcellError):
@@ -135,7 +140,7 @@ class Authenticator:
             scopes=cast("frozenset[token_file.Scope]", frozenset(token.scopes)),
             network=_rules(token.network),
             secrets=token.secrets,
-            tools=("*",),  # With the scope "call", it can call them all itself.
+            tools=("*",),  # Safe: with the scope "call", it could call any tool itself.
             quota=self.quotas[token.tenant],
         )
 

@@ -1,4 +1,4 @@
-"""Counts that hold across a server's workers. With a path, that file is what they share."""
+"""Counters that a server's workers share through a file. With no path, they are per process."""
 
 import contextlib
 import fcntl
@@ -9,16 +9,16 @@ from pathlib import Path
 
 from ..config.disk import reporting_full_disk
 
-_BUCKET = struct.Struct("dd")  # The credit, and when it was counted.
+_BUCKET = struct.Struct("dd")  # The balance, and the time at which it was computed.
 
 
 def _open(path: Path | None) -> int | None:
-    with reporting_full_disk("the workers' counts", path):
+    with reporting_full_disk("the workers' shared counters", path):
         return os.open(path, os.O_RDWR | os.O_CREAT, 0o600) if path else None
 
 
 class SharedSemaphore:
-    """A slot is a lock on one byte of the file, so a worker that dies gives its own back."""
+    """Each slot is a lock on one byte of the file, so the kernel frees a dead worker's slots."""
 
     def __init__(self, path: Path | None) -> None:
         self._fd = _open(path)
@@ -37,28 +37,28 @@ class SharedSemaphore:
         return False
 
     def release(self) -> None:
-        # The highest, since a limit that has been lowered no longer counts those.
+        # Free the highest slot: if the limit was lowered, it may now be above the limit.
         self._held.remove(slot := max(self._held))
         if self._fd is not None:
             fcntl.lockf(self._fd, fcntl.LOCK_UN, 1, slot)
 
 
 class TokenBucket:
-    """It fills at a rate, and holds a second's worth."""
+    """A rate limiter that allows a burst of one second's worth of calls."""
 
     def __init__(self, path: Path | None) -> None:
         self._path, self._fd = path, _open(path)
         self._state = b""
 
     def spend(self, rate: float) -> float:
-        """Take one, or say how long that would have to wait."""
+        """Spend one token and return 0, or return the seconds until one is available."""
         if self._fd is None:
             return self._spend(rate)
         fcntl.lockf(self._fd, fcntl.LOCK_EX)
         try:
             self._state = os.pread(self._fd, _BUCKET.size, 0)
             delay = self._spend(rate)
-            with reporting_full_disk("a tenant's rate", self._path):
+            with reporting_full_disk("a tenant's rate counter", self._path):
                 os.pwrite(self._fd, self._state, 0)
         finally:
             fcntl.lockf(self._fd, fcntl.LOCK_UN)

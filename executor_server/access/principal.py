@@ -1,4 +1,4 @@
-"""Whom a request comes from, and what the operator lets them do."""
+"""The identity behind a request, and what the operator allows it to do."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -14,15 +14,15 @@ from .token_file import SCOPES, Scope
 @dataclass(frozen=True)
 class Principal:
     tenant: str
-    token: str = ""  # Its name. Empty on a server that has no tokens.
+    token: str = ""  # The token's name. Empty on a server that has no tokens.
     digest: bytes = b""
     scopes: frozenset[Scope] = frozenset(SCOPES)
-    # What it may grant.
+    # The hosts, secrets and tools that it may grant to code.
     network: tuple[HostRule, ...] = ()
     secrets: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     quota: Quota | None = None
-    traceparent: str = ""  # The request's place in its caller's trace.
+    traceparent: str = ""  # The W3C trace context of the request.
 
     def require(self, *any_of: Scope) -> None:
         if self.scopes.isdisjoint(any_of):

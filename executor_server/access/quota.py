@@ -1,4 +1,4 @@
-"""A tenant's share of the server. Its excess waits in a queue of its own, not in the pool's."""
+"""A tenant's limits on concurrency and rate. Calls over the limit wait here, not in the pool."""
 
 import asyncio
 from collections import deque
@@ -28,10 +28,10 @@ class Quota:
         return len(self._waiters)
 
     def set_limits(self, given: Tenant, tenants: int) -> None:
-        """Unless the operator says otherwise, no one of several tenants can take over half."""
+        """By default, when there are several tenants, each may use at most half of the server."""
         settings, parts = self._settings, min(2, tenants)
         self._concurrency = given.concurrency or max(1, settings.cells // parts)
-        # A part of each worker's own cells adds up rightly by itself.
+        # The default is a fraction of each worker's own cells, so it needs no shared counter.
         self._across_workers = bool(given.concurrency and settings.worker_group)
         self._rate = given.rate or 0
         usual_sessions = max(1, settings.sessions // parts)
@@ -61,7 +61,7 @@ class Quota:
         self.release()
 
     def try_acquire(self) -> bool:
-        """Take a turn if one is free now."""
+        """Take a concurrency slot if one is free now, without waiting."""
         if self._running >= self._concurrency or (
             self._across_workers and not self._acquire_slot()
         ):
@@ -76,7 +76,7 @@ class Quota:
         self._release_local()
 
     async def throttle(self) -> None:
-        """For a session's step, which a refusal would cost its state."""
+        """Wait for the rate limit. Sessions use this, since an error would lose their state."""
         while self._rate and (delay := self._bucket.spend(self._rate)):
             await asyncio.sleep(delay)
 
@@ -94,7 +94,8 @@ class Quota:
 
     async def _wait_for_other_workers(self) -> None:
         try:
-            # Without the turnstile, a worker would take back each slot as soon as it freed it.
+            # Workers queue at the turnstile. Otherwise a busy worker would retake each slot as soon
+            # as it freed it, and starve the others.
             while not self._turnstile.try_acquire(1):
                 await asyncio.sleep(_POLL_SECONDS)
             try:

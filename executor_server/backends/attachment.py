@@ -63,7 +63,7 @@ def plain_socket(attached: Any) -> socket.socket:
 
 
 def _pump(remote: Any, local: socket.socket) -> None:
-    """Over TLS or SSH. One thread does both directions, since a TLS socket cannot be shared."""
+    """Relay a TLS or SSH stream. One thread does both directions: TLS is not thread-safe."""
     with contextlib.suppress(OSError), local, contextlib.closing(remote._response):
         remote.settimeout(0)
         unsent = b""

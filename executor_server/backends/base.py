@@ -9,7 +9,8 @@ from ..model.grants import NOTHING, Grants
 from ..model.runtime import Runtime
 from ..packages.environments import Environment
 
-# Until a cell knows its own size: room for any preload, but not for the whole machine.
+# The limits while a cell starts, before its idle size is measured. They fit any preload, but
+# protect the host.
 START_MEMORY = 4 << 30
 START_TASKS = 2 * SHIELDED_IDS
 
@@ -28,7 +29,7 @@ class CellSpec:
     logs: int = 1 << 20  # The largest log limit that the supervisor has room for.
     preload: tuple[str, ...] = ()
     packages: Environment | None = None
-    ports: tuple[int, ...] = ()  # Those on its loopback that lead to the server.
+    ports: tuple[int, ...] = ()  # Loopback ports that are forwarded to the server.
     grants: Grants = NOTHING
     reuse: bool = True
 
@@ -51,7 +52,7 @@ class Sandbox(Protocol):
 
 @dataclass(frozen=True)
 class ExitInfo:
-    """What a destroyed sandbox tells about its end."""
+    """What is known about how a sandbox ended."""
 
     out_of_memory: bool
     output: str
@@ -70,7 +71,7 @@ class Backend(Protocol):
         """JSON that changes when the runtime's interpreter does."""
 
     def expand(self, runtime: Runtime, words: tuple[str, ...]) -> list[str]:
-        """A runtime's command as it must be spelled inside a cell."""
+        """A runtime's command, with its placeholders replaced by paths inside a cell."""
 
     async def launch(self, spec: CellSpec, protocol: asyncio.Protocol) -> Sandbox:
         """Start a sandbox, with the supervisor's stream connected to `protocol`."""

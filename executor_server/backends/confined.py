@@ -25,7 +25,7 @@ from . import filesystem, seccomp
 from .base import CellSpec, ExitInfo
 from .host import HostBackend, HostSandbox, reporting_missing_libseccomp
 
-# What `native` makes up for its cells, and settings that programs fail on if they cannot read them.
+# Host files that programs expect to read. A `native` cell gets its own versions of them.
 _SHARED_FILES = (
     *("/etc/passwd", "/etc/group", "/etc/hosts", "/etc/nsswitch.conf", "/etc/localtime"),
     *("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/loadavg", "/proc/uptime"),
@@ -49,9 +49,9 @@ class ConfinedSandbox(HostSandbox):
         """Nothing to do: the watchdog inside has the limits."""
 
     async def _end(self, first: subprocess.Popen[bytes]) -> None:
-        # The keeper exits once it has ended the cell's processes and emptied its scratch space.
+        # The reaper exits once it has ended the cell's processes and emptied its scratch space.
         first.terminate()
-        # However long that takes: killing the keeper would set them free.
+        # Wait without a timeout: if the reaper were killed, the tool's processes would survive.
         delay = 0.001
         while first.poll() is None:
             await asyncio.sleep(delay)
@@ -89,15 +89,17 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
         found = [
             "tools can learn whether any path exists, and its size, owner and times.",
             f"a watchdog enforces {limits} limits. A tool can pass them for a moment, and one "
-            "that sets out to can hide memory and disk space from it.",
+            "that tries to can hide memory and disk space from it.",
             "tools have $TMPDIR, but no /tmp or /proc/self, and cannot listen on a port.",
         ]
         if not self._as_root:
-            found.append("tools run as the server's user: only Landlock and seccomp part them.")
+            found.append(
+                "tools run as the server's user: only Landlock and seccomp separate them from it."
+            )
         return found
 
     def _new_sandbox(self) -> ConfinedSandbox:
-        # Tools can test for any path, so this one must not be guessed.
+        # A tool can check whether any path exists, so this name must be unguessable.
         return ConfinedSandbox(self._folder.path / secrets.token_hex(8))
 
     async def _start(self, sandbox: ConfinedSandbox, spec: CellSpec, stream: int) -> None:
@@ -148,7 +150,7 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
         return folders | {"prepared": self._prepared(spec.runtime)}
 
     async def _readable_by_tools(self, folder: Path, owner: Runtime | Environment) -> Path:
-        """With no mounts, a folder below one of root's own has to be copied for other users."""
+        """Copy the folder if the tools' user cannot reach it, as when it is below /root."""
         if not self._as_root or all(
             above.stat().st_mode & 1 for above in (folder, *folder.parents)
         ):

@@ -25,7 +25,7 @@ from .docker_kit.layout import KIT_PYTHON, SECCOMP, USER
 from .engine import Engine
 from .images import Images
 
-# The same value on two containers means that their servers can see each other's claims.
+# Servers with the same value share a temporary folder, so each can tell if another is alive.
 _HOST_LABEL = "toolcell.host"
 _OWNER_LABEL = "toolcell.owner"
 _READ_ONLY_TMPFS = "ro,size=4k"
@@ -80,7 +80,7 @@ class Container:
             try:
                 api.remove_container(self.name, force=True, v=True)
             except APIError as error:
-                # Gone, or going: it removes itself when its stream closes.
+                # It is already removed, or being removed: AutoRemove acts when its stream closes.
                 if error.status_code not in (404, 409):
                     raise
         return self._stream.ended_by_engine and self._backend.engine.has_event("oom", self.name)
@@ -167,7 +167,7 @@ class DockerBackend:
         )
 
     def _remove_orphans(self) -> None:
-        """Left by a server that was killed as it made one, or an engine that died removing one."""
+        """Remove containers left by a killed server, or by an engine that crashed removing them."""
         with self.engine.api() as api:
             label = f"{_HOST_LABEL}={self._labels[_HOST_LABEL]}"
             found = api.containers(all=True, filters={"label": label})

@@ -1,5 +1,8 @@
-"""Making room for cells on cgroup v2, where only the root group may hold both processes and
-groups with limits. So the processes of the server's group move to a leaf, and later back."""
+"""Prepares the server's cgroup v2 group to hold a child group for each cell.
+
+Only the root group may have both processes and child groups with limits, so the processes move to a
+leaf group while the server runs.
+"""
 
 import contextlib
 import fcntl
@@ -31,7 +34,10 @@ class NoCgroup(Exception):
 
 @contextlib.contextmanager
 def moved_to_leaf(own: Path) -> Iterator[Path]:
-    """Yields the folder that may now have groups. Make one at once: that keeps it divided."""
+    """Yields the group that may now have children.
+
+    Create one inside the `with` block, or another server that stops may restore the group.
+    """
     group = own.parent if own.name == _LEAF else own
     available = (group / "cgroup.controllers").read_text().split()
     fix = _HOW_TO_DELEGATE.format("--user " if os.geteuid() else "")
@@ -57,7 +63,7 @@ def moved_to_leaf(own: Path) -> Iterator[Path]:
 
 
 def restore(group: Path) -> None:
-    """Leave the group as it was found. Until then no process can enter it."""
+    """Move the processes back from the leaf. Until then, no process can join the group."""
     with contextlib.suppress(OSError), _locked(group):
         _restore(group)
 
@@ -68,7 +74,8 @@ def switch_controllers(folder: Path, sign: str) -> None:
 
 def _restore(group: Path) -> None:
     with contextlib.suppress(OSError):
-        # Any other group in it is another server's, or someone's who needs the controllers.
+        # Any other child group belongs to another server, or to something that needs the
+        # controllers.
         if [path.name for path in group.iterdir() if path.is_dir()] == [_LEAF]:
             switch_controllers(group, "-")
             _move_processes(group / _LEAF, group)
@@ -76,7 +83,7 @@ def _restore(group: Path) -> None:
 
 
 def _is_delegated(group: Path) -> bool:
-    """Whether its manager leaves this group to those in it. Being writable does not show that."""
+    """Whether the group was delegated to us. Being writable does not prove that."""
     given_to_user = group.stat().st_uid == os.geteuid() != group.parent.stat().st_uid
     given_to_container = group.is_mount()
     if given_to_user or given_to_container:
@@ -88,7 +95,8 @@ def _is_delegated(group: Path) -> bool:
 
 
 def _systemd_delegates(unit: Path) -> bool:
-    # The system's manager marks the group, which shows even in a container. A user's must be asked.
+    # The system manager sets an attribute on a delegated group, which is visible even in a
+    # container. A user's manager does not, so ask it.
     for mark in ("trusted.delegate", "user.delegate"):
         with contextlib.suppress(OSError):
             return os.getxattr(unit, mark) == b"1"
@@ -107,7 +115,7 @@ def _processes(group: Path) -> list[str]:
 
 
 def _move_processes(source: Path, target: Path) -> None:
-    # They may fork meanwhile.
+    # Repeat, because processes may fork while they are being moved.
     for _ in range(_MOVE_ROUNDS):
         if not (pids := _processes(source)):
             return
@@ -118,10 +126,10 @@ def _move_processes(source: Path, target: Path) -> None:
 
 @contextlib.contextmanager
 def _locked(group: Path) -> Iterator[None]:
-    """Servers that share a group take turns, so that none undoes what another has half done."""
+    """Serialize changes by servers that share a group, so that none sees a half-made change."""
     fd = os.open(group, os.O_RDONLY)
     try:
-        # Any user can lock the folder, so the wait has an end.
+        # Any user could hold this lock for ever, so give up waiting after a while.
         for _ in range(_LOCK_TRIES):
             with contextlib.suppress(BlockingIOError):
                 fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)

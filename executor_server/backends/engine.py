@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 class Engine:
-    """Found as the docker command finds it. Its API blocks, so use that through `in_thread`."""
+    """Locates the engine as the docker command does. The API blocks, so use `in_thread`."""
 
     def __init__(self) -> None:
         self.address = os.environ.get("DOCKER_HOST") or "its default address"
@@ -45,7 +45,7 @@ class Engine:
             yield api
         except APIError as error:
             reason = error.explanation or error
-            if error.status_code == 400:  # As from a new engine, to the old one's API version.
+            if error.status_code == 400:  # Perhaps an upgraded engine rejects our API version.
                 self._api = None
             raise FailedPreconditionError(f"the Docker engine refused: {reason}") from None
         except (DockerException, requests.RequestException, urllib3.exceptions.HTTPError) as error:

@@ -88,7 +88,8 @@ def _bind_read_only(path: Path) -> list[str]:
 def host_paths(runtime: Runtime) -> Iterator[str | Path]:
     yield from _SYSTEM
     yield from runtime.mounts
-    # The supervisor needs the server's Python in every cell; its packages are for few.
+    # Every cell needs the server's Python for its supervisor. Only runtimes that use `{python}`
+    # also get its site-packages.
     yield from _installation(os.path.realpath(sys.executable))
     yield from (Path(sys.base_prefix, part) for part in _PARTS if part.startswith("lib"))
     recipe = runtime.packages

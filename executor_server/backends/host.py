@@ -22,7 +22,8 @@ from . import filesystem
 from .base import CellSpec, ExitInfo
 
 _NOBODY = 65534
-# Ids that no distribution hands out. With one each, cells share no per-user kernel quota.
+# User ids that no distribution assigns. Each cell gets its own, so cells share no per-user kernel
+# quota.
 _SPARE_IDS = range(0x7000_0000, 0x7800_0000)
 
 _Sandbox = TypeVar("_Sandbox", bound="HostSandbox")
@@ -44,7 +45,8 @@ class HostSandbox(ABC):
     def spawn(
         self, command: list[str], stream: int, env: dict[str, str], pass_fds: Sequence[int] = ()
     ) -> None:
-        # A cell ends with the thread that started it: the event loop's, which lasts.
+        # The parent-death signal fires when the spawning thread ends, so this must run on the event
+        # loop's thread.
         self._process = subprocess.Popen(
             command,
             stdin=stream,
@@ -57,11 +59,14 @@ class HostSandbox(ABC):
         )
 
     def disconnect_when_first_process_exits(self, stream: socket.socket) -> None:
-        """If that is killed, the supervisor lives on: the kernel's signal cannot cross users."""
+        """Close the stream when the first process dies, which makes the supervisor exit.
+
+        The kernel's parent-death signal would not reach a supervisor that runs as another user.
+        """
 
         def disconnect() -> None:
             self._stop_watching()
-            with contextlib.suppress(OSError):  # Its last words can still be read.
+            with contextlib.suppress(OSError):  # Its remaining output can still be read.
                 stream.shutdown(socket.SHUT_WR)
 
         assert self._process
@@ -157,7 +162,7 @@ class HostBackend(ABC, Generic[_Sandbox]):
         return expanded
 
     def publish(self, runtime: Runtime, files: Mapping[str, bytes]) -> None:
-        """Show what a runtime's `prepare` step made to its cells, running or not."""
+        """Make the output of a runtime's `prepare` step visible to its cells, even running ones."""
         draft = self._folder.path / "draft"
         for name, content in files.items():
             draft.write_bytes(content)

@@ -56,9 +56,9 @@ def compile_confined(for_builds: bool) -> dict[str, object]:
     def deny(call: str, error: str, *conditions: object) -> None:
         program.add_rule(pyseccomp.ERRNO(getattr(errno, error)), number(call), *conditions)
 
-    for call in policy["held"]:
+    for call in policy["notified"]:
         program.add_rule(_NOTIFY, number(call))
-    for rule in policy["held_if"] + (policy["held_in_steps"] if for_builds else []):
+    for rule in policy["notified_if"] + (policy["notified_in_builds"] if for_builds else []):
         bits = sum(_AT_FDCWD if name == "AT_FDCWD" else getattr(os, name) for name in rule["flags"])
         program.add_rule(
             _NOTIFY, number(rule["call"]), Arg(rule["argument"], MASKED_EQ, bits, bits)
@@ -79,11 +79,11 @@ def compile_confined(for_builds: bool) -> dict[str, object]:
                 deny(call, "EPERM", Arg(argument, EQ, value))
         for kind in sorted(set(range(_SOCKET_TYPE + 1)) - set(allowed["types"])):
             deny(call, "EPERM", Arg(1, MASKED_EQ, _SOCKET_TYPE, kind))
-    notified = policy["held"] + [rule["call"] for rule in policy["held_if"]]
+    notified = policy["notified"] + [rule["call"] for rule in policy["notified_if"]]
     return {
         "seccomp": compile_filter(shielded_ids=0, has_cgroup=False),
-        "holding_filter": _export(program),
-        "held_calls": {number(call): call for call in notified},
+        "notify_filter": _export(program),
+        "notified_calls": {number(call): call for call in notified},
         "seccomp_call": number("seccomp"),
     }
 

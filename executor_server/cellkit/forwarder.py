@@ -16,7 +16,7 @@ _RESET_ON_CLOSE = struct.pack("2i", 1, 0)
 class _Connection:
     def __init__(self, number: int, socket: _socket.socket) -> None:
         self.number, self.socket = number, socket
-        self.credit = wire.TUNNEL_WINDOW  # How much more the server will take.
+        self.credit = wire.TUNNEL_WINDOW  # The bytes that may still be sent to the server.
         self.unsent = bytearray()
         self.tool_done = False
         self.server_done = False
@@ -74,7 +74,7 @@ class Forwarder:
         for connection in self._by_fd.values():
             _reset(connection.socket)
         for listener in self._listeners.values():
-            # A bound, since a stopped session may have arranged to go on connecting.
+            # Bounded, because a paused session may have found a way to keep connecting.
             for _ in range(1024):
                 if not (socket := listener.accept()):
                     break
@@ -91,7 +91,7 @@ class Forwarder:
             self._count += 1
             connection = _Connection(self._count, socket)
             self._by_fd[socket.fileno()] = self._by_number[self._count] = connection
-            if len(self._by_fd) == wire.MAX_TUNNELS:  # Further ones wait their turn.
+            if len(self._by_fd) == wire.MAX_TUNNELS:  # Stop accepting until one closes.
                 self._watch_listeners(0)
             self._send_frame(connection, wire.TUNNEL_OPEN, b"%d" % listener.number)
             self._pump(connection)
@@ -139,7 +139,10 @@ class Forwarder:
 
 
 def _close(connection: _Connection) -> None:
-    """Leaves neither end in TIME_WAIT, which would show to the next call and so cost the cell."""
+    """Close without leaving a socket in TIME_WAIT.
+
+    The next call could see one, so the cell would have to be destroyed.
+    """
     socket = connection.socket
     try:
         if not connection.tool_done:

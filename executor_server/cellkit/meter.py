@@ -49,7 +49,7 @@ def _proportional(pid: int, status: dict[bytes, int]) -> tuple[int, int]:
     """Like `_resident`, but pages that processes share count once. It is slow."""
     rollup = _fields(_read_proc(pid, "smaps_rollup"))
     if b"Pss_Anon:" not in rollup:
-        return _resident(_status(pid))  # Read again, since it may have ended and hold nothing.
+        return _resident(_status(pid))  # Read again: it may have exited since.
     private = rollup[b"Pss_Anon:"] + rollup[b"SwapPss:"] + status.get(b"VmPTE:", 0)
     return 1024 * private, 1024 * rollup[b"Pss_Shmem:"]
 
@@ -145,7 +145,7 @@ class Meter:
 
     def _watch(self) -> int:
         processes = self._parent.tool_processes()
-        # Twice, because a list of processes is not taken at one instant.
+        # Allow twice the limit, because listing processes is not atomic and can overcount.
         if len(processes) > 2 * self._process_limit:
             return wire.OVER_PROCESSES
         statuses = {pid: _status(pid) for pid in processes}

@@ -41,7 +41,7 @@ def _run(command: list[str]) -> None:
 
 
 def _end_network() -> None:
-    """The proxy serves nothing more after this request, whoever asks."""
+    """Tell the proxy to refuse every later request from this cell."""
     with socket.create_connection(("127.0.0.1", wire.PROXY_PORT)) as proxy:
         proxy.sendall(b"DELETE / HTTP/1.0\r\n\r\n")
         if not proxy.recv(100).startswith(b"HTTP/1.1 200"):

@@ -37,7 +37,7 @@ class Request:
             os.environ.update(env)
 
     def reply(self, kind: str, body: bytes = b"") -> None:
-        # A process that the tool forked can come this way too.
+        # A process that the tool forked also reaches this code, and must not reply.
         if os.getpid() == self._child:
             write_all(CHANNEL, b"%s %d\n%s" % (kind.encode(), len(body), body))
 
@@ -46,7 +46,7 @@ class Request:
         if code == 0 and self.mode != "session" and os.getpid() == self._child:
             try:
                 os.write(CHANNEL, DONE)
-                sleep(0.1)  # Not for ever: after a garbled reply, no kill comes.
+                sleep(0.1)  # The supervisor kills us now, unless the reply was malformed.
             except OSError:
                 pass
         os._exit(code)

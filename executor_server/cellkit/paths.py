@@ -1,4 +1,4 @@
-"""Where this cell's folders are. Only a cell with no mounts of its own has them elsewhere."""
+"""The paths of this cell's folders. They differ from the usual ones only on `confined`."""
 
 import os
 

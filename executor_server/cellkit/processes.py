@@ -30,7 +30,7 @@ class Child:
     def __init__(self) -> None:
         self.pid = 0
         self.status = -1  # Its file in /proc.
-        # A file, not a pipe: it cannot stall, and it has an end.
+        # A file, not a pipe, so that writing never blocks and reading reaches EOF.
         self.stdin = os.memfd_create("stdin")
         self.stdout, their_stdout = os.pipe()
         self.stderr, their_stderr = os.pipe()
@@ -100,7 +100,7 @@ class WarmParent:
         return [pid for pid in pids if pid != 1 and pid != self.pid]
 
     def guard_against_forks(self, on: bool) -> None:
-        """Brackets a look at memory, which a process that is forking can hold up for seconds."""
+        """Called before and after memory is sampled, which can block while a process forks."""
 
     def pause_tool(self) -> None:
         self._signal_all(_signal.SIGSTOP)
@@ -118,8 +118,8 @@ class WarmParent:
     def kill_if_alone(self, child: Child) -> tuple[float, int] | None:
         """If it never started a process or thread, kill it and return its CPU seconds and peak.
 
-        While it lives, its id cannot be given out again. So if that is still the last one that
-        was, no other task has been made since.
+        Process ids are given out in order, and the child's cannot be reused while it lives. So if
+        it is still the latest id, the child has started nothing.
         """
         if self._last_id() != child.pid:
             return None
@@ -129,7 +129,7 @@ class WarmParent:
             os.kill(child.pid, _signal.SIGKILL)
         except OSError:  # It has ended.
             return None
-        # A fork that had got its id by now may yet succeed; any later one fails.
+        # Check again: a fork that already had its id may still succeed. Any later fork fails.
         return (cpu, int(peak[0]) * 1024) if peak and self._last_id() == child.pid else None
 
     def sweep(self) -> tuple[float, int]:
@@ -158,7 +158,7 @@ class WarmParent:
             ready = select.select([fd, self._link.fd], [], [])[0]
             if fd in ready:
                 return os.read(fd, 128)
-            self._link.receive()  # At most a late KILL, or the end of the server.
+            self._link.receive()  # This can only be a late KILL, or the end of the stream.
 
     def _kill_each(self) -> None:
         for pid in self.tool_processes():
@@ -222,7 +222,7 @@ class WarmParent:
 
 
 def _use_up_shielded_ids() -> None:
-    """Each failed spawn takes an id, and is the cheapest way to do so."""
+    """Advance the process id counter past the shielded ids. A failed spawn is the cheapest way."""
     for _ in range(SHIELDED_IDS):
         try:  # noqa: SIM105
             os.posix_spawn("/", ["/"], {})

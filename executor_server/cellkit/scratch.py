@@ -1,7 +1,8 @@
 """A cell's writable space: files in, files out, and the wipe between calls.
 
-The wipe runs only while no tool code is alive. A session's is alive, if stopped, while its files
-come and go, so those steps check what they have opened and not what they saw before.
+The wipe runs only while no tool code is alive. But a session's process is only paused while its
+files are written and collected. So those operations check the descriptor that they opened, and
+never trust an earlier look at the path.
 """
 
 import os
@@ -17,7 +18,7 @@ from .paths import SCRATCH as ROOT
 WORK = f"{ROOT}/work"
 _FOLDERS = ("work", "tool", "home", "tmp", "shm")
 INODE_COST = 1024  # About what the kernel spends on each file, beyond its content.
-_MAX_WIPE = 2 * wire.MAX_FILES  # Past this, a new cell is quicker.
+_MAX_WIPE = 2 * wire.MAX_FILES  # With more files than this, starting a new cell is quicker.
 
 
 class Scratch:
@@ -29,7 +30,7 @@ class Scratch:
         os.chdir(WORK)
         self._roots = roots
         self._devices = {os.stat(root).st_dev for root in roots}
-        # What is there at the start stays: our folders, and those that lead to read-only mounts.
+        # The wipe keeps what exists now: our folders, and the parents of read-only mounts.
         self._baseline: dict[str, os.stat_result] = {}
         for root in roots:
             self._record_baseline(root)
@@ -48,11 +49,14 @@ class Scratch:
         return total - self._idle
 
     def measure(self, processes: Iterable[int]) -> int:
-        """What is used while these run. It must be quick, and may be a moment old."""
+        """The bytes in use while these processes run.
+
+        It must be quick, and may be a little stale.
+        """
         return self.used()
 
     def is_overfull(self, ended: bool) -> bool:
-        """Never, on a file system that has the limit as its size."""
+        """Always false here: the file system's size is the limit, so writes fail instead."""
         return False
 
     def begin_file(self, path: str, link: str | None, executable: bool) -> None:
@@ -113,7 +117,7 @@ class Scratch:
             if was.st_dev in self._devices:
                 self._restore(path, was, now)
         if self.used() > 0:
-            raise CellError("the wipe left data behind")
+            raise CellError("scratch space was not empty after it was wiped")
 
     def _record_baseline(self, path: str) -> None:
         self._baseline[path] = status = os.lstat(path)
@@ -183,7 +187,7 @@ class Scratch:
         for name in os.listdir(path):
             if f"{path}/{name}" not in self._baseline:
                 self._remove(f"{path}/{name}")
-        # Times that a tool chose are data too. Only an owner can choose them.
+        # Timestamps could carry data to the next call. Only a file's owner can set them.
         if was.st_uid == os.getuid():
             os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
 
@@ -208,5 +212,5 @@ class Scratch:
 
 
 def _identity(status: os.stat_result) -> tuple[int, int, int]:
-    # A disk hands a freed inode's number to the next file, which may be a link.
+    # The type is included because a new file, perhaps a link, can reuse a freed inode number.
     return status.st_dev, status.st_ino, stat.S_IFMT(status.st_mode)

@@ -18,7 +18,7 @@ _MAX_LAST_READS = 1000
 
 
 class _Output:
-    """A stream from the tool. Its head goes to the server at once, and its tail at the end."""
+    """An output stream of the tool. Its head is sent at once, and its tail when the call ends."""
 
     __slots__ = ("channel", "cut", "head", "tail", "tail_size")
 
@@ -118,7 +118,7 @@ class SupervisedCall:
     def _await_start(self) -> None:
         while not self._outputs:
             if self._parent.fd in select.select([self._link.fd, self._parent.fd], [], [])[0]:
-                raise CellError("its waiting child was killed")
+                raise CellError("the process that waited for the next call was killed")
             self._receive()
 
     def _report(self, verdict: int, status: int) -> None:
@@ -197,7 +197,7 @@ class SupervisedCall:
                 next_tick = now + max(self._meter.interval, 4 * (time.monotonic() - now))
 
     def _end_when_done(self) -> None:
-        """Freeing a process takes longer than a small call, and need not hold up the reply."""
+        """Kill a child that says it is done, so that the reply need not wait for it to exit."""
         self._is_done = True
         self._killed_when_done = self._parent.kill_if_alone(self._child)
         if not self._killed_when_done:
@@ -227,7 +227,7 @@ class SupervisedCall:
     def _drain(self, descriptors: set[int]) -> None:
         for fd in descriptors:
             os.set_blocking(fd, False)
-            # A bound, since a stopped session may have arranged to go on writing.
+            # Bounded, because a paused session may have found a way to keep writing.
             for _ in range(_MAX_LAST_READS):
                 if not self._read(fd):
                     break

@@ -8,7 +8,7 @@ from .link import CellError
 from .supervised_call import SupervisedCall
 
 _WATCH_SECONDS = 0.25
-# Stopping takes a moment. Any more than this, and the tool has found a way to wake itself.
+# The CPU seconds allowed after a pause. Any more means that the tool has resumed itself.
 _STOPPED_CPU = 0.25
 
 
@@ -21,11 +21,11 @@ class SupervisedStep(SupervisedCall):
             while not self._request.endswith(b"\n"):
                 ready = select.select([self._link.fd, self._parent.fd], [], [], _WATCH_SECONDS)[0]
                 if self._parent.fd in ready:
-                    raise CellError("its process ended between two steps")
+                    raise CellError("the session's process ended between two steps")
                 if ready:
                     self._receive()
                 elif self._meter.sample() or self._meter.cpu > self._cpu_before + _STOPPED_CPU:
-                    raise CellError("it went on running between two steps")
+                    raise CellError("the session went on running between two steps")
             if not self._problem:
                 break
             self._link.send(wire.STDERR, self._problem.encode(errors="replace"))
@@ -36,7 +36,7 @@ class SupervisedStep(SupervisedCall):
             if os.write(self._child.channel, self._request) < len(self._request):
                 raise BlockingIOError
         except OSError:
-            raise CellError("it no longer reads its requests on descriptor 3") from None
+            raise CellError("the session no longer reads its requests on descriptor 3") from None
         self._meter.peak = 0
         self._parent.resume_tool()
 

@@ -88,7 +88,7 @@ def serve(
         if call.run():
             while SupervisedStep(link, parent, child, scratch, meter, listeners).run():
                 pass
-        # The reply is on its way. Let the server have this core before the housekeeping does.
+        # The reply has been sent. Yield the core so that the server handles it before we clean up.
         os.sched_yield()
         child.close()
         scratch.wipe()

@@ -12,13 +12,14 @@ MAX_PAYLOAD = 1 << 18
 # Channels. FILES carries the content of the file that CONTROL last named.
 CONTROL, REQUEST, RESULT, STDIN, STDOUT, STDERR, FILES, TUNNELS = range(8)
 
-# A CONTROL payload is one of these letters and its arguments.
+# A CONTROL payload is one of these letters and its arguments. "Down" is from the server to the
+# supervisor, and "up" is the other way.
 START = b"S"  # Down: the cell's settings, marshalled.
 FILE = b"F"  # Down: marshalled (path, link, executable). Up: a name.
 RUN = b"R"  # Down: CALL_LIMITS. The request follows.
 KILL = b"K"  # Down.
 READY = b"r"  # Up: a child is waiting. The first time, with BASELINE.
-ENDED = b"e"  # Up: ENDING.
+ENDED = b"e"  # Up: END_REPORT.
 FAILED = b"f"  # Up: why the cell cannot go on.
 
 # Python versions differ between the two ends; every one of them reads this.
@@ -38,7 +39,7 @@ PAUSED, NOT_STAGED = 7, 8
 # Only where scratch space is a plain folder, so that writes to it do not fail.
 OVER_SCRATCH = 9
 
-# A child's last words, in place of an exit with code 0.
+# A child writes this in place of exiting with code 0, which is slower.
 DONE = b"done\n"
 
 MAX_FILES = 10_000

@@ -19,7 +19,7 @@ from .probe import probe
 
 log = logging.getLogger("toolcell")
 
-# `confined` promises less, so only the operator can choose it.
+# `confined` isolates less than the others, so only the operator can choose it.
 _AUTOMATIC = ("native", "docker")
 
 
@@ -35,7 +35,7 @@ class Backends:
         self.start_failures = weakref.WeakKeyDictionary[Runtime, str]()
 
     async def start(self) -> None:
-        """Refuse to start if nothing can ever run. A Docker engine may yet come."""
+        """Raises if no back end can ever work. A Docker engine that is down may still come up."""
         if self._settings.backend == "docker":
             with contextlib.suppress(ToolcellError):
                 await self._warn_of_limitations(await self.get("docker"))
@@ -61,7 +61,7 @@ class Backends:
         return self._open[name]
 
     async def choose(self, runtime: Runtime, asked: str = "") -> Backend:
-        """A choice stands for the server's life: a back end that fails is not swapped."""
+        """The choice is cached for the server's life, even if that back end later fails."""
         chosen = self._chosen.get(runtime) or self._chosen.setdefault(runtime, {})
         if asked not in chosen:
             async with self._choosing:
@@ -81,7 +81,7 @@ class Backends:
         return name, self.start_failures.get(runtime)
 
     async def check_working(self, run_probe: bool) -> None:
-        """Raises if a back end in use is down. A probe costs a cell, so it needs a reason."""
+        """Raises if a back end in use is down. `run_probe` also starts a cell, which is slow."""
         names = {each.name for chosen in self._chosen.values() for each in chosen.values()}
         for name in sorted((names | {self._settings.backend}) - {"auto"}):
             backend = await self.get(name)
@@ -94,7 +94,7 @@ class Backends:
                 await probe(backend)
 
     async def provide_image(self, runtime: Runtime) -> None:
-        """Build the image of a runtime that no operator will build, if it could be used."""
+        """Build the image of a runtime that a client registered, if containers may be used."""
         if runtime.image and self._settings.backend in ("auto", "docker") and _may_have_docker():
             from ..backends.containers import DockerBackend
 
@@ -161,7 +161,7 @@ async def limitations(backend: Backend) -> list[str]:
 async def _open_on_host(name: str, settings: Settings) -> Backend:
     if name == "confined" and settings.backend != name:
         raise FailedPreconditionError(
-            "the confined back end promises less than the others, so a tool cannot choose it. "
+            "the confined back end isolates less than the others, so a tool cannot choose it. "
             "The operator can, with --backend=confined."
         )
     backend = ConfinedBackend() if name == "confined" else NativeBackend(settings.cgroups)

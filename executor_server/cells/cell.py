@@ -25,7 +25,7 @@ _REPLY_MARGIN = MIB
 
 @dataclass(slots=True)
 class RawResult:
-    """All that a cell said about a job. None of it is trusted beyond its size."""
+    """Everything that a cell reported about a job. It is untrusted; only its size is checked."""
 
     reply: bytearray = field(default_factory=bytearray)
     stdout: bytearray = field(default_factory=bytearray)
@@ -44,7 +44,7 @@ class RawResult:
 
 @dataclass(frozen=True)
 class PoolCallbacks:
-    """What a cell tells its pool."""
+    """How a cell reports changes of state to its pool."""
 
     ended: Callable[["Cell"], None]  # Its job is over, and it is cleaning up.
     ready: Callable[["Cell"], None]  # It is clean again, and a child is waiting.
@@ -124,7 +124,7 @@ class Cell(asyncio.Protocol):
             if tunnels:
                 tunnels.close()
         raw.wall_time = time.perf_counter() - started
-        if self._raw is raw:  # It never said that the job had ended.
+        if self._raw is raw:  # The cell died before it reported the job's end.
             exit_info = await asyncio.shield(self.destroy())
             if exit_info.backend_failure:
                 raise UnavailableError(f"the call was cut off: {exit_info.backend_failure}")

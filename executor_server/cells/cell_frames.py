@@ -72,7 +72,7 @@ def _settings(spec: CellSpec, sandbox: Sandbox) -> dict[str, object]:
 
 
 def _relocated(header: bytes, base: str) -> bytes:
-    """A request for a cell whose folders are in `base`. Its `env` is users' text, and stays."""
+    """Rewrite a request's paths for a cell below `base`. `env` holds user data, so it is kept."""
     request = msgspec.json.decode(header)
     for key in ("source", "compiled"):
         request[key] = request[key] and base + request[key]

@@ -1,4 +1,4 @@
-"""The cells of each spec and the calls that wait for them, and which has the best claim to room."""
+"""The cells of each spec, the calls that wait for them, and the rules for sharing capacity."""
 
 import asyncio
 import os
@@ -13,8 +13,8 @@ from toolcell import ToolcellError
 from .cell import Cell
 
 CORES = os.cpu_count() or 1
-# A cell goes on serving its own kind of call, which is far cheaper than starting another, until a
-# call of another kind has waited this long.
+# Reusing a cell is far cheaper than starting one. So a cell keeps serving calls of its own spec
+# until a call of another spec has waited this many seconds.
 _MAX_AFFINITY_WAIT = 0.25
 _TYPICAL_START_SECONDS = 1.0
 
@@ -35,7 +35,7 @@ class CellGroup:
     resetting: dict[Cell, float] = field(default_factory=dict)
     idle: dict[Cell, float] = field(default_factory=dict)
     waiters: deque[Waiter] = field(default_factory=deque)
-    # Those waiters for whom a call that holds a cell is itself waiting. They stand first.
+    # The waiters that are nested calls. They are at the front of the queue.
     nested: set[Waiter] = field(default_factory=set)
     failed: bool = False
     # While any of these programs exists, one cell is kept however long it is idle.
@@ -47,7 +47,8 @@ class CellGroup:
 
     @property
     def shortfall(self) -> int:
-        # Up to a cell for each core, a new one pays off even if another will soon be free.
+        # Count on cells that are being cleaned only when there are more cells than cores. Below
+        # that, a new cell is worth starting.
         soon = len(self.resetting) if len(self.cells) > CORES else 0
         return len(self.waiters) - len(self.starting) - soon
 
@@ -85,13 +86,13 @@ class CellGroup:
 
 
 def recent_starts(groups: Iterable[CellGroup]) -> int:
-    """A start that has taken long is waiting for something other than a core."""
+    """Count the cells that are starting. An old start is left out: it is not using a core."""
     cutoff = time.monotonic() - _TYPICAL_START_SECONDS
     return sum(since > cutoff for group in groups for since in group.starting.values())
 
 
 def eviction_candidate(groups: Iterable[CellGroup]) -> Cell | None:
-    """The idle cell whose loss costs later calls least. A start for nobody counts as idle."""
+    """The idle cell that is cheapest to lose. A starting cell with no waiter counts as idle."""
     idle = [
         (len(group.cells) == 1, group.pinned, since, id(cell), cell)
         for group in groups
@@ -101,7 +102,7 @@ def eviction_candidate(groups: Iterable[CellGroup]) -> Cell | None:
 
 
 def should_yield(group: CellGroup, groups: Iterable[CellGroup]) -> bool:
-    """Whether another spec's call has a better claim to the room of one of this group's cells."""
+    """Whether this group should give up a cell for an older call of another spec."""
     ours = group.waiters[0].since if group.waiters else float("inf")
     overdue = time.monotonic() - _MAX_AFFINITY_WAIT
     return any(

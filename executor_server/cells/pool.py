@@ -40,14 +40,15 @@ class Pool:
         return counts | {"busy": self._size - sum(counts.values()), "session": len(self._taken)}
 
     def has_failed_starts(self) -> bool:
-        """Since this was last asked."""
+        """Whether a cell has failed to start since the last call of this method."""
         failed, self._failed_starts = self._failed_starts, False
         return failed
 
     async def run(self, spec: CellSpec, job: Job, nested: bool = False) -> tuple[RawResult, float]:
         """Run a job in a cell. Also returns how long it waited for one.
 
-        An urgent job never waits for another's cell, even if that takes the pool past its bound.
+        A nested job never waits for a busy cell, which could deadlock. It may take the pool past
+        its bound.
         """
         group = self._accept(spec, nested)
         try:
@@ -63,7 +64,7 @@ class Pool:
             self._calls -= 1
 
     async def take(self, spec: CellSpec) -> Cell:
-        """A cell that leaves the pool, and makes room there. The taker must destroy it."""
+        """Remove a cell from the pool, for a session. The caller must destroy it."""
         group = self._accept(spec, nested=True)
         try:
             cell = group.idle.popitem()[0] if group.idle else await self._wait(group, nested=True)
@@ -75,7 +76,7 @@ class Pool:
         return cell
 
     async def warm(self, spec: CellSpec, owner: object) -> None:
-        """Keep a cell of this spec while `owner` lives, room allowing. Raises if it fails."""
+        """Keep a cell of this spec while `owner` lives, if there is room. Raises if it fails."""
         group = self._group(spec)
         group.owners.add(owner)
         if not group.cells and self._size < self._settings.cells and not self._closed:
@@ -185,7 +186,7 @@ class Pool:
             if group.starting.pop(cell, None) is None:  # It was evicted.
                 return None
             group.failed = self._failed_starts = True
-            # While other cells work, their queue can wait for them.
+            # If the group has a working cell, its waiters can wait for that one.
             if group.nested or not group.cells - group.starting.keys():
                 group.fail_waiters(error)
                 self._grow()

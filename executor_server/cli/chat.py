@@ -119,7 +119,7 @@ class _Conversation(Persist):
         return self.history
 
     async def save(self, context: RunContext, messages: Messages) -> None:
-        if len(messages) > 1:  # A prompt that the model never took up would only fail again.
+        if len(messages) > 1:  # Drop a prompt that got no reply: it would only fail again.
             self.history += messages
 
     def answer(self, prompt: str) -> None:
@@ -169,7 +169,7 @@ class _Conversation(Persist):
 
 
 def _strip_controls(text: str) -> str:
-    """A model's or a tool's text must not steer the terminal."""
+    """Remove control characters, so that a model or a tool cannot send terminal escapes."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "", text)
 
 

@@ -23,7 +23,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for heading in headings:
         table.add_column(heading, overflow="fold")
     for row in rows:
-        # A description is a stranger's text: no markup, and no terminal escapes.
+        # Descriptions are untrusted, so allow no markup and no terminal escapes.
         table.add_row(*(Text(re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", cell)) for cell in row))
     console = Console()
     if not console.is_terminal:
@@ -44,7 +44,7 @@ def print_json(result: Result) -> None:
 
 
 def print_error(status: str, error: ErrorInfo, with_traceback: bool) -> None:
-    """Says nothing twice: the logs have been shown, and a traceback has the whole message."""
+    """Print the error without repeating what the logs or the traceback have already shown."""
     message, traceback = str(error), error.traceback.rstrip()
     if with_traceback and traceback not in message:
         click.echo(traceback, err=True)

@@ -46,4 +46,4 @@ def _remove_image(key: str) -> None:
     try:
         Images(Engine(), None).remove_packages(key)
     except ToolcellError as error:
-        note(f"its image is left: {error}")
+        note(f"its container image was not removed: {error}")

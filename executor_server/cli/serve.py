@@ -49,7 +49,7 @@ class _Serve(click.Command):
         try:
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
-            # What other servers call it. Click would also offer the hidden option.
+            # Other servers call --listen --host or --port. Never suggest the hidden --private.
             near = (
                 ["--listen"] if error.option_name in ("--host", "--port") else error.possibilities
             )

@@ -1,4 +1,4 @@
-"""What a caller or an operator is told when a disk is full."""
+"""Clear errors for a full disk."""
 
 import contextlib
 import errno
@@ -17,7 +17,7 @@ def is_full(folder: Path) -> bool:
 
 @contextlib.contextmanager
 def reporting_full_disk(what: str, folder: object) -> Iterator[None]:
-    """Around writes of `what` below `folder`. A failed write does not know its own path."""
+    """Report a full disk while writing `what` in `folder`. The OSError has no path of its own."""
     try:
         yield
     except OSError as error:

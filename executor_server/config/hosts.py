@@ -13,10 +13,11 @@ _WEB_PORTS = (80, 443)
 _RULE = re.compile(
     r"(\[[0-9a-f:.]+\]|\*|(?:\*\.)?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*\.?)(?::([0-9]{1,5}))?"
 )
-# Each of these holds an IPv4 address in its last four bytes, which a gateway would connect to.
+# NAT64 and IPv4-compatible addresses. A gateway would connect to the IPv4 address in the last four
+# bytes.
 _TRANSLATED = (ipaddress.IPv6Network("64:ff9b::/96"), ipaddress.IPv6Network("::/96"))
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
-# Older Pythons call part of the first public. The second is a cloud's own agent on each machine.
+# Older Pythons wrongly treat part of the first as public. The second is Azure's host agent.
 _NOT_PUBLIC = (ipaddress.IPv4Network("192.0.0.0/24"), ipaddress.IPv4Network("168.63.129.16/32"))
 
 
@@ -40,7 +41,7 @@ def is_public(address: Address) -> bool:
 
 
 def format_host(host: object, port: int) -> str:
-    """As it would stand in an allow list."""
+    """Format a host and port as an entry of an allow list."""
     name = f"[{host}]" if ":" in str(host) else str(host)
     return name if port in _WEB_PORTS else f"{name}:{port}"
 
@@ -75,6 +76,6 @@ class HostRule:
         return host.endswith(self.host[1:])
 
     def is_within(self, others: Sequence["HostRule"]) -> bool:
-        """Whether they allow all that this does."""
+        """Whether `others` allow everything that this rule allows."""
         ports = (self.port,) if self.port else _WEB_PORTS
         return all(any(other.allows(self.host, port) for other in others) for port in ports)

@@ -114,7 +114,7 @@ def _setting(default: object, parse: Callable[[str, object], object], help: str)
 
 @dataclass(frozen=True)
 class WorkerGroup:
-    """A worker's place among those of its server."""
+    """This worker's index, and the folder that it shares with the server's other workers."""
 
     index: int
     folder: Path
@@ -122,7 +122,7 @@ class WorkerGroup:
 
 @dataclass(frozen=True)
 class Settings:
-    worker_group: WorkerGroup | None = None  # Not the operator's to set.
+    worker_group: WorkerGroup | None = None  # Set by workers.py; it is not a setting.
 
     listen: str = _setting(DEFAULT_ADDRESS, _text, "HOST:PORT, or unix:PATH.")
     http: str | None = _setting(None, _text, "Where to serve HTTP, MCP and metrics as well.")
@@ -204,16 +204,16 @@ class Settings:
         return self.packages or state_folder() / "packages"
 
     def shared_file(self, name: str) -> Path | None:
-        """One that all the server's workers see, if it has several."""
+        """The path of a file that all workers share, or None if there is only one process."""
         return self.worker_group.folder / name if self.worker_group else None
 
     @property
     def largest_request(self) -> int:
-        """With room to spare, so that the service can say which limit a request broke."""
+        """Well above the limits, so that the service, and not the transport, reports which one."""
         return 2 * (self.max_input + self.max_source + self.max_files_in) + MIB
 
     def as_private(self) -> "Settings":
-        """For a server that only the program that started it can reach."""
+        """The settings for a private server, which only the program that started it can reach."""
         unset = dict.fromkeys(("http", "tokens", "tls_cert", "tls_key", "tls_client_ca"))
         return replace(self, log_calls=False, workers=1, **unset)  # type: ignore[arg-type]
 
@@ -277,7 +277,7 @@ def _from_environment() -> dict[str, Any]:
 
 
 def _reconcile_ceilings(given: dict[str, Any]) -> None:
-    """Setting only a default, or only its ceiling, moves the other as far as it must."""
+    """If only one of a default and its ceiling is set, adjust the other so that they agree."""
     for name in PARSERS:
         top = f"max_{name}"
         default = given.get(name, FIELDS[name].default)

@@ -8,10 +8,10 @@ from ..config.hosts import Address, HostRule, as_address, format_host, is_public
 
 class Policy(Protocol):
     def refuse_host(self, host: str, port: int) -> str | None:
-        """Why not, and what to allow. Asked before the name is looked up."""
+        """The reason to refuse this host, or None. It is checked before the DNS look-up."""
 
     def refuse_address(self, host: str, port: int, address: Address) -> str | None:
-        """The same, for an address that the name turned out to have."""
+        """The reason to refuse an address that the host resolved to, or None."""
 
 
 class AllowList:

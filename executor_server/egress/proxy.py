@@ -44,7 +44,7 @@ class Proxy:
     def __init__(self, policy: Policy) -> None:
         self._policy: Policy | None = policy
         self._writers: set[asyncio.StreamWriter] = set()
-        # Clients often hide the proxy's answer, so the caller is also told these.
+        # HTTP clients often hide the proxy's response, so these are added to the call's result.
         self.denials: list[str] = []
 
     async def serve(self, tunnel: Tunnel) -> None:
@@ -104,7 +104,7 @@ class Proxy:
         return streams
 
     async def _connect_checked(self, policy: Policy, host: str, port: int) -> _Streams:
-        """Connects by number to an address that was checked: a second look-up could differ."""
+        """Connect to a checked IP address, and not by name: a second look-up could differ."""
         found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
         addresses = list(dict.fromkeys(filter(None, (as_address(str(row[4][0])) for row in found))))
         refusals = {address: policy.refuse_address(host, port, address) for address in addresses}
@@ -134,7 +134,7 @@ async def _read_request(client: h11.Connection, tunnel: Tunnel) -> h11.Event:
         request = await _next_event(client, tunnel)
     except h11.RemoteProtocolError as error:
         raise _Refusal(error.error_status_hint, f"a bad request: {str(error)[:200]}") from None
-    # The origin might go by the other one, and find a second request in the body.
+    # With both headers, the origin could disagree on the length: request smuggling.
     if isinstance(request, h11.Request) and dict(request.headers).keys() >= _LENGTH_HEADERS:
         raise _Refusal(400, "send Content-Length or Transfer-Encoding, not both")
     return request

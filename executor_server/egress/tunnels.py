@@ -10,7 +10,7 @@ _CHUNK = 1 << 16
 
 
 class Tunnel:
-    """One connection. Each side may send only a window more than the other has consumed."""
+    """One connection, with flow control: each side may have one window of unread data."""
 
     def __init__(self, send_frame: Callable[[int, bytes], None]) -> None:
         self._send_frame = send_frame
@@ -75,7 +75,7 @@ class Tunnels:
         if kind == wire.TUNNEL_OPEN:
             handler = self._handlers.get(payload[wire.TUNNEL.size :])
             if not handler or number in self._open or len(self._open) == wire.MAX_TUNNELS:
-                raise wire.ProtocolError("a tunnel that it may not open")
+                raise wire.ProtocolError("a tunnel to an unknown port, or one too many")
             tunnel = Tunnel(lambda kind, data: self._send_frame(number, kind, data))
             task = asyncio.create_task(handler(tunnel))
             task.add_done_callback(lambda _: self._send_frame(number, wire.TUNNEL_CLOSE, b""))

@@ -35,7 +35,7 @@ from ..packages.environments import FORMAT_VERSION, Environment, EnvironmentStor
 from .job_builder import command_header
 from .outcome import to_result
 
-# Progress shows even where other news does not, as in `toolcell run`.
+# This logger is shown even where other INFO messages are not, as in `toolcell run`.
 log = logging.getLogger("toolcell.progress")
 
 Progress = Callable[[str], None]
@@ -60,7 +60,7 @@ class Installer:
         self._by_program = weakref.WeakKeyDictionary[Program, Environment]()
         self._open = weakref.WeakValueDictionary[PackageSet, Environment]()
         self._running: dict[PackageSet, tuple[asyncio.Task[Environment], list[Progress]]] = {}
-        # Each takes a cell for minutes, and calls need those too.
+        # At most two installs for each tenant at once, since each holds a cell for minutes.
         self._semaphores = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(2))
 
     async def install(
@@ -88,7 +88,7 @@ class Installer:
         task, listeners = self._running[wanted]
         if progress:
             listeners.append(progress)
-        # Others may want it too, so a caller who hangs up does not stop it.
+        # Other calls may need the same packages, so a client that disconnects does not cancel it.
         return await asyncio.shield(task)
 
     def _finished(self, wanted: PackageSet, task: asyncio.Task[Environment]) -> None:
@@ -170,7 +170,8 @@ class Installer:
                 return False
 
             job = self._job(wanted, recipe, index, lock, divert, proxy)
-            # Every call in the pool may be waiting for this, through a tool that it calls.
+            # It counts as nested: every running call may be waiting for it, through a tool that it
+            # calls.
             raw, _ = await self._pool.run(_spec(wanted, job.limits), job, nested=True)
         if failures:
             raise failures[0]

@@ -1,4 +1,4 @@
-"""Turns what a cell said about a job into the caller's result."""
+"""Turns a cell's raw result into the result that the client gets."""
 
 import os
 import re
@@ -69,7 +69,7 @@ def to_result(
             result.value_json = mask.json(_value(kind, body, limits, nesting))
     except _Failure as failure:
         result.MergeFrom(pb.Result(status=failure.status, error=failure.error))
-        if job.prints_result:  # It is no result now, but it may show what went wrong.
+        if job.prints_result:  # After a failure, show its output as stdout: it may say why.
             printed, half = raw.reply, limits.logs // 2
             cut = max(0, len(printed) - 2 * half)
             result.stdout = _log(printed[:half] + printed[half + cut :], cut, job)
@@ -79,7 +79,7 @@ def to_result(
 
 
 def printed_value(text: str, nesting: int) -> str:
-    """The JSON that a program means by printing this."""
+    """Printed text as JSON: itself if it is valid JSON, and otherwise a string."""
     if is_json(text.encode(), nesting):
         return text.strip()
     return msgspec.json.encode(text.rstrip("\n") or None).decode()
@@ -194,7 +194,7 @@ def _shorten(text: str, limit: int) -> str:
 
 
 def _exit_failure(result: pb.Result, source_name: str, early: bool) -> _Failure:
-    """An error for a process that did not describe its own: stderr is all there is to go by."""
+    """The error for a process that exited without reporting one. It is built from stderr."""
     message = f"exited with code {result.exit_code}"
     if early:
         message += " before its entry point returned"

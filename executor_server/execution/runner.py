@@ -74,7 +74,7 @@ class Runner:
 
 
 def _add_denials(result: pb.Result, denials: str) -> None:
-    """Clients often hide what the proxy said, and a tool may hide what its client said."""
+    """Add the proxy's denials to the result, since HTTP clients and tools often hide them."""
     missing = [line for line in denials.split("\n") if line not in result.error.message]
     if result.status != pb.STATUS_OK:
         result.error.message = "\n".join([result.error.message, *missing])

@@ -55,7 +55,7 @@ def read_files(messages: Iterable[pb.File], limit: int) -> dict[str, bytes]:
 
 
 def free_names(names: Iterable[str], taken: Mapping[str, bytes]) -> set[str]:
-    """Those of `names` that can stand in one tree with the files in `taken`."""
+    """Those of `names` that do not clash with a file or a folder in `taken`."""
     folders = {folder for name in taken for folder in folders_of(name)}
     return {
         name

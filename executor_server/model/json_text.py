@@ -17,7 +17,7 @@ _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 
 class BadJson(Exception):
-    """Completes the sentence "the input ..."."""
+    """Its message continues a sentence that starts with a subject, such as "the input"."""
 
 
 def check_json(data: bytes, max_nesting: int) -> None:
@@ -63,7 +63,7 @@ def parse_json(data: bytes) -> Any:
 def is_deeper(data: bytes, limit: int) -> bool:
     if b'\\"' in data:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    # Dropping two quotes in a row leaves every bracket on its side of a string's edge.
+    # Removing adjacent quotes does not change which brackets are inside strings.
     structure = data.translate(_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
     if len(structure) <= limit:
         return False

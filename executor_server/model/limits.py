@@ -1,4 +1,4 @@
-"""The limits of one call: the server's defaults, under the tool's wishes, under the caller's."""
+"""The limits of one call. The caller's override the tool's, which override the defaults."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -106,7 +106,7 @@ class Runtime:
         return "session" in self.modes if self.harness else bool(self.session)
 
     def command_for(self, mode: str) -> tuple[str, ...]:
-        """What a simple runtime runs."""
+        """The command for this mode, in a runtime that has no harness."""
         if mode == "session":
             return (*self.session, "{source}")
         return (self.check or ("true",)) if mode == "inspect" else self.command
@@ -125,7 +125,7 @@ def enter_cellkit(python: tuple[str, ...], module: str) -> list[str]:
 
 
 def load_runtime(folder: Path, origin: str = "") -> Runtime:
-    """Errors speak of `origin`, if the manifest's path would mean nothing to their reader."""
+    """Errors name `origin`, if given, in place of a path that would mean nothing to a client."""
     path = origin or folder / "runtime.toml"
     table = parse_toml(read_text(folder / "runtime.toml"), path, MAX_SENT_TOML)
     manifest = convert(table, _Manifest, path)
@@ -177,7 +177,7 @@ def _problem(manifest: _Manifest) -> str | None:
 
 
 def _launch_problem(manifest: _Manifest) -> str | None:
-    """What the kernel would refuse only when a cell starts."""
+    """Find commands and variables that would otherwise fail only when a cell starts."""
     keys = ("command", "harness", "compile", "prepare", "session", "check")
     commands: list[Sequence[str]] = [getattr(manifest, key) for key in keys]
     variables = list(manifest.env.items())

@@ -14,7 +14,8 @@ from . import schema_problems
 from .json_text import BadJson, check_json, is_deeper, parse_json
 
 _MAX_NESTING = 100
-# A check is done in the server only while these keep its worst case short.
+# Within these bounds a check is always quick, and runs in the server. Otherwise it runs in a
+# subprocess.
 _SMALL_SCHEMA = 20_000
 _SMALL_VALUE = 32_000
 _SHALLOW_VALUE = 5
@@ -71,7 +72,7 @@ class Schema:
         if verdict == "valid":
             return None
         return problem or (
-            "finding the field took too long"
+            "it is invalid, but finding the field took too long"
             if verdict
             else "checking it took too long; send less, or less deeply nested"
         )

@@ -22,7 +22,7 @@ def _refuse_remote(uri: str) -> NoReturn:
 
 
 def compile_schema(document: Any) -> jsonschema_rs.Validator:
-    # Linear-time patterns: they run outside the sandbox, on a stranger's input.
+    # Use linear-time regular expressions: they run outside the sandbox, on untrusted input.
     patterns = jsonschema_rs.RegexOptions()
     return jsonschema_rs.validator_for(document, retriever=_refuse_remote, pattern_options=patterns)
 

@@ -68,7 +68,7 @@ class Mask:
             return content
 
     def around_cut(self, head: str, tail: str) -> tuple[str, str]:
-        """Also hides a secret that the cut between these goes through."""
+        """Mask both parts of a truncated log, including a secret that the cut has split."""
         safe_prefix_length = self.safe_prefix_length(head)
         if len(head) - safe_prefix_length >= _MIN_FRAGMENT:
             head = head[:safe_prefix_length] + _MARK
@@ -79,7 +79,10 @@ class Mask:
         return self.text(head), self.text(tail)
 
     def safe_prefix_length(self, text: str) -> int:
-        """How much of `text` is masked alike whatever follows it."""
+        """The length of the prefix that can be masked now.
+
+        The rest may be the start of a secret.
+        """
         end = len(text)
         for variant in self._variants:
             start = text.find(variant[0], max(0, len(text) - len(variant) + 1), end)
@@ -104,7 +107,7 @@ class Mask:
 
 
 def _parts(secret: str) -> set[str]:
-    """Programs trim a secret, and print one of several lines in pieces."""
+    """Also mask the trimmed secret and each long line of it, since programs print those alone."""
     lines = (line.strip() for line in secret.splitlines())
     return {
         secret,

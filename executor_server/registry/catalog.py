@@ -39,12 +39,12 @@ _Added = tuple[str, Tool | Runtime]
 
 
 def _shielded(change: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, Awaitable[None]]:
-    """A caller who hangs up must not leave memory and the store at odds."""
+    """Shield a change from cancellation, so that memory and the store never disagree."""
     return lambda *args, **kwargs: asyncio.shield(change(*args, **kwargs))
 
 
 class Catalog:
-    """An entry is a tool, or the reason why it is broken. The operator's are every tenant's."""
+    """An entry is a tool, or the reason why it is broken. All tenants share the tools folder."""
 
     def __init__(
         self, settings: Settings, languages: Languages, folder: ToolFolder, store: "Store | None"
@@ -60,8 +60,11 @@ class Catalog:
         self._apply(store.changes() if store else [])
 
     def watch(self, prepare: Callable[[str, Tool | Runtime], None]) -> None:
-        """Take in other servers' changes from now on. `prepare` gets each tool and runtime that
-        comes that way, and the runtimes that were stored already."""
+        """Start polling for other servers' changes.
+
+        `prepare` is called for each tool and runtime that they add, and for each runtime that is
+        already stored.
+        """
         if not (store := self._store):
             return
 
@@ -76,7 +79,7 @@ class Catalog:
             prepare(*item)
 
     async def catch_up(self) -> None:
-        """Comes before a change: its author's last one may have gone to another replica."""
+        """Call this before a change: the client's previous one may have gone to another replica."""
         if self._shared and self._poller:
             await self._poller.catch_up()
 
@@ -98,7 +101,7 @@ class Catalog:
         folder = self.folder
         await folder.inspected(name)
         if self._shared and self._poller and not self.has(tenant, name):
-            await self._poller.try_to_catch_up()  # Another replica may just have got it.
+            await self._poller.try_to_catch_up()  # It may be new on another replica.
         entry = folder.tools.get(name) or folder.broken.get(name)
         entry = entry or self._registered[tenant].get(name)
         if entry is None:

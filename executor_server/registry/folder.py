@@ -1,4 +1,4 @@
-"""The operator's folder of tools. One broken tool does not stop the rest, nor a broken edit."""
+"""The operator's tools folder. A broken tool is skipped, and a broken edit is ignored."""
 
 import asyncio
 import logging
@@ -50,12 +50,12 @@ class ToolFolder:
         self._publish()
 
     async def inspected(self, name: str) -> None:
-        """Wait until a tool has what its code says about it."""
+        """Wait until the tool has been inspected for its description and schema."""
         if self._inspections and (path := self._paths.get(name)) in self._inspections:
             await asyncio.shield(self._inspection(path))
 
     async def all_inspected(self) -> None:
-        """One whose packages are still being installed is not waited for to the end."""
+        """Wait for all inspections, but only for a while: one may be installing packages."""
         if self._inspections:
             tasks = [self._inspection(path) for path in list(self._inspections)]
             await asyncio.wait(tasks, timeout=_LISTING_SECONDS)
@@ -75,7 +75,7 @@ class ToolFolder:
                     continue
                 pause = max(_POLL_SECONDS, 100 * cost)
                 for path in sorted(fingerprints.keys() | self._fingerprints.keys()):
-                    # A change counts once it holds still, since editors save in several steps.
+                    # Reload only when two scans agree, since editors save in several steps.
                     if self._fingerprints.get(path) != fingerprints.get(path) == previous.get(path):
                         if superseded := loading.pop(path, None):
                             superseded.cancel()
@@ -107,7 +107,7 @@ class ToolFolder:
         try:
             self._inspector.check_secrets(tool)
             completed = await self._inspector.complete(DEFAULT_TENANT, tool)
-        except ToolcellError:  # No sandbox, or no secret. The next to need the tool tries again.
+        except ToolcellError:  # A sandbox or a secret is missing. Try again on the next use.
             if path in self._inspections:
                 self._inspections[path] = None
             return
@@ -131,7 +131,7 @@ class ToolFolder:
         self._publish()
 
     async def _validated(self, tool: Tool, path: Path) -> Tool:
-        """Source that does not load is refused, if that leaves a version that does."""
+        """Reject source that does not load, but only if the previous version still loads."""
         try:
             return await self._inspector.load(DEFAULT_TENANT, tool)
         except (LoadError, ToolcellError) as error:
@@ -160,7 +160,7 @@ class ToolFolder:
         self._problems[path] = reason + ("\nIts last good version is in use." if kept else "")
 
     def _publish(self) -> None:
-        """Of two tools with one name, the one that was loaded first has it."""
+        """Rebuild the tables by name. If two tools share a name, the first one loaded wins."""
         self.tools, self.broken, self._paths = {}, {}, {}
         problems = dict(self._problems)
         for path, tool in self._loaded.items():

@@ -1,4 +1,4 @@
-"""Asks a tool's own code, in the sandbox, for the description and schema that it was not given."""
+"""Loads a tool in the sandbox, to get a missing description or schema from its code."""
 
 import asyncio
 import dataclasses

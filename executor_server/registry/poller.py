@@ -1,4 +1,4 @@
-"""Looks for what other servers changed in the store: twice a second, and when someone asks."""
+"""Polls the store for other servers' changes: twice a second, and on demand."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ from toolcell import UnavailableError
 log = logging.getLogger("toolcell")
 
 _INTERVAL = 0.5
-# However many ask, the database sees no more than one look in this time.
+# The least time between two polls, however many requests ask for one.
 _MIN_INTERVAL = 0.02
 
 
@@ -18,7 +18,7 @@ class ChangePoller:
     def __init__(self, poll: Callable[[], Awaitable[None]]) -> None:
         self._poll = poll
         self._asked = asyncio.Event()
-        self._next_poll = asyncio.Event()  # Set when the look that has yet to begin has ended.
+        self._next_poll = asyncio.Event()  # Set when the next poll to start has finished.
         self._problem: str | None = None
         self._task = asyncio.create_task(self._run())
 
@@ -30,7 +30,7 @@ class ChangePoller:
             raise UnavailableError(f"{self._problem} Nothing was changed; known tools still work.")
 
     async def try_to_catch_up(self) -> None:
-        """For a caller who would rather have an old answer than a late one."""
+        """Like `catch_up`, but gives up quietly if the store is slow or down."""
         if not self._problem:
             with contextlib.suppress(UnavailableError, TimeoutError):
                 await asyncio.wait_for(self.catch_up(), 2 * _INTERVAL)

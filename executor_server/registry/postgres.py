@@ -58,7 +58,7 @@ class Postgres:
 
     @contextlib.contextmanager
     def _transaction(self, isolation: str, seconds: float) -> Iterator[sql.Connection]:
-        """libpq has no timeout for a server that is connected but silent, so a thread hangs up."""
+        """libpq has no timeout for a connected but silent server, so a thread closes the socket."""
         done, late = threading.Event(), threading.Event()
 
         def watch() -> None:

@@ -103,7 +103,7 @@ class RegisteredRuntimes:
 
 
 def _check_host_access(runtime: Runtime, has_dockerfile: bool) -> None:
-    """Each of these would show a caller the host's files, or run its code with a network."""
+    """Refuse features that would expose the host's files, or run a client's code with a network."""
     paths = [name for name in runtime.programs if "/" in name and not name.startswith("{")]
     privileged = {
         "`mounts`": runtime.mounts,

@@ -53,7 +53,7 @@ class Store:
             self._bring_up_to_date(connection)
 
     def changes(self) -> list[Change]:
-        """What others have done since the last time. At first, that is everything."""
+        """The changes by other servers since the last call. The first call returns every row."""
         with self._as_unavailable():
             with self._database.reading(_POLL_SECONDS) as connection:
                 if self._read_head(connection) == self._head:

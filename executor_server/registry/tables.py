@@ -1,7 +1,7 @@
 """The registry's tables, as the current format has them.
 
-A stamp is a random word that names one change. A counter would not do: after a failover or a
-restored backup, the same number could stand for two different changes.
+A stamp is a random id for one change. A counter would not do: after a failover or a restored
+backup, the same number could stand for two different changes.
 """
 
 from typing import Literal, get_args

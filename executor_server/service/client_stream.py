@@ -1,4 +1,4 @@
-"""The caller's side of a stream: logs and calls to its functions go out, and answers come in."""
+"""A client's stream: logs and calls to its functions go out, and its answers come in."""
 
 import asyncio
 import itertools
@@ -38,7 +38,7 @@ class ClientStream:
                 self._unsent.remove(call)
 
     def answer(self, answer: pb.FunctionResult) -> None:
-        """One that comes after the tool has stopped waiting is dropped."""
+        """Deliver a function's result. It is dropped if the tool has stopped waiting."""
         waiting = self._unanswered.get(answer.id)
         if waiting and not waiting.done():
             waiting.set_result(answer)
@@ -51,7 +51,7 @@ class ClientStream:
     async def events(
         self, run: Callable[[LiveLogs | None], Coroutine[Any, Any, pb.Result]], wants_logs: bool
     ) -> AsyncGenerator[pb.Event, None]:
-        """Those of one call. It runs at its own pace, however slowly they are read."""
+        """Run one call and yield its events. A slow reader does not slow the call."""
         logs = LiveLogs(self._has_events.set) if wants_logs else None
         call = asyncio.create_task(run(logs))
         call.add_done_callback(lambda _: self._has_events.set())

@@ -38,11 +38,11 @@ class _Count:
 
 @dataclass(frozen=True)
 class CallChain:
-    """Where a call stands below the one that came over the wire."""
+    """A nested call's position below the client's original call."""
 
     depth: int = 0
     made: _Count = field(default_factory=_Count)
-    parent: str = ""  # The id of the call above.
+    parent: str = ""  # The id of the call that made this one.
 
     def below(self, call_id: str) -> "CallChain":
         return CallChain(self.depth + 1, self.made, call_id)
@@ -58,8 +58,8 @@ class NestedCalls:
     functions: frozenset[str]
     client: ClientStream | None
     mask: Mask
-    chain: CallChain  # Where the calls that it makes stand.
-    # The one call that may take the pool past its bound.
+    chain: CallChain  # The position of the calls that this tool makes.
+    # Held by the one nested call that may exceed the pool's bound, which prevents deadlock.
     _overflow_slot: asyncio.Lock = field(default_factory=asyncio.Lock)
     _concurrency: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MAX_AT_ONCE))
 
@@ -78,7 +78,9 @@ class NestedCalls:
         while b"\n" not in data and len(data) < _MAX_HEADER and (more := await tunnel.read()):
             data += more
         if not (header := _HEADER.match(bytes(data[:_MAX_HEADER]))):
-            raise InvalidArgumentError("send the name of a tool, a space, a length and a newline.")
+            raise InvalidArgumentError(
+                "the call to a tool is malformed. Send its name, a space, a length and a newline."
+            )
         size, end = int(header[2]), header.end() + int(header[2])
         received = len(data)
         # An input that is too large is read too, or its sender would never get to the answer.
@@ -105,7 +107,7 @@ class NestedCalls:
         return result.status, f'the tool "{name}" failed: {result.error}'
 
     async def _call_tool(self, request: pb.CallRequest) -> pb.Result:
-        """Calls beside the assured one run at once only in room that the tenant has anyway."""
+        """One nested call can always run. Others run beside it only if there is spare capacity."""
         if (
             self._overflow_slot.locked()
             and self.pool.has_room
@@ -126,11 +128,13 @@ class NestedCalls:
         self.chain.made.calls += 1
         if self.chain.made.calls > (limit := self.settings.max_tool_calls):
             raise ResourceExhaustedError(
-                f"one call may lead to {limit:,} calls to tools. The limit is max_tool_calls."
+                f"too many calls: one call may lead to {limit:,} calls to tools. "
+                "The limit is max_tool_calls."
             )
         if self.chain.depth > (limit := self.settings.max_tool_depth):
             raise ResourceExhaustedError(
-                f"tools may call tools {limit} levels deep. The limit is max_tool_depth."
+                f"the calls are nested too deep: tools may call tools {limit} levels deep. "
+                "The limit is max_tool_depth."
             )
 
     def _read_answer(self, name: str, answer: pb.FunctionResult) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""The service behind every transport. It speaks in the contract's messages, and knows no wire."""
+"""The service behind every transport. It takes and returns the proto's messages."""
 
 import asyncio
 import contextlib
@@ -59,7 +59,7 @@ class Service:
         self.session = self._sessions.serve
 
     def authenticate(self, authorization: str | None, traceparent: object = None) -> Principal:
-        """Whom a request with these headers comes from. Every method takes that."""
+        """The principal of a request with these headers. Every other method takes it."""
         principal = self._authenticator.authenticate(authorization)
         if traceparent and is_traceparent(traceparent):
             return dataclasses.replace(principal, traceparent=str(traceparent))
@@ -101,7 +101,7 @@ class Service:
         self, principal: Principal, request: pb.BatchRequest
     ) -> AsyncIterator[pb.BatchResult]:
         async def perform(item: pb.Request) -> pb.Result:
-            # A refusal for want of room would waste the items that have run.
+            # Wait if the server is full: failing the batch would waste the items that have run.
             return await self._dispatcher.perform(
                 self._authenticator.refresh(principal), item, CallOrigin(wait_for_capacity=True)
             )
@@ -132,12 +132,15 @@ class Service:
         return described
 
     async def definition(self, principal: Principal, name: str) -> pb.Tool:
-        """For one who is about to call it. It is not a copy, and must not be changed."""
+        """A tool's definition, for a client that will call it.
+
+        It is shared, so do not change it.
+        """
         principal.require("call")
         return (await self._catalog.find(principal.tenant, name)).definition
 
     def snapshot(self, principal: Principal) -> object:
-        """Cheap to take. Two are equal unless the caller's tools or languages have changed."""
+        """A cheap value that compares equal until the tenant's tools or languages change."""
         return self._catalog.entries(principal.tenant), list(
             self._catalog.languages(principal.tenant)
         )
@@ -176,7 +179,7 @@ class Service:
         await self._catalog.catch_up()
         runtime = self._catalog.validate_runtime(principal.tenant, request.folder, request.replace)
         await self._execution.backends.provide_image(runtime)
-        # One that cannot start is refused now, while its author is listening.
+        # Start it now, so that a broken runtime fails the registration and not a later call.
         await self._execution.warmer.warm_runtime(principal.tenant, runtime)
         await self._catalog.register_runtime(principal.tenant, runtime, request.folder)
         return await self._describe(runtime)

@@ -162,7 +162,7 @@ class Sessions:
             return failed(pb.Result(), pb.STATUS_INVALID_INPUT, "InvalidArgument", str(error))
         if session.cell.in_session:
             session.pending_files = {}
-        if result.status == pb.STATUS_MEMORY_LIMIT:  # A harness may say so and live on.
+        if result.status == pb.STATUS_MEMORY_LIMIT:  # A harness may report this and keep running.
             session.cell.destroy()
         if session.cell.destruction:
             result.session_ended = True

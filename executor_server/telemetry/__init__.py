@@ -1,1 +1,1 @@
-"""What the server tells its operator: a line for each call, metrics, traces and readiness."""
+"""The call log, metrics and traces."""

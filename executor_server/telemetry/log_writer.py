@@ -1,4 +1,4 @@
-"""The server's stderr: its messages, and a line of JSON for each call. Nothing waits for it."""
+"""Writes log messages, and a line of JSON for each call, to stderr from a background thread."""
 
 import contextlib
 import logging
@@ -19,7 +19,7 @@ _ATOMIC_WRITE = 4096  # So that no other writer's line lands inside one of these
 
 @contextlib.asynccontextmanager
 async def logging_calls(sinks: list[Sink], settings: Settings) -> AsyncIterator[None]:
-    """Those lines can fill a pipe, so other messages must then go the same way."""
+    """Call records can fill a pipe, so other messages use the same thread and never block."""
     if not settings.log_calls:
         yield
         return

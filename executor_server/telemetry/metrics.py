@@ -23,7 +23,7 @@ from ..config.settings import Settings
 from .record import CallRecord
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 300)
-# Tenants choose their tools' names, and every name costs memory for good.
+# Tenants choose their tools' names, and each label value uses memory until the server stops.
 _MAX_TOOLS = 2000
 _PUBLISH_SECONDS = 2
 

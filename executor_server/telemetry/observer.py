@@ -1,4 +1,4 @@
-"""Watches each call from its arrival to its end."""
+"""Times each call, and reports it to the log, the metrics and the trace."""
 
 import asyncio
 import dataclasses
@@ -21,7 +21,10 @@ _STATUS_NAMES = {number: status.value for status, number in STATUS_NUMBERS.items
 
 
 class CallObserver:
-    """A `with` block around one call. `principal` is its principal, placed in this call's span."""
+    """A `with` block around one call.
+
+    Its `principal` carries the traceparent of the call's span.
+    """
 
     __slots__ = ("_sinks", "_span", "_started", "principal", "record")
 

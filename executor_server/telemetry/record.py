@@ -1,4 +1,4 @@
-"""What is kept of a call: facts about it, and nothing that it carried."""
+"""The metadata that is logged for a call. It never includes the input, output or logs."""
 
 from datetime import datetime
 

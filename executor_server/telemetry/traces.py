@@ -1,4 +1,4 @@
-"""A call's place in its caller's OpenTelemetry trace."""
+"""The OpenTelemetry span of a call, within its client's trace."""
 
 import re
 from typing import TYPE_CHECKING

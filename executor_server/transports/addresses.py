@@ -18,7 +18,7 @@ _HOST_AND_PORT = re.compile(r"[!-~]{1,255}:[0-9]{1,5}")
 
 
 def check_listen_address(address: str, settings: Settings, flag: str = "--listen") -> str:
-    """The address as gRPC spells it, if it is free, and either local or guarded."""
+    """The address in gRPC's format. It must be free, and local unless there is authentication."""
     if address.startswith("unix:") and "\0" not in address:
         return _check_unix(os.path.abspath(address.removeprefix("unix:").removeprefix("//")), flag)
     host, _, port = address.rpartition(":")
@@ -58,7 +58,7 @@ def _check_unix(path: str, flag: str) -> str:
     if not os.access(os.path.dirname(path), os.W_OK):
         raise InvalidArgumentError(f"cannot listen on {path}: its folder is missing or read-only.")
     if os.path.lexists(path):
-        # gRPC would remove the socket of a running server without a word.
+        # gRPC would silently remove the socket of a running server.
         with socket.socket(socket.AF_UNIX) as probe:
             if not stat.S_ISSOCK(os.lstat(path).st_mode) or probe.connect_ex(path) == 0:
                 raise UnavailableError(f"cannot listen on {path}: it is in use. Change {flag}.")

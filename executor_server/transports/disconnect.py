@@ -1,4 +1,4 @@
-"""Ties work to an HTTP connection, so that a client that hangs up has its tool killed."""
+"""Cancels work when its HTTP client disconnects, which kills the tool."""
 
 import asyncio
 from collections.abc import Awaitable

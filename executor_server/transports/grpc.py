@@ -181,7 +181,7 @@ async def _messages(
 
 
 async def _write(context: _Context, reply: Any, write_timeout: float | None) -> bool:
-    """False if the caller has hung up, or has stopped reading."""
+    """False if the client has disconnected, or has stopped reading."""
     try:
         async with asyncio.timeout(write_timeout):
             await context.write(reply)
@@ -195,6 +195,9 @@ async def _abort(context: _Context, method: str, error: Exception) -> None:
         code, details = error._code, str(error)
     else:
         log.error("%s failed", method, exc_info=error)
-        code, details = grpc.StatusCode.INTERNAL, "a fault in toolcell; see the server's log."
+        code, details = (
+            grpc.StatusCode.INTERNAL,
+            "an unexpected error in toolcell; see the server's log.",
+        )
     details = details.encode(errors="replace")[:_MAX_DETAILS].decode(errors="ignore")
     await context.abort(code, details, (FROM_SERVICE,))

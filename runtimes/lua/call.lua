@@ -34,7 +34,7 @@ local function find_entry(module, source, entries)
   local returned = type(module) == "function" and match(source, "return%s+([%w_]+)[%s;]*$")
   for index = 1, #entries, 2 do
     local name, input_as = entries[index], entries[index + 1]
-    local _, field = pcall(field_of, module, name) -- It may be no table, or a strict one.
+    local _, field = pcall(field_of, module, name) -- It may not be a table, or may raise.
     if is_tools_own(field) then
       return field, input_as, getlocal(field, 1) == "self" and module
     elseif name == returned then
@@ -66,7 +66,7 @@ local function run(mode, path, original, input, entries)
   end
   local folder, file = match(path, "^(.*)/([^/]*)$")
   local is_script = mode == "script"
-  -- A tool's working directory holds its caller's files, which must not pass for modules.
+  -- A tool's working directory holds its caller's files, which `require` must not load as modules.
   package.path = format("%s/?.lua;%s/?/init.lua%s", folder, folder, is_script and ";./?.lua;./?/init.lua" or "")
   globals.arg = is_script and { [0] = path } or nil
   local source = find(original, "^#") and "--" .. original or original

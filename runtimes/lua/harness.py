@@ -30,7 +30,7 @@ flush_c_streams = ctypes.CDLL(None).fflush
 
 
 def refuse_attribute(*_: object) -> None:
-    raise AttributeError("Lua may call a Python object, and no more")
+    raise AttributeError("Lua may call a Python object, but not use its attributes")
 
 
 def new_state() -> Any:
@@ -56,11 +56,14 @@ def preload() -> dict[bytes, bytes]:
     _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
     _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
     dump = new_state().eval("function(text) return string.dump(assert(load(text, '=prelude'))) end")
-    folder = os.path.dirname(__file__)
     if "http_proxy" in os.environ:  # A cell with the network will probably use it.
         __import__("http_client")
-    names = [file.removesuffix(".lua") for file in os.listdir(folder) if file.endswith(".lua")]
-    return {name.encode(): dump(read(f"{folder}/{name}.lua")) for name in names}
+    return {
+        file.removesuffix(".lua").encode(): dump(read(f"{folder}/{file}"))
+        for folder, _, files in os.walk(os.path.dirname(__file__))
+        for file in files
+        if file.endswith(".lua")
+    }
 
 
 def prepare_child(prelude: dict[bytes, bytes]) -> Any:
@@ -69,7 +72,7 @@ def prepare_child(prelude: dict[bytes, bytes]) -> Any:
     # Lua's own seed is the time and an address, which forks share.
     modules[b"environment"](*struct.unpack("2q", os.urandom(16)))
     call = modules[b"call"]
-    # A rehearsal takes the page faults that the call would otherwise wait for.
+    # A warmup call takes the page faults now, so that the real call does not wait for them.
     json.loads(SAMPLE_INPUT)
     call(b"tool", b"/tool.lua", SAMPLE_SOURCE, SAMPLE_INPUT, b"main", b"value")
     read(os.devnull)

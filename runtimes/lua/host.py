@@ -51,7 +51,7 @@ _SERVICES: dict[bytes, Callable[..., Values | None]] = {
 
 def serve(service: bytes, *arguments: bytes) -> Values:
     """Returns true and the service's values, or false and a message."""
-    # A peer that hangs up must be an error, not the end of the process.
+    # A peer that disconnects must cause an error, and not kill the process with SIGPIPE.
     _signal.signal(_signal.SIGPIPE, _signal.SIG_IGN)
     try:
         return True, *(_SERVICES[service](*arguments) or ())

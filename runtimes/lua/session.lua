@@ -95,7 +95,7 @@ local function compile(source, file)
     return load(edited(source, tokens, texts, index), "@" .. file, "t", scope)
   end
   local chunk, problem
-  -- The very last may be the arguments of a call after all.
+  -- The last candidate may turn out to be the arguments of a call.
   for attempt = #starts, max(#starts - 1, 1), -1 do
     chunk = chunk or load_returning(starts[attempt])
   end

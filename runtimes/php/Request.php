@@ -43,7 +43,7 @@ final class Request
     {
         if ($code === 0 && self::$leavesEarly === getmypid()) {
             Libc::write(WarmParent::CHANNEL, "done\n");
-            usleep(100_000); // Not for ever: after a reply that the tool garbled, no kill comes.
+            usleep(100_000); // The supervisor kills us now, unless the reply was malformed.
         }
         Libc::$c->_exit($code);
     }
@@ -54,7 +54,7 @@ final class Request
         return $this->child === getmypid() ? self::receive($this->child) : Libc::$c->_exit(0);
     }
 
-    /** The input's JSON text, given up so that it can be freed before the tool runs. */
+    /** Returns the input's JSON text and drops our reference, so that it can be freed early. */
     public function takeInput(): string
     {
         [$input, $this->input] = [$this->input, ''];
@@ -63,7 +63,8 @@ final class Request
 
     public function reply(string $kind, string $body = ''): void
     {
-        // A process that the tool forked can come this way too, and so can a second error.
+        // A process that the tool forked also reaches this code, and so does a second error.
+        // Neither may reply.
         if (!$this->answered && $this->child === getmypid()) {
             $this->answered = true;
             Libc::write(WarmParent::CHANNEL, "$kind " . strlen($body) . "\n$body");

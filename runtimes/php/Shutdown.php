@@ -5,7 +5,7 @@ declare(strict_types=1);
 namespace Toolcell;
 
 /**
- * Does the parts of a normal exit that a tool could miss, and skips PHP's slow teardown.
+ * Does the parts of a normal exit that a tool relies on, and skips PHP's slow teardown.
  *
  * PHP runs shutdown functions, and then destructors, each in the order of their making. So a
  * shutdown function that is registered from another comes after the tool's, and an object that

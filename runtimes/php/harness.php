@@ -8,15 +8,15 @@ namespace Toolcell;
 
 require __DIR__ . '/Libc.php';
 require __DIR__ . '/WarmParent.php';
-require __DIR__ . '/Packages.php';
+require __DIR__ . '/packages/Packages.php';
 require __DIR__ . '/Request.php';
 require __DIR__ . '/Source.php';
 require __DIR__ . '/PhpTool.php';
-require __DIR__ . '/Field.php';
+require __DIR__ . '/input/Field.php';
 require __DIR__ . '/EntryPoint.php';
-require __DIR__ . '/Slot.php';
-require __DIR__ . '/Binder.php';
-require __DIR__ . '/ListLikeObjects.php';
+require __DIR__ . '/input/Slot.php';
+require __DIR__ . '/input/Binder.php';
+require __DIR__ . '/input/ListLikeObjects.php';
 require __DIR__ . '/JsonValues.php';
 require __DIR__ . '/errors.php';
 require __DIR__ . '/ToolCalls.php';
@@ -40,7 +40,7 @@ final class Harness
         set_include_path(implode(PATH_SEPARATOR, $folders) ?: '/usr/share/php');
         Packages::preload();
         spl_autoload_register(PhpTool::provide(...));
-        self::rehearse(); // Compiles the regular expressions once, for every child.
+        self::warmUp(); // Compiles the regular expressions once, for every child.
         foreach (WarmParent::preloads() as $name) {
             if (extension_loaded($name)) {
                 continue;
@@ -62,7 +62,7 @@ final class Harness
         mt_srand();
         set_exception_handler(self::report(...));
         register_shutdown_function(self::reportFatalError(...));
-        self::rehearse();
+        self::warmUp();
     }
 
     /** Waits for the call, and returns what to `require`. */
@@ -93,8 +93,8 @@ final class Harness
         }
     }
 
-    /** Takes the page faults that the call would otherwise wait for. */
-    private static function rehearse(): void
+    /** Runs the common code now, so that the real call does not wait for its page faults. */
+    private static function warmUp(): void
     {
         $function = eval('return function (array $x) { return ["x" => [$x, 1.5]]; };');
         $parameters = (new \ReflectionFunction($function))->getParameters();
@@ -139,7 +139,7 @@ final class Harness
         ini_set('memory_limit', '-1');
         if (preg_match('/^(Allowed memory size|Out of memory)/', $error['message'])) {
             self::$request->reply('memory_limit');
-        } elseif (self::$request->mode !== 'session') { // There, a reply would say that the session lives.
+        } elseif (self::$request->mode !== 'session') { // A session's reply would mean that it is alive.
             self::$request->fail(Failure::ofFatalError($error, self::$request->source));
         }
     }

@@ -1,4 +1,4 @@
-"""What Python does as it exits, for a child that has no time for all of it."""
+"""The parts of Python's shutdown that matter to a tool. The full shutdown is too slow."""
 
 import atexit
 import select
@@ -25,7 +25,7 @@ def has_open_files() -> bool:
 
 
 def finish(script: bool) -> None:
-    """Do the parts of a normal exit that a tool could miss, without tearing Python down."""
+    """Do the parts of a normal exit that a tool relies on, without tearing Python down."""
     if script and (threading := sys.modules.get("threading")):
         threading._shutdown()
     atexit._run_exitfuncs()

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 _WORK = os.environ["TOOLCELL_SCRATCH"] + "/work/"
 
-# The figures of this call or step that have gone out: in our file, or None for the tool's own.
+# The figures of this call or step that were saved. The value is our file, or None if the tool saved
+# it.
 _sent: dict[Any, str | None] = {}
 _last_shown: Any = None
 _number = 0
@@ -73,7 +74,7 @@ def _is_file(target: Any, path: str) -> bool:
     return isinstance(target, (str, os.PathLike)) and os.path.abspath(target) == path
 
 
-def _is_news(figure: Any) -> bool:
+def _needs_sending(figure: Any) -> bool:
     if figure in _sent:
         return bool(figure.stale and any(axes.has_data() for axes in figure.axes))
     return len(figure.get_children()) > 1  # An empty one has only its background.
@@ -101,7 +102,7 @@ def _send_open(pyplot: Any) -> None:
     pyplot.close("all")
     for figure in figures:
         _last_shown = figure
-        if _is_news(figure):
+        if _needs_sending(figure):
             _send(figure)
 
 
@@ -112,7 +113,7 @@ def send(value: object = None) -> None:
         return
     try:
         _send_open(pyplot)
-        if isinstance(value, pyplot.Figure) and _is_news(value):
+        if isinstance(value, pyplot.Figure) and _needs_sending(value):
             _send(value)
     finally:
         _sent.clear()

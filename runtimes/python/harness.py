@@ -65,14 +65,14 @@ def preload() -> None:
                 except BaseException:  # The tool's own import will say why.
                     pass
     if hasattr(sys.modules.get("pydantic"), "TypeAdapter"):
-        typed_input.rehearse()
+        typed_input.warm_up()
     if "pandas" in sys.modules:
         for _ in range(PASSES_TO_SPECIALISE):
-            rehearse_pandas(sys.modules["pandas"])
+            warm_up_pandas(sys.modules["pandas"])
 
 
-def rehearse_pandas(pandas: Any) -> None:
-    """It imports and caches much on first use, which every call would otherwise do again."""
+def warm_up_pandas(pandas: Any) -> None:
+    """Use pandas once, since its first use imports and caches what each call would redo."""
     try:
         frame = pandas.DataFrame({"k": ["a", "b"], "n": [1, 2], "x": [0.5, 1.5]})
         numbers = pandas.DataFrame(frame.to_dict("records")).select_dtypes("number")
@@ -86,11 +86,11 @@ def prepare_child() -> None:
     # The `random` module reseeds itself after a fork; numpy does not.
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
-    rehearse()
+    warm_up()
 
 
-def rehearse() -> None:
-    """In the parent this builds what Python makes on first use; in a child it takes page faults."""
+def warm_up() -> None:
+    """In the parent, this fills Python's lazy caches. In a child, it takes page faults early."""
     scope: dict[str, Any] = {}
     exec(compile(b"def main(x):\n    return {'x': [x, 1.5]}\n", "", "exec"), scope)
     typed_input.parameter_type(scope["main"])
@@ -118,7 +118,7 @@ def load(path: str, as_main: bool) -> ModuleType:
     sys.path.insert(0 if as_main else len(sys.path), folder)
     with open(path, "rb", buffering=0) as source:
         code = compile(source.read(), path, "exec", notebook.TOP_LEVEL_AWAIT, dont_inherit=True)
-    settle(eval(code, module.__dict__))
+    resolve_awaitable(eval(code, module.__dict__))
     return module
 
 
@@ -129,7 +129,7 @@ def module_name(file: str) -> str:
     return LOADED_BY_PATH if taken else stem
 
 
-def settle(value: object) -> object:
+def resolve_awaitable(value: object) -> object:
     if not isinstance(value, CoroutineType):
         return value
     import asyncio
@@ -161,7 +161,7 @@ def call(request: Request) -> tuple[str, bytes]:
         argument = request.input.decode() if as_text else json_values.decode(request.input)
         sys.set_int_max_str_digits(MAX_INT_DIGITS)
     request.input = b""
-    value = settle(function(argument) if takes_input(function) else function())
+    value = resolve_awaitable(function(argument) if takes_input(function) else function())
     if as_text and isinstance(value, str):
         return "text", json_values.utf8(value)
     sys.set_int_max_str_digits(0)
@@ -255,7 +255,7 @@ def serve(request: Request) -> int:
 if __name__ == "__main__":
     harness = sys.modules["__main__"]  # Kept alive: the tool takes its place.
     preload()
-    rehearse()
+    warm_up()
     atexit._clear()
     fork_children()
     prepare_child()

@@ -47,11 +47,11 @@ def _encode(value: object) -> bytes:
 
 
 def show(value: object) -> bytes:
-    """For a session: looking at a value must not use it up, and any value has some text."""
+    """Format a session's value. It never consumes an iterator, and falls back on text."""
     digits = sys.get_int_max_str_digits()
     sys.set_int_max_str_digits(0)
     try:
-        return utf8(_encoder.encode(_plain(value, set(), _convert_at_rest)))
+        return utf8(_encoder.encode(_plain(value, set(), _convert_without_consuming)))
     except Exception:
         return encode(repr(value))
     finally:
@@ -102,7 +102,7 @@ def _convert_repeatable(value: object) -> Any:
     return _convert(value)
 
 
-def _convert_at_rest(value: object) -> Any:
+def _convert_without_consuming(value: object) -> Any:
     listable = _is(value, "collections.abc", "MappingView") or _is(value, "collections", "deque")
     return _convert(value, iterate=listable)
 

@@ -47,11 +47,11 @@ def _adapter(hint: Any) -> TypeAdapter[Any]:
     from pydantic import TypeAdapter
 
     if sys.version_info < (3, 12):
-        _admit_typed_dicts()
+        _accept_typed_dicts()
     return TypeAdapter(hint)
 
 
-def _admit_typed_dicts() -> None:
+def _accept_typed_dicts() -> None:
     """Before Python 3.12, pydantic refuses typing's TypedDict, which does not record its bases.
     It needs those only for inherited config."""
     from typing import TypedDict
@@ -93,7 +93,7 @@ def schema(hint: Any) -> dict[str, Any] | None:
         return None
 
 
-def rehearse() -> None:
+def warm_up() -> None:
     """Pydantic imports most of itself, and looks for plug-ins, on its first model."""
     from dataclasses import make_dataclass
 

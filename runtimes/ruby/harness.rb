@@ -2,7 +2,7 @@
 
 # The Ruby harness: preload, fork, then load the tool as a real file and call it.
 
-require_relative "packages"
+require_relative "packages/packages"
 # First, because the harness's own `require`s would settle on Ruby's versions of json and the like.
 Toolcell::Packages.activate
 
@@ -20,12 +20,12 @@ module Toolcell
   module Harness
     # Tools use these without a `require`, and they hardly slow a fork.
     COMMON_LIBRARIES = %w[json set date time].freeze
-    REHEARSAL = File.join(__dir__, "rehearsal.rb")
+    WARMUP = File.join(__dir__, "warmup.rb")
 
     class << self
       def preload
         COMMON_LIBRARIES.each { |name| require name }
-        rehearse # Fills Ruby's method caches once, for every child.
+        warm_up # Fills Ruby's method caches once, for every child.
         # Before the named libraries, because not every C extension survives it.
         WarmParent.compact_heap
         require_relative "network" if ENV["http_proxy"]
@@ -40,8 +40,8 @@ module Toolcell
       def prepare_child
         Random.srand
         Shutdown.note_open_files
-        rehearse
-        Kernel.load(REHEARSAL)
+        warm_up
+        Kernel.load(WARMUP)
         Shutdown.flush
       end
 
@@ -65,8 +65,8 @@ module Toolcell
 
       private
 
-      # Takes the page faults that the call would otherwise wait for.
-      def rehearse
+      # Runs the common code now, so that the real call does not wait for its page faults.
+      def warm_up
         function = RubyVM::InstructionSequence.compile("->(x) { { x: [x, 1.5] } }").eval
         JsonValues.encode(EntryPoint.new(function, text: false).call('{"a": [1, "b"]}'))
       end

@@ -13,7 +13,7 @@ module Toolcell
     def self.leave(exit_code)
       if exit_code.zero? && @leaves_early == Process.pid
         WarmParent::CHANNEL.write("done\n")
-        Kernel.sleep(0.1) # Not for ever: after a reply that the tool garbled, no kill comes.
+        Kernel.sleep(0.1) # The supervisor kills us now, unless the reply was malformed.
       end
     ensure
       Process.exit!(exit_code)
@@ -38,14 +38,14 @@ module Toolcell
 
     def script? = @mode == "script"
 
-    # The input's JSON text, given up so that it can be freed while the tool runs.
+    # Returns the input's JSON text and drops our reference, so that it can be freed early.
     def take_input = @input.tap { @input = nil }
 
     # Waits for a session's next step. A process that this step forked ends here.
     def next_step = Process.pid == @child ? Request.receive : Process.exit!(0)
 
     def reply(kind, body = "")
-      # A process that the tool forked can come this way too.
+      # A process that the tool forked also reaches this code, and must not reply.
       WarmParent::CHANNEL.write("#{kind} #{body.bytesize}\n", body) if Process.pid == @child
     end
   end

@@ -47,7 +47,7 @@ module Toolcell
     end
 
     def encode(value)
-      # Encoding would use these up, or never end.
+      # Encoding these would consume them, or never end.
       lazy = Enumerator === value || (defined?(StringIO) && StringIO === value)
       lazy ? show(value) : JsonValues.encode(value)
     rescue StandardError

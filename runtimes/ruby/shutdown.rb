@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 module Toolcell
-  # Does the parts of a normal exit that a tool could miss, without tearing Ruby down.
+  # Does the parts of a normal exit that a tool relies on, without tearing Ruby down.
   module Shutdown
     WATCHED = (4...64).to_a.freeze
     POLL_SET = Libc.buffer(WATCHED.flat_map { |descriptor| [descriptor, 0] }.pack("i*")) # struct pollfd[]

@@ -32,7 +32,8 @@ _toolcell_parses() {
   builtin return 1
 }
 
-# Runs once, before the command that follows a failure. If that is the step's, it has gone on.
+# Runs once, before the command that follows a failure. If that command belongs to the step, the
+# step has continued past the failure.
 _toolcell_next='{
   if [[ $BASH_COMMAND != "$_toolcell_failed" ]]; then
     [[ $BASH_SOURCE == "$0" ]] || _toolcell_line=

@@ -1,1 +1,1 @@
-"""The kit: a Python that carries its own libraries, so that the supervisor runs in any image."""
+"""The kit is a self-contained Python, added to every image so that the supervisor can run."""

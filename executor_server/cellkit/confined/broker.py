@@ -1,4 +1,4 @@
-"""The supervisor's second thread, which answers the system calls that the filter holds."""
+"""The supervisor's second thread, which answers the system calls that seccomp passes to it."""
 
 import _signal  # type: ignore[import-not-found]
 import _thread
@@ -16,10 +16,12 @@ _GROUPS_BEFORE_PRUNING = 256
 class Broker:
     def __init__(self, calls: dict[int, str], port_numbers: tuple[int, ...]) -> None:
         self._calls = calls
-        # While another thread holds this, nothing is done for a tool, and it can make no group.
+        # Holding this lock pauses the broker, so a tool cannot change files or make a process
+        # group.
         self.busy = _thread.allocate_lock()
         self.ports = {number: ports.Port(number, self.busy) for number in port_numbers}
-        # Every process group that a tool may have made. A signal to a group misses no fork.
+        # Every process group that a tool may have made. Signalling a whole group also catches
+        # processes that are being forked.
         self.groups: set[int] = set()
         self.last_scoped = 0
 
@@ -38,7 +40,7 @@ class Broker:
                     except FileNotFoundError:  # The caller was interrupted or killed.
                         pass
         finally:
-            os.close(listener)  # Held calls then fail, where they would wait for ever.
+            os.close(listener)  # Pending calls then fail, and do not wait for ever.
 
     def _answer(self, call: Notification) -> None:
         try:
@@ -51,7 +53,7 @@ class Broker:
             call.answer(result)
 
     def _perform(self, call: Notification, name: str) -> int | None:
-        """The call's result, or None if the kernel is to make it after all."""
+        """The call's result, or None to let the kernel perform the call as usual."""
         if name in redirects.PATHS:
             return redirects.redirect(call, name)
         if name == "landlock_restrict_self":

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator
 from ..paths import SCRATCH
 from ..scratch import INODE_COST, Scratch
 
-# A count goes on over as many ticks as it needs, so that it never holds up the watchdog.
+# Measuring is spread over several ticks, so that a large tree never stalls the watchdog.
 _SLICE_SECONDS = 0.002
 
 
 def require_inside(fd: int) -> str:
-    """A path that leads to just this file, if it is in scratch space.
+    """Raises unless the open file is in scratch space. Returns a path that names only it.
 
     The answer stays true: Landlock lets no file be moved or linked in or out.
     """
@@ -98,7 +98,7 @@ class Folder(Scratch):
         return total
 
     def _count(self, processes: list[int]) -> Iterator[tuple[int, int]]:
-        """Running totals: the bytes in files, and what their names cost."""
+        """Running totals of the bytes in files, and of the estimated cost of their inodes."""
         data, names = (-idle for idle in self._idle_count)
         seen = set()
         try:
@@ -108,7 +108,8 @@ class Folder(Scratch):
                     seen.add(status.st_ino)
                     data += status.st_blocks * 512
                 yield data, names
-        except OSError:  # What cannot be counted, as below the longest path, could be any size.
+        except OSError:
+            # What cannot be measured, such as a path past PATH_MAX, counts as too large.
             yield data, self._limit + 1
 
     def _files(self, processes: list[int]) -> Iterator[tuple[os.stat_result, int]]:
@@ -123,7 +124,7 @@ class Folder(Scratch):
                     names = os.listdir(path)
             except (FileNotFoundError, NotADirectoryError):
                 continue
-            except PermissionError:  # The tool has just closed a folder above it.
+            except PermissionError:  # The tool has just removed access to a parent.
                 continue
             yield status, len(names)
             pending += [f"{path}/{name}" for name in names]

@@ -1,4 +1,4 @@
-"""A system call that seccomp has held, for the supervisor to answer."""
+"""A seccomp user notification: a system call that is blocked until the supervisor answers."""
 
 import errno
 import fcntl
@@ -56,7 +56,11 @@ class Notification:
         return int(fcntl.ioctl(self._listener, _ADD_FD, request))
 
     def answer(self, result: int | None, error: int = 0) -> None:
-        """With no result the kernel makes the call, which must be safe whatever memory holds."""
+        """With None, the kernel performs the call.
+
+        The tool can change the arguments in memory before then, so use it only when the call is
+        safe with any arguments.
+        """
         flags = _CONTINUE if result is None else 0
         response = struct.pack("QqiI", self._id, result or 0, -error, flags)
         fcntl.ioctl(self._listener, _SEND, response)

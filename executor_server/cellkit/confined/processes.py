@@ -28,13 +28,13 @@ _COUNT_SECONDS = 0.01
 
 
 class ScopedParent(WarmParent):
-    own_tasks = 3  # The keeper, the supervisor and the broker.
+    own_tasks = 3  # The reaper, the supervisor and the broker.
 
     def __init__(self, link: Link, settings: "dict[str, Any]", broker: Broker) -> None:
         self._settings, self._broker = settings, broker
         self._checked_memory = False
         self._guard: object = None
-        # Enough for the watchdog to see that there are too many.
+        # List just enough processes for the watchdog to see that the limit is passed.
         self._max_listed = 2 * settings["processes"] + 64
         env = settings["env"] | {"TOOLCELL_RULESET": str(_RULESET_FD)}
         super().__init__(link, settings["command"], env, settings["seccomp"])
@@ -61,7 +61,7 @@ class ScopedParent(WarmParent):
                 pass
 
     def _stop_runaway(self, guard: object) -> None:
-        """Once stopped they let the watchdog go on, and it finds that they are too many."""
+        """Stop a fork bomb, so that the blocked watchdog can go on and report the limit."""
         while self._guard is guard:
             if len(self.tool_processes()) > 2 * self._settings["processes"]:
                 return self._signal_all(_signal.SIGSTOP)
@@ -70,12 +70,12 @@ class ScopedParent(WarmParent):
 
     def sweep(self) -> tuple[float, int]:
         used = super().sweep()
-        with self._broker.busy:  # It may still be changing a file for a process that has gone.
+        with self._broker.busy:  # Wait for the broker, which may be acting for a dead process.
             return used
 
     def _signal_all(self, number: int) -> None:
         with self._broker.busy:
-            # Twice, for a process that had leave to change its group and did so just then.
+            # Twice, in case a process moved to another group just after the broker allowed it.
             for group in 2 * [*self._broker.groups - {self.pid}]:
                 tree.signal_group(group, number)
 
@@ -99,7 +99,7 @@ class ScopedParent(WarmParent):
             self._settings["seccomp_call"],
             _SET_MODE_FILTER,
             _NEW_LISTENER_AND_WAIT_KILLABLE,
-            kernel.filter_program(self._settings["holding_filter"]),
+            kernel.filter_program(self._settings["notify_filter"]),
         )
         rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))
         control.sendmsg([b"l"], [rights])
@@ -135,9 +135,10 @@ class ScopedParent(WarmParent):
         self._checked_memory = True
 
     def _cap_forks(self, pid: int) -> None:
-        """RLIMIT_NPROC counts all of a shared user's tasks, so it can only stop a runaway.
+        """RLIMIT_NPROC counts all the tasks of a shared user, so it can only stop a fork bomb.
 
-        The limit is left to the watchdog, which a fork bomb at its own priority would starve.
+        The watchdog enforces the real limit. The tool's priority is lowered so that it cannot
+        starve the watchdog.
         """
         for thread in threads_of(pid):
             os.setpriority(os.PRIO_PROCESS, thread, _LOWEST_PRIORITY)

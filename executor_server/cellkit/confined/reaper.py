@@ -32,7 +32,8 @@ def _run_reaper(link: Link) -> None:
     _drop_privileges(settings["user"])
     _check_readable(settings["needed"])
     for path in settings["access"]:
-        # A rule is tied to an inode, and /proc makes new ones for files that nobody holds.
+        # A Landlock rule is tied to an inode, and /proc makes a new inode for a file that is not
+        # open. So keep these open.
         if path.startswith("/proc/") and os.path.exists(path):
             os.open(path, os.O_PATH)
     own = settings["access"] | {"/proc": landlock.READ_AND_WRITE}
@@ -48,7 +49,7 @@ def _run_reaper(link: Link) -> None:
     tree.end_descendants()
     try:
         remove_tree(SCRATCH)
-    finally:  # Landlock keeps the emptied folder itself for the server to remove.
+    finally:  # Landlock forbids removing the folder itself, so the server does that.
         os._exit(0)
 
 
@@ -57,7 +58,7 @@ def _supervise(link: Link, settings: "dict[str, Any]") -> None:
     _signal.signal(_signal.SIGTERM, _on_reaper_exit)
     _signal.pthread_sigmask(_signal.SIG_UNBLOCK, _EXIT_SIGNALS)
     scratch = Folder(settings["scratch"])
-    broker = Broker(settings["held_calls"], settings["ports"])
+    broker = Broker(settings["notified_calls"], settings["ports"])
     parent = ScopedParent(link, settings, broker)
     # A socket that outlives its process has no name or port by which a later call could find it.
     supervisor.serve(link, settings, scratch, parent, list(broker.ports.values()), lambda: None)
@@ -77,7 +78,7 @@ def _drop_privileges(user: int | None) -> None:
     for capability in range(_MAX_CAPABILITIES):
         try:
             kernel.drop_from_bounding_set(capability)
-        except OSError:  # That was the last, or it is not allowed. No new privileges holds anyway.
+        except OSError:  # No more exist, or dropping is not allowed. no_new_privs still applies.
             break
     if user is not None:
         os.setgroups([])

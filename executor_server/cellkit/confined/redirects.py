@@ -1,4 +1,4 @@
-"""Two places that the C library cannot do without, and that Landlock cannot share out.
+"""Emulates two paths that the C library needs, and that Landlock cannot give each cell its own.
 
 It keeps semaphores and shared memory in /dev/shm, so the few calls that it makes there are made in
 the cell's own `shm` folder. It finds the main thread's stack in /proc/self/maps. For any other
@@ -18,7 +18,7 @@ _KEPT_FLAGS = os.O_CREAT | os.O_EXCL | os.O_TRUNC
 
 
 def redirect(call: Notification, name: str) -> int | None:
-    """The call's result, or None if it is about neither place."""
+    """The call's result, or None if it concerns neither path."""
     try:
         paths = [call.read_path(call.arguments[index]) for index in PATHS[name]]
     except OSError:

@@ -20,7 +20,7 @@ def children(pid: int) -> list[int]:
 
 
 def descendants(maximum: int) -> list[int]:
-    """Stops once it has `maximum`: a fork bomb grows faster than it can be listed."""
+    """Stops at `maximum`, because a fork bomb grows faster than it can be listed."""
     found = children(os.getpid())
     for pid in found:
         if len(found) >= maximum:
@@ -45,7 +45,7 @@ def end_descendants() -> None:
     while True:
         groups = set()
         for pid in children(os.getpid()):
-            # No process of a group can fork its way past a signal to the group.
+            # A signal to a group also reaches a process that is being forked.
             if (group := os.getpgid(pid)) not in groups:
                 groups.add(group)
                 signal_group(group, _signal.SIGKILL)

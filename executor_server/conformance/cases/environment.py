@@ -1,4 +1,4 @@
-"""The place where a tool runs."""
+"""The environment in which a tool runs: locale, clock and files."""
 
 import time
 

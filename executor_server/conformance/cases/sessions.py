@@ -1,4 +1,4 @@
-"""Sessions. Lines of three dashes part the steps of these programs."""
+"""Sessions. In these programs, a line of three dashes separates the steps."""
 
 from toolcell import Limits
 

@@ -46,7 +46,7 @@ def handlers(
         return PlainTextResponse("ok\n")
 
     async def ready(*_: object) -> Response:
-        if service.readiness.problem:  # It may name paths and hosts, and anyone can ask.
+        if service.readiness.problem:  # It may name paths and hosts, and this needs no token.
             raise UnavailableError("this server is not ready. Its log says why.")
         return PlainTextResponse("ok\n")
 

@@ -1,4 +1,4 @@
-"""A connection that ends unless it is put to use.
+"""An HTTP connection that is closed unless it carries an authenticated request in time.
 
 uvicorn times only the silence after a response, and any byte stops that timer. So it would keep a
 connection that sends nothing, half a request, the body of a refused one, or that never reads.

@@ -1,4 +1,4 @@
-"""The one shape of what the service could not do, and its HTTP status."""
+"""The JSON body and HTTP status of a service error."""
 
 import logging
 from typing import Literal
@@ -48,7 +48,7 @@ class Failure(msgspec.Struct):
 
 
 class BadRequest(InvalidArgumentError):
-    """One for which HTTP has a more exact status than 400."""
+    """An invalid request for which HTTP has a more exact status than 400."""
 
     def __init__(self, status: int, message: str, **headers: str) -> None:
         super().__init__(message)
@@ -58,7 +58,9 @@ class BadRequest(InvalidArgumentError):
 def failure(error: Exception) -> Failure:
     if not isinstance(error, ToolcellError):
         log.error("an HTTP request failed", exc_info=error)
-        return Failure(Problem("internal", "a fault in toolcell; see the server's log."))
+        return Failure(
+            Problem("internal", "an unexpected error in toolcell; see the server's log.")
+        )
     code = error._code.name.lower()
     message = str(error).encode(errors="replace").decode()
     return Failure(Problem(code if code in _STATUSES else "internal", message))

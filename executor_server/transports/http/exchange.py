@@ -44,7 +44,7 @@ async def _read(request: Request, largest: int) -> bytearray:
     headers = request.headers
     declared = int(headers.get("content-length", 0))
     kind = headers.get("content-type", "").partition(";")[0].strip().lower()
-    # A page can send other types to any site without the browser's asking first.
+    # A web page can send other content types to any site with no CORS preflight.
     if kind != "application/json" and (kind or declared or "transfer-encoding" in headers):
         raise BadRequest(
             415,
@@ -73,7 +73,7 @@ async def _stream(events: AsyncGenerator[Any, None], shape: Any, send: Send) -> 
         await send({"type": "http.response.body", "body": data, "more_body": True})
 
     async with contextlib.aclosing(events):
-        # The status waits for the first line, so that a refusal gets its own.
+        # Wait for the first event before sending 200, so that an early error gets its own status.
         event = await anext(events, None)
         await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
         try:

@@ -34,7 +34,7 @@ class McpEndpoint:
         await server.handle(request, send)
 
     def end_streams(self) -> None:
-        """Those that only wait for news would hold up a drain."""
+        """Close the streams that only wait for notifications, which would delay a drain."""
         for server in self._by_token.values():
             server.end_streams()
 

@@ -16,7 +16,7 @@ class Operation:
     """`invoke` takes the service, the caller, the decoded body and the path's parameters."""
 
     invoke: Callable[..., Any]
-    shape: Any = None  # Of `replies`. None is no content.
+    shape: Any = None  # A class in `replies`, or None for no content.
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class HttpTransport:
             lifespan="off",
             interface="asgi3",
             log_config=None,
-            log_level=logging.ERROR,  # Its warnings are about what any stranger can send.
+            log_level=logging.ERROR,  # Any client could fill the log with its warnings.
             access_log=False,
             proxy_headers=False,
             server_header=False,

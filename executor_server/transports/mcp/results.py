@@ -20,7 +20,7 @@ _LOG = 4_000
 _SCRIPT_OUTPUT = 50_000
 # Clients' parsers stop at about 200 levels, and the message's own count too.
 _MAX_NESTING = 150
-# Those that models take. One of another type can fail the client's whole request to its model.
+# The image types that models accept. Any other can fail the client's request to its model.
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _ADVICE = {
     Status.INVALID_INPUT: "Correct the arguments, and call it again.",
@@ -32,7 +32,7 @@ _ADVICE = {
 
 
 def refusal(message: str) -> types.CallToolResult:
-    """Not a protocol error, which many clients keep from the model."""
+    """An error as a tool result. Many clients would hide a protocol error from the model."""
     return types.CallToolResult(content=[_text(message)], is_error=True)
 
 

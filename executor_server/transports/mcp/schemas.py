@@ -1,4 +1,4 @@
-"""MCP wants an object in and an object out. A tool's other values go under a key of one."""
+"""MCP requires an object as input and as output, so other values are wrapped in one."""
 
 import functools
 from dataclasses import dataclass

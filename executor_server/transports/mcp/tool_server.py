@@ -54,8 +54,11 @@ class ToolServer(Server[Any]):
         return super().create_initialization_options(NotificationOptions(tools_changed=True))
 
     async def watch_changes(self) -> None:
-        """Until the token is revoked. Looking finds a change whatever made it: a reload, a
-        registration, another replica, or an edit to the token."""
+        """Notify clients of changes until the token is revoked.
+
+        Polling catches every cause: a reload, a registration, another replica, or an edit to the
+        token.
+        """
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             await self._announce_change()
@@ -73,7 +76,7 @@ class ToolServer(Server[Any]):
             await self._changes.publish(ToolsListChanged())
 
     async def _notify_session(self, context: _Context, _: object) -> None:
-        """For as long as the session lasts. Clients with no session subscribe instead."""
+        """Send list-changed notifications to one session. Stateless clients subscribe instead."""
         session = context.request.headers.get("mcp-session-id") if context.request else None
         if session in self._notified:
             return
@@ -99,9 +102,11 @@ class ToolServer(Server[Any]):
     ) -> types.ListToolsResult:
         """Only what the token can call."""
         if params and params.cursor:
-            raise MCPError(types.INVALID_PARAMS, "this server lists all at once. Send no cursor.")
+            raise MCPError(
+                types.INVALID_PARAMS, "this server's list has only one page. Send no cursor."
+            )
         try:
-            await self._announce_change()  # So that one that is soon undone is not missed.
+            await self._announce_change()  # Or a change that is soon undone could be missed.
             principal, tools = self._authenticate(context), {}
             runs_code = self._settings.mcp_run_code and "run" in principal.scopes
             if "call" in principal.scopes or not runs_code:
@@ -128,10 +133,12 @@ class ToolServer(Server[Any]):
         except ToolcellError as error:
             return results.refusal(f"{error._code.name.lower()}: {error}")
         except ClientDisconnect:
-            return results.refusal("cancelled: the client hung up.")
+            return results.refusal("cancelled: the client disconnected.")
         except Exception:
             log.exception("an MCP call failed")
-            return results.refusal("internal: a fault in toolcell; see the server's log.")
+            return results.refusal(
+                "internal: an unexpected error in toolcell; see the server's log."
+            )
 
     async def _perform(
         self, principal: Principal, name: str, arguments: dict[str, Any] | None
@@ -140,7 +147,7 @@ class ToolServer(Server[Any]):
         if name == run_code.NAME and self._settings.mcp_run_code:
             return results.of_script(await self._service.run(principal, run_code.request(value)))
         tool = pb.Tool()
-        with contextlib.suppress(ToolcellError):  # The call says the same, and is counted.
+        with contextlib.suppress(ToolcellError):  # The call reports and logs this error.
             tool = await self._service.definition(principal, name)
         if schemas.for_input(tool.input_schema_json).wrapped:
             if schemas.INPUT_KEY not in value:

@@ -82,7 +82,7 @@ final class InputSchema
                 'enum' => Binder::choices($name),
             ],
             is_a($name, \DateTimeInterface::class, true) => self::DATE,
-            default => [], // Binder says best why nothing will do.
+            default => [], // No input fits, and Binder gives the clearer error.
         };
     }
 
@@ -119,7 +119,7 @@ final class InputSchema
         return $this->object([...$parameters, ...$properties], $presets);
     }
 
-    /** Which ones it sets could be told only by running it. */
+    /** Whether the class may set properties itself. Only running it would show which. */
     private static function maySetProperties(\ReflectionMethod $constructor): bool
     {
         $lines = is_file((string) $constructor->getFileName()) ? file($constructor->getFileName()) : null;
@@ -213,7 +213,7 @@ final class InputSchema
         if ($value === [] && (Slot::collection($slot)['map'] ?? false)) {
             return ['default' => new \stdClass()];
         }
-        // An object, such as `new DateTime`, may be another in each call.
+        // A default that is an object, such as `new DateTime`, may differ in each call.
         return is_scalar($value) || is_array($value) || $value instanceof \UnitEnum ? ['default' => $value] : [];
     }
 }

@@ -30,7 +30,7 @@ final class Trial
         });
     }
 
-    /** With no process or descriptor to spare, the step goes untried. */
+    /** If no process or descriptor is available, the step runs without this check. */
     public static function run(string $path, string $code): void
     {
         if (!$pair = @stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0)) {

@@ -16,7 +16,7 @@ module Toolcell
       @ruled_out = Set.new
     end
 
-    # These two say whether that changed anything.
+    # `unship` and `rule_out` return whether they changed the candidates.
     def unship(name) = @shipped.delete(name)
     def rule_out(gem) = @ruled_out.add?([gem.name, gem.version])
 

@@ -11,7 +11,7 @@ use ReflectionProperty;
 /** Turns decoded input into the types that a tool declares. A `$path` is a JSON pointer. */
 final class Binder
 {
-    // Never to be offered to an autoloader.
+    // Never pass these names to an autoloader.
     private const BUILT_IN = ['int', 'float', 'string', 'bool', 'true', 'false', 'array', 'iterable'];
 
     /** @param list<ReflectionParameter> $parameters */

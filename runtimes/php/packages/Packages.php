@@ -32,7 +32,8 @@ final class Packages
             // The tool meets this again if it needs that class, and reports it.
         }
         error_clear_last();
-        gc_collect_cycles(); // Or a child would, and so copy every page that it visits.
+        // Otherwise each child would collect, and copy every page that it visits.
+        gc_collect_cycles();
         self::$autoloaders = count(spl_autoload_functions());
         $classes = get_declared_classes();
         self::$lastClass = end($classes);
