@@ -37,7 +37,7 @@ async def serve_with_workers(settings: Settings, on_ready: Callable[[str], None]
     """If a worker dies, the others drain and the server fails, as one process would."""
     if settings.listen.startswith("unix:"):
         raise InvalidArgumentError(
-            "workers: several workers cannot share a Unix socket. Listen on a HOST:PORT."
+            "workers: several need a HOST:PORT to share, not a Unix socket. Change --listen."
         )
     if settings.cells < settings.workers:
         raise InvalidArgumentError(

@@ -161,7 +161,7 @@ class Sessions:
         except InvalidArgumentError as error:
             return failed(pb.Result(), pb.STATUS_INVALID_INPUT, "InvalidArgument", str(error))
         if session.cell.in_session:
-            session.pending_files = {}
+            session.pending_files.clear()
         if result.status == pb.STATUS_MEMORY_LIMIT:  # A harness may report this and keep running.
             session.cell.destroy()
         if session.cell.destruction:
