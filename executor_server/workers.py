@@ -1,4 +1,4 @@
-"""A server of several processes. The kernel deals connections out among them.
+"""A server of several processes. The kernel spreads connections over them (SO_REUSEPORT).
 
 Each is started afresh, since a process that has gRPC's threads must not fork.
 """
@@ -25,7 +25,7 @@ from toolcell._shared.locked_dir import LockedDir
 
 from .backends.cgroups import CgroupTree
 from .backends.delegation import NoCgroup
-from .config.settings import Settings, Team
+from .config.settings import Settings, WorkerGroup
 from .transports.addresses import check_listen_address
 
 log = logging.getLogger("toolcell")
@@ -33,27 +33,35 @@ log = logging.getLogger("toolcell")
 _Worker = asyncio.subprocess.Process
 
 
-async def lead(settings: Settings, on_ready: Callable[[str], None]) -> None:
+async def serve_with_workers(settings: Settings, on_ready: Callable[[str], None]) -> None:
     """If a worker dies, the others drain and the server fails, as one process would."""
     if settings.listen.startswith("unix:"):
-        raise InvalidArgumentError("workers: several need a HOST:PORT to share, not a Unix socket.")
+        raise InvalidArgumentError(
+            "workers: several need a HOST:PORT to share, not a Unix socket. Change --listen."
+        )
     if settings.cells < settings.workers:
-        raise InvalidArgumentError("workers: each needs a cell. Raise `cells`.")
+        raise InvalidArgumentError(
+            "workers: there are fewer cells than workers, and each needs a cell. Raise `cells`."
+        )
     with contextlib.ExitStack() as held:
         address = held.enter_context(_reserved(check_listen_address(settings.listen, settings)))
         folder = LockedDir(Path(tempfile.gettempdir()), shutil.rmtree)
         held.callback(folder.release)
         if settings.cgroups and settings.backend in ("auto", "native") and sys.platform == "linux":
-            # On cgroup v2, a worker could not tell that the others in its group are the server's.
+            # Set up the cgroup first. On cgroup v2, a worker that found other processes in its
+            # group would conclude that the group is not delegated.
             with contextlib.suppress(NoCgroup):
                 held.callback(CgroupTree().close)
-        shares = [_share(settings, address, Team(n, folder.path)) for n in range(settings.workers)]
-        await _run_workers(shares, lambda: on_ready(address))
+        per_worker = [
+            _worker_settings(settings, address, WorkerGroup(n, folder.path))
+            for n in range(settings.workers)
+        ]
+        await _run_workers(per_worker, lambda: on_ready(address))
 
 
 @contextlib.contextmanager
 def _reserved(address: str) -> Iterator[str]:
-    """Gives port 0 its number, and keeps that until the workers have it."""
+    """Bind the address, which resolves port 0, and hold it so that the workers can share it."""
     host, _, port = address.rpartition(":")
     with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as holder:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
@@ -61,16 +69,20 @@ def _reserved(address: str) -> Iterator[str]:
         yield f"{host}:{holder.getsockname()[1]}"
 
 
-def _share(settings: Settings, address: str, team: Team) -> Settings:
+def _worker_settings(settings: Settings, address: str, worker_group: WorkerGroup) -> Settings:
     def part(total: int) -> int:
-        return (total + team.index) // settings.workers
+        return (total + worker_group.index) // settings.workers
 
     return dataclasses.replace(
-        settings, team=team, listen=address, cells=part(settings.cells), queue=part(settings.queue)
+        settings,
+        worker_group=worker_group,
+        listen=address,
+        cells=part(settings.cells),
+        queue=part(settings.queue),
     )
 
 
-async def _run_workers(shares: list[Settings], on_ready: Callable[[], None]) -> None:
+async def _run_workers(per_worker: list[Settings], on_ready: Callable[[], None]) -> None:
     workers: list[_Worker] = []
     stopping = False
 
@@ -84,9 +96,9 @@ async def _run_workers(shares: list[Settings], on_ready: Callable[[], None]) -> 
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop)
     try:
-        # The first goes alone, so that a bad setting is reported once.
-        for group in (shares[:1], shares[1:]):
-            started = [await _start(share) for share in group if not stopping]
+        # Start the first worker alone, so that a bad setting is reported once.
+        for group in (per_worker[:1], per_worker[1:]):
+            started = [await _start(settings) for settings in group if not stopping]
             workers += started
             await asyncio.gather(*map(_await_ready, started))
         on_ready()
@@ -102,7 +114,7 @@ async def _run_workers(shares: list[Settings], on_ready: Callable[[], None]) -> 
 
 
 async def _start(settings: Settings) -> _Worker:
-    # In a session of its own, it gets Ctrl-C once, from here.
+    # A new session keeps Ctrl-C from reaching it directly: this process forwards the signal.
     worker = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "executor_server.workers"),
         stdin=subprocess.PIPE,
@@ -117,8 +129,8 @@ async def _start(settings: Settings) -> _Worker:
 async def _await_ready(worker: _Worker) -> None:
     assert worker.stdout
     if (line := await worker.stdout.readline()) != b"ready\n":
-        said = (line + await worker.stdout.read()).decode(errors="replace").strip()
-        raise UnavailableError(said or "a worker did not start.")
+        message = (line + await worker.stdout.read()).decode(errors="replace").strip()
+        raise UnavailableError(message or "a worker did not start.")
 
 
 async def _work(settings: Settings) -> None:
@@ -135,7 +147,7 @@ async def _work(settings: Settings) -> None:
 if __name__ == "__main__":
     own: Settings = pickle.load(sys.stdin.buffer)
     logging.basicConfig(format="toolcell: %(message)s")
-    log.setLevel(logging.WARNING if own.team and own.team.index else logging.INFO)
+    log.setLevel(logging.WARNING if own.worker_group and own.worker_group.index else logging.INFO)
     try:
         uvloop.run(_work(own))
     except ToolcellError as error:

@@ -17,8 +17,8 @@ from toolcell import (
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..config.documents import read_bytes
+from ..config.hosts import HostRule
 from ..config.settings import DEFAULT_TENANT, Settings
-from ..egress.policy import HostRule
 from . import token_file
 from .principal import Principal
 from .quota import Quota
@@ -29,13 +29,13 @@ _POLL_SECONDS = 1
 _KEY_SIZE = 8
 
 
-class Gate:
+class Authenticator:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.quotas: dict[str, Quota] = {}
-        # By the start of the token's hash. The whole of it is then compared in constant time.
+        # Keyed by a prefix of the token's hash. The full hash is then compared in constant time.
         self._principals: dict[bytes, Principal] = {}
-        self._anyone: Principal | None = None
+        self._anonymous: Principal | None = None
         if settings.tokens:
             self._text = read_bytes(settings.tokens)
             self._load()
@@ -46,7 +46,7 @@ class Gate:
             if settings.allow_network or settings.allow_secrets or settings.allow_tools:
                 log.warning("with tokens, allow_network, allow_secrets and allow_tools are unused")
         else:
-            self._anyone = Principal(
+            self._anonymous = Principal(
                 DEFAULT_TENANT,
                 network=_rules(settings.allow_network),
                 secrets=settings.allow_secrets,
@@ -57,10 +57,10 @@ class Gate:
     def first_tenant(self) -> str:
         return next(iter(self.quotas), DEFAULT_TENANT)
 
-    def admit(self, authorization: str | None) -> Principal:
-        """`authorization` is the header of that name."""
-        if self._anyone:
-            return self._anyone
+    def authenticate(self, authorization: str | None) -> Principal:
+        """`authorization` is the value of the request's Authorization header."""
+        if self._anonymous:
+            return self._anonymous
         scheme, _, token = (authorization or "").strip().partition(" ")
         if scheme.lower() != "bearer" or not token:
             raise UnauthenticatedError(
@@ -69,28 +69,33 @@ class Gate:
             )
         return self._find(token_file.digest(token.strip()))
 
-    def refresh(self, who: Principal) -> Principal:
-        """As its token stands now, for a request that lasts."""
-        if self._anyone:
-            return who
-        now = self._find(who.digest)
-        if now.tenant != who.tenant:
-            raise UnauthenticatedError("the token has moved to another tenant. Start again.")
-        return dataclasses.replace(now, traceparent=who.traceparent)
+    def refresh(self, principal: Principal) -> Principal:
+        """Look the token up again, so that a long request notices an edited or revoked token."""
+        if self._anonymous:
+            return principal
+        now = self._find(principal.digest)
+        if now.tenant != principal.tenant:
+            raise UnauthenticatedError(
+                "the token has moved to another tenant. Send the request again."
+            )
+        return dataclasses.replace(now, traceparent=principal.traceparent)
 
-    def check_stored(self, tenant: str, tool: pb.Tool) -> None:
-        """A registered tool keeps its grants only while someone of its tenant could give them."""
-        peers = [self._anyone] if self._anyone else self._principals.values()
+    def check_stored_grants(self, tenant: str, tool: pb.Tool) -> None:
+        """Raises unless some token of the tenant may still give this tool all of its grants."""
+        principals = [self._anonymous] if self._anonymous else self._principals.values()
         refusal = None
-        for peer in (each for each in peers if each.tenant == tenant):
+        for principal in (each for each in principals if each.tenant == tenant):
             try:
-                return peer.check_grants(tool.grants)
+                return principal.check_grants(tool.grants)
             except PermissionDeniedError as error:
                 refusal = error
-        raise FailedPreconditionError(f'the tool "{tool.name}" has lost a grant. {refusal or ""}')
+        raise FailedPreconditionError(
+            f'the tool "{tool.name}" has lost a grant: the operator no longer allows it. '
+            f"{refusal or ''}"
+        )
 
-    async def follow(self) -> None:
-        """Take up edits to the file. A broken or missing one leaves the tokens as they were."""
+    async def watch(self) -> None:
+        """Reload the token file when it changes. A broken or missing file changes nothing."""
         while path := self._settings.tokens:
             await asyncio.sleep(_POLL_SECONDS)
             with contextlib.suppress(ToolcellError):
@@ -135,7 +140,7 @@ class Gate:
             scopes=cast("frozenset[token_file.Scope]", frozenset(token.scopes)),
             network=_rules(token.network),
             secrets=token.secrets,
-            tools=("*",),  # With the scope "call", it can call them all itself.
+            tools=("*",),  # Safe: with the scope "call", it could call any tool itself.
             quota=self.quotas[token.tenant],
         )
 

@@ -1,4 +1,4 @@
-"""Counts that hold across a server's workers. With a path, that file is what they share."""
+"""Counters that a server's workers share through a file. With no path, they are per process."""
 
 import contextlib
 import fcntl
@@ -7,24 +7,24 @@ import struct
 import time
 from pathlib import Path
 
-from ..config.disk import needing_room
+from ..config.disk import reporting_full_disk
 
-_BUCKET = struct.Struct("dd")  # The credit, and when it was counted.
+_BUCKET = struct.Struct("dd")  # The balance, and the time at which it was computed.
 
 
 def _open(path: Path | None) -> int | None:
-    with needing_room("the workers' counts", path):
+    with reporting_full_disk("the workers' shared counters", path):
         return os.open(path, os.O_RDWR | os.O_CREAT, 0o600) if path else None
 
 
-class Slots:
-    """A slot is a lock on one byte of the file, so a worker that dies gives its own back."""
+class SharedSemaphore:
+    """Each slot is a lock on one byte of the file, so the kernel frees a dead worker's slots."""
 
     def __init__(self, path: Path | None) -> None:
         self._fd = _open(path)
         self._held: set[int] = set()
 
-    def take(self, limit: int) -> bool:
+    def try_acquire(self, limit: int) -> bool:
         if len(self._held) >= limit:
             return False
         for slot in range(limit):
@@ -36,37 +36,37 @@ class Slots:
                     return True
         return False
 
-    def give_back(self) -> None:
-        # The highest, since a limit that has been lowered no longer counts those.
+    def release(self) -> None:
+        # Free the highest slot: if the limit was lowered, it may now be above the limit.
         self._held.remove(slot := max(self._held))
         if self._fd is not None:
             fcntl.lockf(self._fd, fcntl.LOCK_UN, 1, slot)
 
 
-class Bucket:
-    """It fills at a rate, and holds a second's worth."""
+class TokenBucket:
+    """A rate limiter that allows a burst of one second's worth of calls."""
 
     def __init__(self, path: Path | None) -> None:
         self._path, self._fd = path, _open(path)
         self._state = b""
 
     def spend(self, rate: float) -> float:
-        """Take one, or say how long that would have to wait."""
+        """Spend one token and return 0, or return the seconds until one is available."""
         if self._fd is None:
             return self._spend(rate)
         fcntl.lockf(self._fd, fcntl.LOCK_EX)
         try:
             self._state = os.pread(self._fd, _BUCKET.size, 0)
-            pause = self._spend(rate)
-            with needing_room("a tenant's rate", self._path):
+            delay = self._spend(rate)
+            with reporting_full_disk("a tenant's rate counter", self._path):
                 os.pwrite(self._fd, self._state, 0)
         finally:
             fcntl.lockf(self._fd, fcntl.LOCK_UN)
-        return pause
+        return delay
 
     def _spend(self, rate: float) -> float:
-        now, most = time.monotonic(), max(1.0, rate)
-        credit, counted_at = _BUCKET.unpack(self._state) if self._state else (most, now)
-        credit = min(most, credit + (now - counted_at) * rate)
-        self._state = _BUCKET.pack(credit - (credit >= 1), now)
-        return float(max(0, 1 - credit) / rate)
+        now, capacity = time.monotonic(), max(1.0, rate)
+        balance, counted_at = _BUCKET.unpack(self._state) if self._state else (capacity, now)
+        balance = min(capacity, balance + (now - counted_at) * rate)
+        self._state = _BUCKET.pack(balance - (balance >= 1), now)
+        return float(max(0, 1 - balance) / rate)

@@ -1,4 +1,4 @@
-"""Whom a request comes from, and what the operator lets them do."""
+"""The identity behind a request, and what the operator allows it to do."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from toolcell import PermissionDeniedError
 from toolcell.v1 import toolcell_pb2 as pb
 
-from ..egress.policy import HostRule
+from ..config.hosts import HostRule
 from .quota import Quota
 from .token_file import SCOPES, Scope
 
@@ -14,15 +14,15 @@ from .token_file import SCOPES, Scope
 @dataclass(frozen=True)
 class Principal:
     tenant: str
-    token: str = ""  # Its name. Empty on a server that has no tokens.
+    token: str = ""  # The token's name. Empty on a server that has no tokens.
     digest: bytes = b""
     scopes: frozenset[Scope] = frozenset(SCOPES)
-    # What it may grant.
+    # The hosts, secrets and tools that it may grant to code.
     network: tuple[HostRule, ...] = ()
     secrets: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     quota: Quota | None = None
-    traceparent: str = ""  # The request's place in its caller's trace.
+    traceparent: str = ""  # The W3C trace context of the request.
 
     def require(self, *any_of: Scope) -> None:
         if self.scopes.isdisjoint(any_of):
@@ -44,9 +44,9 @@ class Principal:
                 raise self._denied("tools", name)
 
     def _denied(self, kind: str, entry: str) -> PermissionDeniedError:
-        who = f'the token "{self.token}"' if self.token else "callers"
+        grantor = f'the token "{self.token}"' if self.token else "callers"
         where = f"that token's `{kind}`" if self.token else f"allow_{kind}"
         return PermissionDeniedError(
-            f'{kind}: this server does not let {who} grant "{entry}". Put the tool in its tools '
-            f"folder, or have the operator add that to {where}."
+            f'{kind}: this server does not let {grantor} grant "{entry}". Put the tool in its '
+            f"tools folder, or have the operator add that to {where}."
         )

@@ -9,7 +9,8 @@ from ..model.grants import NOTHING, Grants
 from ..model.runtime import Runtime
 from ..packages.environments import Environment
 
-# Until a cell knows its own size: room for any preload, but not for the whole machine.
+# The limits while a cell starts, before its idle size is measured. They fit any preload, but
+# protect the host.
 START_MEMORY = 4 << 30
 START_TASKS = 2 * SHIELDED_IDS
 
@@ -24,11 +25,11 @@ class CellSpec:
     memory: int
     processes: int
     scratch: int
-    step: bool = False  # It runs the runtime's own commands, such as `compile`, and never a tool.
+    build: bool = False  # It runs the runtime's own commands, such as `compile`, and never a tool.
     logs: int = 1 << 20  # The largest log limit that the supervisor has room for.
     preload: tuple[str, ...] = ()
     packages: Environment | None = None
-    ports: tuple[int, ...] = ()  # Those on its loopback that lead to the server.
+    ports: tuple[int, ...] = ()  # Loopback ports that are forwarded to the server.
     grants: Grants = NOTHING
     reuse: bool = True
 
@@ -45,13 +46,13 @@ class Sandbox(Protocol):
     async def restrict(self, memory: int, tasks: int) -> None:
         """Set the limits of the whole sandbox."""
 
-    async def destroy(self) -> "Remains":
+    async def destroy(self) -> "ExitInfo":
         """End every process, and remove all that the sandbox had."""
 
 
 @dataclass(frozen=True)
-class Remains:
-    """What a destroyed sandbox tells about its end."""
+class ExitInfo:
+    """What is known about how a sandbox ended."""
 
     out_of_memory: bool
     output: str
@@ -70,12 +71,12 @@ class Backend(Protocol):
         """JSON that changes when the runtime's interpreter does."""
 
     def expand(self, runtime: Runtime, words: tuple[str, ...]) -> list[str]:
-        """A runtime's command as it must be spelled inside a cell."""
+        """A runtime's command, with its placeholders replaced by paths inside a cell."""
 
     async def launch(self, spec: CellSpec, protocol: asyncio.Protocol) -> Sandbox:
         """Start a sandbox, with the supervisor's stream connected to `protocol`."""
 
-    async def adopt(self, runtime: Runtime, environment: Environment) -> None:
+    async def add_packages(self, runtime: Runtime, environment: Environment) -> None:
         """Get ready to launch cells that have these packages."""
 
     async def close(self) -> None:

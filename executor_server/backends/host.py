@@ -19,10 +19,11 @@ from toolcell._shared.locked_dir import LockedDir
 from ..model.runtime import Runtime
 from ..packages.environments import Environment
 from . import filesystem
-from .base import CellSpec, Remains
+from .base import CellSpec, ExitInfo
 
 _NOBODY = 65534
-# Ids that no distribution hands out. With one each, cells share no per-user kernel quota.
+# User ids that no distribution assigns. Each cell gets its own, so cells share no per-user kernel
+# quota.
 _SPARE_IDS = range(0x7000_0000, 0x7800_0000)
 
 _Sandbox = TypeVar("_Sandbox", bound="HostSandbox")
@@ -44,7 +45,8 @@ class HostSandbox(ABC):
     def spawn(
         self, command: list[str], stream: int, env: dict[str, str], pass_fds: Sequence[int] = ()
     ) -> None:
-        # A cell ends with the thread that started it: the event loop's, which lasts.
+        # The parent-death signal fires when the spawning thread ends, so this must run on the event
+        # loop's thread.
         self._process = subprocess.Popen(
             command,
             stdin=stream,
@@ -56,18 +58,21 @@ class HostSandbox(ABC):
             start_new_session=True,
         )
 
-    def hang_up_with_first_process(self, stream: socket.socket) -> None:
-        """If that is killed, the supervisor lives on: the kernel's signal cannot cross users."""
+    def disconnect_when_first_process_exits(self, stream: socket.socket) -> None:
+        """Close the stream when the first process dies, which makes the supervisor exit.
 
-        def hang_up() -> None:
+        The kernel's parent-death signal would not reach a supervisor that runs as another user.
+        """
+
+        def disconnect() -> None:
             self._stop_watching()
-            with contextlib.suppress(OSError):  # Its last words can still be read.
+            with contextlib.suppress(OSError):  # Its remaining output can still be read.
                 stream.shutdown(socket.SHUT_WR)
 
         assert self._process
         with contextlib.suppress(OSError, AttributeError):  # It needs Linux 5.3.
             self._watch = os.pidfd_open(self._process.pid)
-            asyncio.get_running_loop().add_reader(self._watch, hang_up)
+            asyncio.get_running_loop().add_reader(self._watch, disconnect)
 
     def _stop_watching(self) -> None:
         if self._watch is not None:
@@ -75,7 +80,7 @@ class HostSandbox(ABC):
             os.close(self._watch)
             self._watch = None
 
-    async def destroy(self) -> Remains:
+    async def destroy(self) -> ExitInfo:
         self._stop_watching()
         if self._process:
             await self._end(self._process)
@@ -91,7 +96,7 @@ class HostSandbox(ABC):
         """Kill the cell, and wait until it is gone."""
 
     @abstractmethod
-    async def _remove(self, output: str) -> Remains:
+    async def _remove(self, output: str) -> ExitInfo:
         """Remove what the ended cell had on the host."""
 
 
@@ -106,7 +111,7 @@ class HostBackend(ABC, Generic[_Sandbox]):
         self._own_ids = self._as_root and _is_mapped(_SPARE_IDS)
 
     @abstractmethod
-    def weaknesses(self) -> list[str]:
+    def limitations(self) -> list[str]:
         """What the back end does not enforce in full on this host."""
 
     @abstractmethod
@@ -127,11 +132,11 @@ class HostBackend(ABC, Generic[_Sandbox]):
                 await self._start(sandbox, spec, theirs.fileno())
             loop = asyncio.get_running_loop()
             sandbox.transport, _ = await loop.create_unix_connection(lambda: protocol, sock=ours)
-            sandbox.hang_up_with_first_process(ours)
+            sandbox.disconnect_when_first_process_exits(ours)
             undo.pop_all()
         return sandbox
 
-    async def adopt(self, runtime: Runtime, environment: Environment) -> None:
+    async def add_packages(self, runtime: Runtime, environment: Environment) -> None:
         """Nothing to do: cells read the folder where it is."""
 
     async def close(self) -> None:
@@ -157,7 +162,7 @@ class HostBackend(ABC, Generic[_Sandbox]):
         return expanded
 
     def publish(self, runtime: Runtime, files: Mapping[str, bytes]) -> None:
-        """Show what a runtime's `prepare` step made to its cells, running or not."""
+        """Make the output of a runtime's `prepare` step visible to its cells, even running ones."""
         draft = self._folder.path / "draft"
         for name, content in files.items():
             draft.write_bytes(content)
@@ -186,7 +191,7 @@ class HostBackend(ABC, Generic[_Sandbox]):
 
 
 @contextlib.contextmanager
-def needing_libseccomp() -> Iterator[None]:
+def reporting_missing_libseccomp() -> Iterator[None]:
     try:
         yield
     except (ImportError, RuntimeError, OSError) as error:

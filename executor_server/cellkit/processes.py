@@ -30,7 +30,7 @@ class Child:
     def __init__(self) -> None:
         self.pid = 0
         self.status = -1  # Its file in /proc.
-        # A file, not a pipe: it cannot stall, and it has an end.
+        # A file, not a pipe, so that writing never blocks and reading reaches EOF.
         self.stdin = os.memfd_create("stdin")
         self.stdout, their_stdout = os.pipe()
         self.stderr, their_stderr = os.pipe()
@@ -60,8 +60,10 @@ class WarmParent:
             self._become_parent(command, env, seccomp, output, theirs.fileno())
         theirs.close()
         if not self._await_ready():
-            said = os.pread(output, 4000, max(0, os.fstat(output).st_size - 4000))
-            raise CellError(said.decode(errors="replace").strip() or "the harness ended at start")
+            message = os.pread(output, 4000, max(0, os.fstat(output).st_size - 4000))
+            raise CellError(
+                message.decode(errors="replace").strip() or "the harness ended at start"
+            )
         os.close(output)
         self._check_not_dumpable()
         self.sweep()
@@ -77,8 +79,8 @@ class WarmParent:
         word, _, pid = self._read_line(child.channel).partition(b" ")
         if word != b"ready":
             os.set_blocking(child.stderr, False)
-            said = kernel.read_available(child.stderr, 4000).decode(errors="replace")
-            raise CellError(f"the harness's child ended before it was ready. {said}".strip())
+            message = kernel.read_available(child.stderr, 4000).decode(errors="replace")
+            raise CellError(f"the harness's child ended before it was ready. {message}".strip())
         child.pid = int(pid)
         self._check_child(child.pid)
         if os.getsid(child.pid) != child.pid:
@@ -97,8 +99,8 @@ class WarmParent:
         pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
         return [pid for pid in pids if pid != 1 and pid != self.pid]
 
-    def count_meanwhile(self, on: bool) -> None:
-        """Brackets a look at memory, which a process that is forking can hold up for seconds."""
+    def guard_against_forks(self, on: bool) -> None:
+        """Called before and after memory is sampled, which can block while a process forks."""
 
     def pause_tool(self) -> None:
         self._signal_all(_signal.SIGSTOP)
@@ -116,8 +118,8 @@ class WarmParent:
     def kill_if_alone(self, child: Child) -> tuple[float, int] | None:
         """If it never started a process or thread, kill it and return its CPU seconds and peak.
 
-        While it lives, its id cannot be given out again. So if that is still the last one that
-        was, no other task has been made since.
+        Process ids are given out in order, and the child's cannot be reused while it lives. So if
+        it is still the latest id, the child has started nothing.
         """
         if self._last_id() != child.pid:
             return None
@@ -127,7 +129,7 @@ class WarmParent:
             os.kill(child.pid, _signal.SIGKILL)
         except OSError:  # It has ended.
             return None
-        # A fork that had got its id by now may yet succeed; any later one fails.
+        # Check again: a fork that already had its id may still succeed. Any later fork fails.
         return (cpu, int(peak[0]) * 1024) if peak and self._last_id() == child.pid else None
 
     def sweep(self) -> tuple[float, int]:
@@ -156,7 +158,7 @@ class WarmParent:
             ready = select.select([fd, self._link.fd], [], [])[0]
             if fd in ready:
                 return os.read(fd, 128)
-            self._link.receive()  # At most a late KILL, or the end of the server.
+            self._link.receive()  # This can only be a late KILL, or the end of the stream.
 
     def _kill_each(self) -> None:
         for pid in self.tool_processes():
@@ -220,7 +222,7 @@ class WarmParent:
 
 
 def _use_up_shielded_ids() -> None:
-    """Each failed spawn takes an id, and is the cheapest way to do so."""
+    """Advance the process id counter past the shielded ids. A failed spawn is the cheapest way."""
     for _ in range(SHIELDED_IDS):
         try:  # noqa: SIM105
             os.posix_spawn("/", ["/"], {})

@@ -1,7 +1,8 @@
 """A cell's writable space: files in, files out, and the wipe between calls.
 
-The wipe runs only while no tool code is alive. A session's is alive, if stopped, while its files
-come and go, so those steps check what they have opened and not what they saw before.
+The wipe runs only while no tool code is alive. But a session's process is only paused while its
+files are written and collected. So those operations check the descriptor that they opened, and
+never trust an earlier look at the path.
 """
 
 import os
@@ -12,12 +13,12 @@ from collections.abc import Iterable, Iterator
 from . import wire
 from .kernel import write_all
 from .link import CellError, Link
-from .places import SCRATCH as ROOT
+from .paths import SCRATCH as ROOT
 
 WORK = f"{ROOT}/work"
 _FOLDERS = ("work", "tool", "home", "tmp", "shm")
 INODE_COST = 1024  # About what the kernel spends on each file, beyond its content.
-_MAX_WIPE = 2 * wire.MAX_FILES  # Past this, a new cell is quicker.
+_MAX_WIPE = 2 * wire.MAX_FILES  # With more files than this, starting a new cell is quicker.
 
 
 class Scratch:
@@ -29,15 +30,15 @@ class Scratch:
         os.chdir(WORK)
         self._roots = roots
         self._devices = {os.stat(root).st_dev for root in roots}
-        # What is there at the start stays: our folders, and those that lead to read-only mounts.
-        self._kept: dict[str, os.stat_result] = {}
+        # The wipe keeps what exists now: our folders, and the parents of read-only mounts.
+        self._baseline: dict[str, os.stat_result] = {}
         for root in roots:
-            self._keep(root)
+            self._record_baseline(root)
         self._idle = 0
         self._idle = self.used()
         self._staging = -1
         self._staged_name = ""
-        self._given: dict[str, tuple[int, int]] = {}
+        self._known_files: dict[str, tuple[int, int]] = {}
 
     def used(self) -> int:
         total = 0
@@ -48,11 +49,14 @@ class Scratch:
         return total - self._idle
 
     def measure(self, processes: Iterable[int]) -> int:
-        """What is used while these run. It must be quick, and may be a moment old."""
+        """The bytes in use while these processes run.
+
+        It must be quick, and may be a little stale.
+        """
         return self.used()
 
     def is_overfull(self, ended: bool) -> bool:
-        """Never, on a file system that has the limit as its size."""
+        """Always false here: the file system's size is the limit, so writes fail instead."""
         return False
 
     def begin_file(self, path: str, link: str | None, executable: bool) -> None:
@@ -70,12 +74,12 @@ class Scratch:
         if link:
             os.link(f"{ROOT}/{path}", f"{ROOT}/{link}")
         self._staged_name = f"{ROOT}/{link or path}"
-        self._given[self._staged_name] = (0, 0)
+        self._known_files[self._staged_name] = (0, 0)
 
     def write_file(self, data: bytes) -> None:
         write_all(self._staging, data)
-        size, checksum = self._given[self._staged_name]
-        self._given[self._staged_name] = (size + len(data), crc32(data, checksum))
+        size, checksum = self._known_files[self._staged_name]
+        self._known_files[self._staged_name] = (size + len(data), crc32(data, checksum))
 
     def end_file(self) -> None:
         if self._staging >= 0:
@@ -98,28 +102,28 @@ class Scratch:
                 for data in self._content(path, size):
                     link.send(wire.FILES, data)
                     checksum = crc32(data, checksum)
-                self._given[path] = (size, checksum)
+                self._known_files[path] = (size, checksum)
         except OSError:  # Folders nested past the longest path.
             return False
         return found is not None
 
     def wipe(self) -> None:
-        self._given.clear()
+        self._known_files.clear()
         self._budget = _MAX_WIPE
-        for path, was in self._kept.items():
+        for path, was in self._baseline.items():
             now = os.lstat(path)
             if _identity(now) != _identity(was):
                 raise CellError(f"the tool replaced {path}")
             if was.st_dev in self._devices:
                 self._restore(path, was, now)
         if self.used() > 0:
-            raise CellError("the wipe left data behind")
+            raise CellError("scratch space was not empty after it was wiped")
 
-    def _keep(self, path: str) -> None:
-        self._kept[path] = status = os.lstat(path)
+    def _record_baseline(self, path: str) -> None:
+        self._baseline[path] = status = os.lstat(path)
         if stat.S_ISDIR(status.st_mode) and status.st_dev in self._devices:
             for name in os.listdir(path):
-                self._keep(f"{path}/{name}")
+                self._record_baseline(f"{path}/{name}")
 
     def _changed_files(self, limit: int) -> list[tuple[str, int]] | None:
         try:
@@ -130,38 +134,38 @@ class Scratch:
             return []
         found: list[tuple[str, int]] = []
         pending = [(WORK, work)]
-        most = wire.MAX_FILES + len(self._given_in_work())
+        maximum = wire.MAX_FILES + len(self._known_paths_in_work())
         for path, status in pending:
             if stat.S_ISDIR(status.st_mode) and status.st_dev == work.st_dev:
                 self._allow(path, status, 0o500)
                 for name in os.listdir(path):
                     pending.append((f"{path}/{name}", os.lstat(f"{path}/{name}")))
-                    if len(pending) > most:
+                    if len(pending) > maximum:
                         return None
             elif stat.S_ISREG(status.st_mode) and status.st_dev == work.st_dev:
                 self._allow(path, status, 0o400)
-                if not self._is_as_given(path, status.st_size):
+                if not self._is_unchanged(path, status.st_size):
                     found.append((path, status.st_size))
                     limit -= status.st_size
         return found if limit >= 0 else None
 
-    def _given_in_work(self) -> set[str]:
+    def _known_paths_in_work(self) -> set[str]:
         """The working folder, and the files and folders that the tool did not make in it."""
         paths = {WORK}
-        for path in self._given:
+        for path in self._known_files:
             while path.startswith(WORK) and path not in paths:
                 paths.add(path)
                 path = path.rpartition("/")[0]
         return paths
 
-    def _is_as_given(self, path: str, size: int) -> bool:
-        given_size, given_checksum = self._given.get(path, (-1, 0))
-        if size != given_size:
+    def _is_unchanged(self, path: str, size: int) -> bool:
+        known_size, known_checksum = self._known_files.get(path, (-1, 0))
+        if size != known_size:
             return False
         checksum = 0
         for data in self._content(path, size):
             checksum = crc32(data, checksum)
-        return checksum == given_checksum
+        return checksum == known_checksum
 
     def _content(self, path: str, size: int) -> Iterator[bytes]:
         fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
@@ -181,9 +185,9 @@ class Scratch:
             if not attribute.startswith("security."):
                 os.removexattr(path, attribute)
         for name in os.listdir(path):
-            if f"{path}/{name}" not in self._kept:
+            if f"{path}/{name}" not in self._baseline:
                 self._remove(f"{path}/{name}")
-        # Times that a tool chose are data too. Only an owner can choose them.
+        # Timestamps could carry data to the next call. Only a file's owner can set them.
         if was.st_uid == os.getuid():
             os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
 
@@ -208,5 +212,5 @@ class Scratch:
 
 
 def _identity(status: os.stat_result) -> tuple[int, int, int]:
-    # A disk hands a freed inode's number to the next file, which may be a link.
+    # The type is included because a new file, perhaps a link, can reuse a freed inode number.
     return status.st_dev, status.st_ino, stat.S_IFMT(status.st_mode)

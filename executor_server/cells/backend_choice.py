@@ -19,7 +19,7 @@ from .probe import probe
 
 log = logging.getLogger("toolcell")
 
-# `confined` promises less, so only the operator can choose it.
+# `confined` isolates less than the others, so only the operator can choose it.
 _AUTOMATIC = ("native", "docker")
 
 
@@ -27,16 +27,18 @@ class Backends:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._open: dict[str, Backend] = {}
-        self._proven: set[str] = set()
-        self._announced: set[str] = set()
+        self._probed: set[str] = set()
+        self._warned: set[str] = set()
         self._chosen = weakref.WeakKeyDictionary[Runtime, dict[str, Backend]]()
         self._choosing = asyncio.Lock()
+        # Why a runtime's cell failed to start. The next call that does run clears its entry.
+        self.start_failures = weakref.WeakKeyDictionary[Runtime, str]()
 
     async def start(self) -> None:
-        """Refuse to start if nothing can ever run. A Docker engine may yet come."""
+        """Raises if no back end can ever work. A Docker engine that is down may still come up."""
         if self._settings.backend == "docker":
             with contextlib.suppress(ToolcellError):
-                await self._announce(await self.get("docker"))
+                await self._warn_of_limitations(await self.get("docker"))
             return
         if self._settings.backend == "confined":
             await self.get("confined")
@@ -54,12 +56,12 @@ class Backends:
                 self._open[name] = _open_docker(self._settings)
             else:
                 self._open[name] = await _open_on_host(name, self._settings)
-                self._proven.add(name)
-                await self._announce(self._open[name])
+                self._probed.add(name)
+                await self._warn_of_limitations(self._open[name])
         return self._open[name]
 
     async def choose(self, runtime: Runtime, asked: str = "") -> Backend:
-        """A choice stands for the server's life: a back end that fails is not swapped."""
+        """The choice is cached for the server's life, even if that back end later fails."""
         chosen = self._chosen.get(runtime) or self._chosen.setdefault(runtime, {})
         if asked not in chosen:
             async with self._choosing:
@@ -67,8 +69,19 @@ class Backends:
                     chosen[asked] = await self._decide(runtime, asked)
         return chosen[asked]
 
-    async def check_working(self, doubtful: bool) -> None:
-        """Raises if a back end in use is down. A probe costs a cell, so it needs a reason."""
+    async def describe(self, runtime: Runtime) -> tuple[str, str | None]:
+        """The name of a runtime's back end, and the reason if it is known to be unavailable."""
+        name = ""
+        try:
+            backend = await self.choose(runtime)
+            name = backend.name
+            await backend.check(runtime)
+        except ToolcellError as error:
+            return name, str(error).removeprefix(f"{runtime.name} is unavailable: ")
+        return name, self.start_failures.get(runtime)
+
+    async def check_working(self, run_probe: bool) -> None:
+        """Raises if a back end in use is down. `run_probe` also starts a cell, which is slow."""
         names = {each.name for chosen in self._chosen.values() for each in chosen.values()}
         for name in sorted((names | {self._settings.backend}) - {"auto"}):
             backend = await self.get(name)
@@ -77,11 +90,11 @@ class Backends:
 
                 assert isinstance(backend, DockerBackend)
                 await backend.engine.in_thread(backend.engine.ping)
-            elif doubtful:
+            elif run_probe:
                 await probe(backend)
 
     async def provide_image(self, runtime: Runtime) -> None:
-        """Build the image of a runtime that no operator will build, if it could be used."""
+        """Build the image of a runtime that a client registered, if containers may be used."""
         if runtime.image and self._settings.backend in ("auto", "docker") and _may_have_docker():
             from ..backends.containers import DockerBackend
 
@@ -106,7 +119,7 @@ class Backends:
             try:
                 if named == "auto" and name == "docker" and not _may_have_docker():
                     raise UnavailableError("no Docker engine was found.")
-                backend = await self._proven_for(runtime, name)
+                backend = await self._probed_for(runtime, name)
             except ToolcellError as error:
                 errors.append(error)
                 continue
@@ -119,36 +132,36 @@ class Backends:
         reasons = " And in a container: ".join(map(str, errors))
         raise kind(f"{runtime.name} is unavailable: {reasons}")
 
-    async def _proven_for(self, runtime: Runtime, name: str) -> Backend:
+    async def _probed_for(self, runtime: Runtime, name: str) -> Backend:
         backend = await self.get(name)
         await backend.check(runtime)
-        if name not in self._proven:
+        if name not in self._probed:
             await probe(backend, runtime)
-            await self._announce(backend)
-            self._proven.add(name)
+            await self._warn_of_limitations(backend)
+            self._probed.add(name)
         return backend
 
-    async def _announce(self, backend: Backend) -> None:
-        if backend.name not in self._announced:
-            for weakness in await weaknesses(backend):
-                log.warning("on the %s back end, %s", backend.name, weakness)
-            self._announced.add(backend.name)
+    async def _warn_of_limitations(self, backend: Backend) -> None:
+        if backend.name not in self._warned:
+            for limitation in await limitations(backend):
+                log.warning("on the %s back end, %s", backend.name, limitation)
+            self._warned.add(backend.name)
 
 
-async def weaknesses(backend: Backend) -> list[str]:
+async def limitations(backend: Backend) -> list[str]:
     """What a back end does not enforce in full on this host."""
     if isinstance(backend, HostBackend):
-        return backend.weaknesses()
+        return backend.limitations()
     from ..backends.containers import DockerBackend
 
     assert isinstance(backend, DockerBackend)
-    return await backend.engine.in_thread(backend.engine.weaknesses)
+    return await backend.engine.in_thread(backend.engine.limitations)
 
 
 async def _open_on_host(name: str, settings: Settings) -> Backend:
     if name == "confined" and settings.backend != name:
         raise FailedPreconditionError(
-            "the confined back end promises less than the others, so a tool cannot choose it. "
+            "the confined back end isolates less than the others, so a tool cannot choose it. "
             "The operator can, with --backend=confined."
         )
     backend = ConfinedBackend() if name == "confined" else NativeBackend(settings.cgroups)

@@ -7,7 +7,7 @@ import msgspec
 
 from ..backends.base import CellSpec, Sandbox
 from ..cellkit import wire
-from ..cellkit.places import relocate
+from ..cellkit.paths import relocate
 from ..egress.proxy import PROXY_ENVIRONMENT
 from ..model.runtime import enter_cellkit
 from .jobs import Job
@@ -34,8 +34,8 @@ def start_frame(spec: CellSpec, sandbox: Sandbox) -> bytes:
 def job_frames(job: Job, reply_limit: int, base: str) -> list[bytes | memoryview]:
     pieces: list[bytes | memoryview] = []
     for file in job.files:
-        facts = marshal.dumps((file.path, file.link, file.executable), wire.MARSHAL_VERSION)
-        pieces.append(wire.frame(wire.CONTROL, wire.FILE + facts))
+        metadata = marshal.dumps((file.path, file.link, file.executable), wire.MARSHAL_VERSION)
+        pieces.append(wire.frame(wire.CONTROL, wire.FILE + metadata))
         pieces += wire.frames(wire.FILES, file.content)
     pieces += wire.frames(wire.STDIN, job.stdin)
     limits = job.limits
@@ -56,7 +56,7 @@ def _settings(spec: CellSpec, sandbox: Sandbox) -> dict[str, object]:
     env |= {name: runtime.expand(value, backend.tool_python) for name, value in own.items()}
     env["PATH"] = f"{env.get('PATH', os.defpath)}:/cell/cellkit/bin"
     command = enter_cellkit(backend.cell_python, "launcher")
-    if runtime.harness and not spec.step:
+    if runtime.harness and not spec.build:
         command = backend.expand(runtime, runtime.harness)
     if base := sandbox.base:
         env["TMPDIR"] = own.get("TMPDIR", "/scratch/tmp")
@@ -72,7 +72,7 @@ def _settings(spec: CellSpec, sandbox: Sandbox) -> dict[str, object]:
 
 
 def _relocated(header: bytes, base: str) -> bytes:
-    """A request for a cell whose folders are in `base`. Its `env` is users' text, and stays."""
+    """Rewrite a request's paths for a cell below `base`. `env` holds user data, so it is kept."""
     request = msgspec.json.decode(header)
     for key in ("source", "compiled"):
         request[key] = request[key] and base + request[key]

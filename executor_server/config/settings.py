@@ -14,8 +14,8 @@ from toolcell._shared.limits import PARSERS
 from toolcell._shared.suggestions import did_you_mean
 from toolcell._shared.units import parse_count, parse_duration, parse_size
 
-from ..egress.policy import HostRule
 from .documents import check_keys, parse_toml, read_text
+from .hosts import HostRule
 
 log = logging.getLogger("toolcell")
 
@@ -113,8 +113,8 @@ def _setting(default: object, parse: Callable[[str, object], object], help: str)
 
 
 @dataclass(frozen=True)
-class Team:
-    """A worker's place among those of its server."""
+class WorkerGroup:
+    """This worker's index, and the folder that it shares with the server's other workers."""
 
     index: int
     folder: Path
@@ -122,7 +122,7 @@ class Team:
 
 @dataclass(frozen=True)
 class Settings:
-    team: Team | None = None  # Not the operator's to set.
+    worker_group: WorkerGroup | None = None  # Set by workers.py; it is not a setting.
 
     listen: str = _setting(DEFAULT_ADDRESS, _text, "HOST:PORT, or unix:PATH.")
     http: str | None = _setting(None, _text, "Where to serve HTTP, MCP and metrics as well.")
@@ -194,7 +194,7 @@ class Settings:
     max_tool_depth: int = _setting(5, parse_count, "The longest chain of such calls.")
 
     @property
-    def balancer_notice(self) -> float:
+    def effective_drain_delay(self) -> float:
         """Servers that share a registry are behind a balancer, which needs time to notice."""
         shared = re.match(r"postgres[\w+]*://", self.database or "")
         return (5.0 if shared else 0.0) if self.drain_delay is None else self.drain_delay
@@ -204,16 +204,16 @@ class Settings:
         return self.packages or state_folder() / "packages"
 
     def shared_file(self, name: str) -> Path | None:
-        """One that all the server's workers see, if it has several."""
-        return self.team.folder / name if self.team else None
+        """The path of a file that all workers share, or None if there is only one process."""
+        return self.worker_group.folder / name if self.worker_group else None
 
     @property
     def largest_request(self) -> int:
-        """With room to spare, so that the service can say which limit a request broke."""
+        """Well above the limits, so that the service, and not the transport, reports which one."""
         return 2 * (self.max_input + self.max_source + self.max_files_in) + MIB
 
-    def for_one_owner(self) -> "Settings":
-        """For a server that only the program that started it can reach."""
+    def as_private(self) -> "Settings":
+        """The settings for a private server, which only the program that started it can reach."""
         unset = dict.fromkeys(("http", "tokens", "tls_cert", "tls_key", "tls_client_ca"))
         return replace(self, log_calls=False, workers=1, **unset)  # type: ignore[arg-type]
 
@@ -252,10 +252,10 @@ def _from_file(config: Path | None) -> dict[str, Any]:
         table |= table.pop("limits")
     check_keys(table, tuple(FIELDS), path)
     values = {key: _parse(key, f"{key} in {path}", value) for key, value in table.items()}
-    return {key: _beside(path.parent, key, value) for key, value in values.items()}
+    return {key: _resolve_relative(path.parent, key, value) for key, value in values.items()}
 
 
-def _beside(folder: Path, key: str, value: object) -> object:
+def _resolve_relative(folder: Path, key: str, value: object) -> object:
     """A relative path in the file starts from the file's folder."""
     prefixes = {"database": r"sqlite:///|(?![\w+]+://)", "listen": "unix:", "http": "unix:"}
     if isinstance(value, str) and key in prefixes and (prefix := re.match(prefixes[key], value)):
@@ -277,7 +277,7 @@ def _from_environment() -> dict[str, Any]:
 
 
 def _reconcile_ceilings(given: dict[str, Any]) -> None:
-    """Setting only a default, or only its ceiling, moves the other as far as it must."""
+    """If only one of a default and its ceiling is set, adjust the other so that they agree."""
     for name in PARSERS:
         top = f"max_{name}"
         default = given.get(name, FIELDS[name].default)

@@ -1,92 +1,17 @@
 """Which hosts, and which of their addresses, a cell may connect to."""
 
-import ipaddress
-import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
-from toolcell import InvalidArgumentError
-
-Address = ipaddress.IPv4Address | ipaddress.IPv6Address
-
-_WEB_PORTS = (80, 443)
-_RULE = re.compile(
-    r"(\[[0-9a-f:.]+\]|\*|(?:\*\.)?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*\.?)(?::([0-9]{1,5}))?"
-)
-# Each of these holds an IPv4 address in its last four bytes, which a gateway would connect to.
-_TRANSLATED = (ipaddress.IPv6Network("64:ff9b::/96"), ipaddress.IPv6Network("::/96"))
-_GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
-# Older Pythons call part of the first public. The second is a cloud's own agent on each machine.
-_NOT_PUBLIC = (ipaddress.IPv4Network("192.0.0.0/24"), ipaddress.IPv4Network("168.63.129.16/32"))
+from ..config.hosts import Address, HostRule, as_address, format_host, is_public
 
 
 class Policy(Protocol):
     def refuse_host(self, host: str, port: int) -> str | None:
-        """Why not, and what to allow. Asked before the name is looked up."""
+        """The reason to refuse this host, or None. It is checked before the DNS look-up."""
 
     def refuse_address(self, host: str, port: int, address: Address) -> str | None:
-        """The same, for an address that the name turned out to have."""
-
-
-def as_address(host: str) -> Address | None:
-    try:
-        address = ipaddress.ip_address(host.strip("[]"))
-    except ValueError:
-        return None
-    return getattr(address, "ipv4_mapped", None) or address
-
-
-def is_public(address: Address) -> bool:
-    if isinstance(address, ipaddress.IPv4Address):
-        special = address.is_multicast or any(address in network for network in _NOT_PUBLIC)
-        return address.is_global and not special
-    if any(address in network for network in _TRANSLATED):
-        return is_public(ipaddress.IPv4Address(address.packed[12:]))
-    if address.sixtofour:
-        return is_public(address.sixtofour)
-    return address.is_global and address in _GLOBAL_UNICAST
-
-
-def spell(host: object, port: int) -> str:
-    """As it would stand in an allow list."""
-    name = f"[{host}]" if ":" in str(host) else str(host)
-    return name if port in _WEB_PORTS else f"{name}:{port}"
-
-
-@dataclass(frozen=True)
-class HostRule:
-    """`example.com`, `*.example.org:8443`, `*` or an address. With no port, 80 and 443."""
-
-    host: str
-    port: int | None
-
-    @classmethod
-    def parse(cls, text: str, what: str) -> "HostRule":
-        match = _RULE.fullmatch(text.strip().lower()) if len(text) < 300 else None
-        port = int(match[2]) if match and match[2] else None
-        bad_address = match and match[1].startswith("[") and not as_address(match[1])
-        if not match or bad_address or not (port is None or 0 < port < 65536):
-            raise InvalidArgumentError(
-                f"{what}: {text[:100]!r} is not a host. Give no scheme or path, as in "
-                '"api.example.com" or "*.example.org:8443".'
-            )
-        host = match[1].removesuffix(".")
-        return cls(str(as_address(host) or host), port)
-
-    def allows(self, host: str, port: int) -> bool:
-        if port not in ((self.port,) if self.port else _WEB_PORTS):
-            return False
-        if not self.host.startswith("*"):
-            return host == self.host
-        if address := as_address(host):
-            return self.host == "*" and is_public(address)
-        return host.endswith(self.host[1:])
-
-    def is_within(self, others: Sequence["HostRule"]) -> bool:
-        """Whether they allow all that this does."""
-        ports = (self.port,) if self.port else _WEB_PORTS
-        return all(any(other.allows(self.host, port) for other in others) for port in ports)
+        """The reason to refuse an address that the host resolved to, or None."""
 
 
 class AllowList:
@@ -98,14 +23,14 @@ class AllowList:
     def refuse_host(self, host: str, port: int) -> str | None:
         if any(rule.allows(host, port) for rule in self._rules):
             return None
-        return f'{host}:{port} is not allowed. Add "{spell(host, port)}" to `network`.'
+        return f'{host}:{port} is not allowed. Add "{format_host(host, port)}" to `network`.'
 
     def refuse_address(self, host: str, port: int, address: Address) -> str | None:
         if is_public(address) or not self.refuse_host(str(address), port):
             return None
         return (
             f"{host} is at {address}, which is not a public address. "
-            f'Add "{spell(address, port)}" to `network`.'
+            f'Add "{format_host(address, port)}" to `network`.'
         )
 
 
@@ -120,13 +45,13 @@ class PackagePolicy:
             self._any_https and port == 443 and not as_address(host)
         ):
             return None
-        return f'{host}:{port} is not allowed. Add "{spell(host, port)}" to package_hosts.'
+        return f'{host}:{port} is not allowed. Add "{format_host(host, port)}" to package_hosts.'
 
     def refuse_address(self, host: str, port: int, address: Address) -> str | None:
         # A private address is fine: that is where a company's mirror is.
         own = address.is_loopback or address.is_link_local or address.is_unspecified
         if own and not self._is_listed(host, port):
-            return f'{host} is at {address}. Add "{spell(host, port)}" to package_hosts.'
+            return f'{host} is at {address}. Add "{format_host(host, port)}" to package_hosts.'
         return None
 
     def _is_listed(self, host: str, port: int) -> bool:

@@ -10,13 +10,14 @@ from urllib.parse import urlsplit
 import h11
 
 from ..cellkit import wire
-from .policy import Policy, as_address
+from ..config.hosts import as_address
+from .policy import Policy
 from .tunnels import Tunnel
 
 _CONNECT_SECONDS = 15
 _HALF_CLOSED_SECONDS = 3
 _READ_SIZE = 1 << 16
-_MOST_DENIALS = 10
+_MAX_DENIALS = 10
 _HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
 _LENGTH_HEADERS = {b"content-length", b"transfer-encoding"}
 _HOP_HEADERS = (
@@ -43,17 +44,17 @@ class Proxy:
     def __init__(self, policy: Policy) -> None:
         self._policy: Policy | None = policy
         self._writers: set[asyncio.StreamWriter] = set()
-        # Clients often hide the proxy's answer, so the caller is also told these.
+        # HTTP clients often hide the proxy's response, so these are added to the call's result.
         self.denials: list[str] = []
 
     async def serve(self, tunnel: Tunnel) -> None:
         client = h11.Connection(h11.SERVER)
         try:
-            async with asyncio.timeout(None) as patience:
+            async with asyncio.timeout(None) as deadline:
                 # A client that gives up on a silent origin looks like one that has only stopped
                 # sending. Without a limit, such connections would use up the cell's tunnels.
                 now = asyncio.get_running_loop().time
-                tunnel.on_end = lambda: patience.reschedule(now() + _HALF_CLOSED_SECONDS)
+                tunnel.on_end = lambda: deadline.reschedule(now() + _HALF_CLOSED_SECONDS)
                 try:
                     request = await _read_request(client, tunnel)
                     if isinstance(request, h11.Request):
@@ -61,10 +62,10 @@ class Proxy:
                 finally:
                     tunnel.on_end = lambda: None
         except _Refusal as refusal:
-            await tunnel.write(_answer(refusal.status, refusal.reason))
+            await tunnel.write(_response(refusal.status, refusal.reason))
         except (h11.ProtocolError, OSError) as error:
             if client.our_state in (h11.IDLE, h11.SEND_RESPONSE):
-                await tunnel.write(_answer(502, f"the request failed: {str(error)[:200]}"))
+                await tunnel.write(_response(502, f"the request failed: {str(error)[:200]}"))
 
     async def _handle(self, client: h11.Connection, request: h11.Request, tunnel: Tunnel) -> None:
         if (request.method, request.target) == (b"DELETE", b"/"):
@@ -103,7 +104,7 @@ class Proxy:
         return streams
 
     async def _connect_checked(self, policy: Policy, host: str, port: int) -> _Streams:
-        """Connects by number to an address that was checked: a second look-up could differ."""
+        """Connect to a checked IP address, and not by name: a second look-up could differ."""
         found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
         addresses = list(dict.fromkeys(filter(None, (as_address(str(row[4][0])) for row in found))))
         refusals = {address: policy.refuse_address(host, port, address) for address in addresses}
@@ -117,12 +118,12 @@ class Proxy:
         return await asyncio.open_connection(str(allowed[-1]), port)
 
     def _deny(self, reason: str) -> _Refusal:
-        if reason not in self.denials and len(self.denials) < _MOST_DENIALS:
+        if reason not in self.denials and len(self.denials) < _MAX_DENIALS:
             self.denials.append(reason)
         return _Refusal(403, reason)
 
 
-def _answer(status: int, reason: str) -> bytes:
+def _response(status: int, reason: str) -> bytes:
     text = re.sub(r"[^ -~]", "?", f"toolcell: {reason}")
     head = f"HTTP/1.1 {status} {text}\r\nConnection: close\r\nContent-Type: text/plain\r\n"
     return f"{head}Content-Length: {len(text) + 1}\r\n\r\n{text}\n".encode()
@@ -133,7 +134,7 @@ async def _read_request(client: h11.Connection, tunnel: Tunnel) -> h11.Event:
         request = await _next_event(client, tunnel)
     except h11.RemoteProtocolError as error:
         raise _Refusal(error.error_status_hint, f"a bad request: {str(error)[:200]}") from None
-    # The origin might go by the other one, and find a second request in the body.
+    # With both headers, the origin could disagree on the length: request smuggling.
     if isinstance(request, h11.Request) and dict(request.headers).keys() >= _LENGTH_HEADERS:
         raise _Refusal(400, "send Content-Length or Transfer-Encoding, not both")
     return request

@@ -14,7 +14,7 @@ from .runtime import Runtime
 
 _ENTRY = re.compile(r"[^\W\d][\w$!?]{0,127}|\$[\w$]{0,127}")
 _PRELOAD = re.compile(r"[A-Za-z0-9_@][A-Za-z0-9_./@:-]{0,127}")
-_MOST_PRELOADS = 32
+_MAX_PRELOADS = 32
 
 Entries = tuple[tuple[str, str], ...]
 
@@ -40,6 +40,10 @@ class Program:
         return hasher.digest()
 
 
+def blank_program(runtime: Runtime) -> Program:
+    return Program(runtime, f"main{runtime.extensions[0]}", b"")
+
+
 def clean_source(source: str) -> bytes:
     """Undo what editors and chat windows add: a BOM, CRLF and a Markdown fence."""
     source = source.removeprefix("\ufeff").replace("\r\n", "\n")
@@ -53,8 +57,8 @@ def check_preload(names: Iterable[str]) -> tuple[str, ...]:
     for name in preload:
         if not _PRELOAD.fullmatch(name) or ".." in name:
             raise InvalidArgumentError(f"preload: {name[:200]!r} is not the name of a library.")
-    if len(preload) > _MOST_PRELOADS:
-        raise InvalidArgumentError(f"preload lists more than {_MOST_PRELOADS} libraries.")
+    if len(preload) > _MAX_PRELOADS:
+        raise InvalidArgumentError(f"preload lists more than {_MAX_PRELOADS} libraries.")
     return preload
 
 

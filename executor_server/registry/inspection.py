@@ -1,4 +1,4 @@
-"""Asks a tool's own code, in the sandbox, for the description and schema that it was not given."""
+"""Loads a tool in the sandbox, to get a missing description or schema from its code."""
 
 import asyncio
 import dataclasses
@@ -11,12 +11,13 @@ from toolcell import FailedPreconditionError, InvalidArgumentError
 from toolcell._shared.result import result_from_proto
 from toolcell.v1 import toolcell_pb2 as pb
 
+from ..cellkit import wire
 from ..config.settings import Settings
-from ..execution.request import Order
+from ..egress.tunnels import Tunnel
+from ..execution.request import ExecutionRequest
 from ..execution.runner import Runner
 from ..model.languages import Languages
 from ..model.secrets import read_secrets
-from ..service.nested_calls import refuse_calls
 from .tool import Tool, build_tool
 
 log = logging.getLogger("toolcell")
@@ -24,20 +25,20 @@ log = logging.getLogger("toolcell")
 _SECONDS = 10
 
 
-class _Findings(msgspec.Struct):
+class _Metadata(msgspec.Struct):
     description: str | None = None
     input_schema: msgspec.Raw = msgspec.Raw(b"null")
     preload: list[str] = []
 
 
-class DoesNotLoad(Exception):
+class LoadError(Exception):
     """The tool's source failed before its entry point could be called."""
 
 
 class Inspector:
     def __init__(self, settings: Settings, runner: Runner) -> None:
         self._settings, self._runner = settings, runner
-        self._turns = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(2))
+        self._semaphores = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(2))
 
     @staticmethod
     def is_needed(tool: Tool) -> bool:
@@ -51,31 +52,33 @@ class Inspector:
         """A tool that does not load is left as it is: its calls will say what is wrong."""
         try:
             return await self.load(tenant, tool) if self.is_needed(tool) else tool
-        except (DoesNotLoad, FailedPreconditionError) as error:
+        except (LoadError, FailedPreconditionError) as error:
             log.info('the tool "%s" could not be inspected: %s', tool.name, error)
             return tool
 
     async def load(self, tenant: str, tool: Tool) -> Tool:
-        """Raises `DoesNotLoad`, as far as the tool's runtime can tell."""
+        """Raises `LoadError`, as far as the tool's runtime can tell."""
         program = tool.program
         if program.runtime.harness and "inspect" not in program.runtime.modes:
             return tool
         limits = dataclasses.replace(tool.limits, timeout=min(tool.limits.timeout, _SECONDS))
         secrets = read_secrets(program.grants.secrets, self._settings.secrets)
-        # A call from a tool may be waiting for this.
-        order = Order(tenant, program, limits, "inspect", secrets=secrets, urgent=True)
-        order.tool_calls = refuse_calls if program.grants.tools else None
-        async with self._turns[tenant]:
-            result = await self._runner.run(order)
+        tool_calls = _refuse_call if program.grants.tools else None
+        # It counts as nested, because a tool's call to this tool may be waiting for it.
+        request = ExecutionRequest(
+            tenant, program, limits, "inspect", secrets=secrets, tool_calls=tool_calls, nested=True
+        )
+        async with self._semaphores[tenant]:
+            result = await self._runner.run(request)
         if result.status != pb.STATUS_OK:
-            raise DoesNotLoad(result_from_proto(result).error)
+            raise LoadError(result_from_proto(result).error)
         try:
-            found = msgspec.json.decode(result.value_json or "{}", type=_Findings)
-            return self._with(tool, found)
+            found = msgspec.json.decode(result.value_json or "{}", type=_Metadata)
+            return self._with_metadata(tool, found)
         except (msgspec.DecodeError, InvalidArgumentError) as error:
-            raise DoesNotLoad(error) from None
+            raise LoadError(error) from None
 
-    def _with(self, tool: Tool, found: _Findings) -> Tool:
+    def _with_metadata(self, tool: Tool, found: _Metadata) -> Tool:
         definition = pb.Tool()
         definition.CopyFrom(tool.definition)
         definition.description = definition.description or found.description or ""
@@ -88,3 +91,9 @@ class Inspector:
             return tool
         languages = Languages([tool.program.runtime])
         return build_tool(definition, languages, self._settings, definition.read_only)
+
+
+async def _refuse_call(tunnel: Tunnel) -> None:
+    await tunnel.read()
+    message = b"a tool that is being inspected may call no tools."
+    await tunnel.write(wire.tool_reply("permission_denied", message))

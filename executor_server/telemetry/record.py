@@ -1,11 +1,11 @@
-"""What is kept of a call: facts about it, and nothing that it carried."""
+"""The metadata that is logged for a call. It never includes the input, output or logs."""
 
 from datetime import datetime
 
 import msgspec
 
 
-class Record(msgspec.Struct, omit_defaults=True, tag_field="event", tag="call"):
+class CallRecord(msgspec.Struct, omit_defaults=True, tag_field="event", tag="call"):
     time: datetime
     id: str
     tenant: str

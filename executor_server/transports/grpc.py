@@ -4,19 +4,18 @@ import asyncio
 import contextlib
 import logging
 import os
-import re
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from toolcell import InvalidArgumentError, ToolcellError, UnavailableError
 from toolcell._shared.contract import FROM_SERVICE, SERVICE
-from toolcell.v1 import toolcell_pb2 as pb
 
 from ..access.principal import Principal
 from ..config.settings import Settings
@@ -27,12 +26,12 @@ log = logging.getLogger("toolcell")
 # Details travel in a header, and a client drops the whole reply if that is too large.
 _MAX_DETAILS = 2000
 
-_MOST_PENDING = 100_000
+_MAX_PENDING = 100_000
 _OPTIONS = (
     # gRPC hands us calls one at a time. Past 1,000 that wait, or after 30 s, it would drop them as
     # CANCELLED, with no reason. The pool's own refusal says what happened and what to do.
-    ("grpc.server.max_pending_requests", _MOST_PENDING),
-    ("grpc.server.max_pending_requests_hard_limit", _MOST_PENDING),
+    ("grpc.server.max_pending_requests", _MAX_PENDING),
+    ("grpc.server.max_pending_requests_hard_limit", _MAX_PENDING),
     ("grpc.server_max_unrequested_time_in_server", 3600),
     # A caller that vanished would otherwise hold its session or batch for up to two hours.
     ("grpc.keepalive_time_ms", 60_000),
@@ -44,17 +43,40 @@ _OPTIONS = (
 _Context = grpc.aio.ServicerContext[Any, Any]
 
 
+def _operations(service: Service) -> dict[str, Callable[..., Any]]:
+    """The handler of each method in toolcell.proto. It takes the principal and the request."""
+    return {
+        "Execute": service.execute,
+        "Run": service.run,
+        "Call": service.call,
+        "Stream": service.stream,
+        "Batch": service.batch,
+        "Session": service.session,
+        "RegisterTool": service.register_tool,
+        "RegisterToolWithProgress": service.register_tool_with_progress,
+        "GetTool": service.get_tool,
+        "ListTools": service.list_tools,
+        "DeleteTool": service.delete_tool,
+        "ListRuntimes": service.list_runtimes,
+        "RegisterRuntime": service.register_runtime,
+        "DeleteRuntime": service.delete_runtime,
+    }
+
+
 class GrpcTransport:
     def __init__(self, service: Service, settings: Settings) -> None:
         self._server = grpc.aio.server(
             options=[
                 *_OPTIONS,
                 ("grpc.max_receive_message_length", min(settings.largest_request, 2**31 - 1)),
-                ("grpc.so_reuseport", int(bool(settings.team))),
+                ("grpc.so_reuseport", int(bool(settings.worker_group))),
             ]
         )
+        operations = _operations(service)
         handlers = {
-            method.name: _method_handler(service, method, settings.session_idle)
+            method.name: _method_handler(
+                service, method, operations[method.name], settings.session_idle
+            )
             for method in SERVICE.methods
         }
         generic = grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
@@ -102,15 +124,14 @@ def _credentials(settings: Settings) -> grpc.ServerCredentials | None:
 
 
 def _method_handler(
-    service: Service, method: MethodDescriptor, patience: float
+    service: Service, method: MethodDescriptor, operation: Callable[..., Any], write_timeout: float
 ) -> "grpc.RpcMethodHandler[Any, Any]":
-    operation = getattr(service, re.sub(r"\B([A-Z])", r"_\1", method.name).lower())
-    request_type = getattr(pb, method.input_type.name)
+    request_type = GetMessageClass(method.input_type)
     is_session = method.name == "Session"
 
-    def admit(context: _Context) -> Principal:
+    def authenticate(context: _Context) -> Principal:
         headers: dict[str, Any] = dict(context.invocation_metadata() or ())
-        return service.admit(headers.get("authorization"), headers.get("traceparent"))
+        return service.authenticate(headers.get("authorization"), headers.get("traceparent"))
 
     def decode(data: bytes) -> Any:
         """Left to gRPC, a failure would be UNKNOWN, with a traceback in the log."""
@@ -123,28 +144,28 @@ def _method_handler(
 
     async def answer(data: bytes, context: _Context) -> Any:
         try:
-            return await operation(admit(context), decode(data))
+            return await operation(authenticate(context), decode(data))
         except Exception as error:
             return await _abort(context, method.name, error)
 
     async def stream(data: Any, context: _Context) -> None:
         try:
-            who = admit(context)
+            principal = authenticate(context)
             request = _messages(data, context, decode) if method.client_streaming else decode(data)
-            async with contextlib.aclosing(operation(who, request)) as replies:
+            async with contextlib.aclosing(operation(principal, request)) as replies:
                 async for reply in replies:
-                    if not await _write(context, reply, patience if is_session else None):
+                    if not await _write(context, reply, write_timeout if is_session else None):
                         return
         except Exception as error:
             await _abort(context, method.name, error)
 
-    async def converse(_: Any, context: _Context) -> None:
+    async def bidirectional(_: Any, context: _Context) -> None:
         # A refusal that races with the first message can reach the client as an internal error.
         await stream(await context.read(), context)
 
-    coders = (None, getattr(pb, method.output_type.name).SerializeToString)
+    coders = (None, GetMessageClass(method.output_type).SerializeToString)
     if method.client_streaming:
-        return grpc.stream_stream_rpc_method_handler(converse, *coders)
+        return grpc.stream_stream_rpc_method_handler(bidirectional, *coders)
     if method.server_streaming:
         return grpc.unary_stream_rpc_method_handler(stream, *coders)
     return grpc.unary_unary_rpc_method_handler(answer, *coders)
@@ -159,10 +180,10 @@ async def _messages(
         message = await context.read()
 
 
-async def _write(context: _Context, reply: Any, patience: float | None) -> bool:
-    """False if the caller has hung up, or has stopped reading."""
+async def _write(context: _Context, reply: Any, write_timeout: float | None) -> bool:
+    """False if the client has disconnected, or has stopped reading."""
     try:
-        async with asyncio.timeout(patience):
+        async with asyncio.timeout(write_timeout):
             await context.write(reply)
     except (TimeoutError, grpc.aio.BaseError):
         return False
@@ -174,6 +195,9 @@ async def _abort(context: _Context, method: str, error: Exception) -> None:
         code, details = error._code, str(error)
     else:
         log.error("%s failed", method, exc_info=error)
-        code, details = grpc.StatusCode.INTERNAL, "a fault in toolcell; see the server's log."
+        code, details = (
+            grpc.StatusCode.INTERNAL,
+            "an unexpected error in toolcell; see the server's log.",
+        )
     details = details.encode(errors="replace")[:_MAX_DETAILS].decode(errors="ignore")
     await context.abort(code, details, (FROM_SERVICE,))

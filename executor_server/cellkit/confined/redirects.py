@@ -1,4 +1,4 @@
-"""Two places that the C library cannot do without, and that Landlock cannot share out.
+"""Emulates two paths that the C library needs, and that Landlock cannot give each cell its own.
 
 It keeps semaphores and shared memory in /dev/shm, so the few calls that it makes there are made in
 the cell's own `shm` folder. It finds the main thread's stack in /proc/self/maps. For any other
@@ -7,7 +7,7 @@ path the kernel makes the call, and Landlock decides as usual.
 
 import os
 
-from ..places import SCRATCH
+from ..paths import SCRATCH
 from .folder import require_inside
 from .notification import Notification
 
@@ -18,13 +18,15 @@ _KEPT_FLAGS = os.O_CREAT | os.O_EXCL | os.O_TRUNC
 
 
 def redirect(call: Notification, name: str) -> int | None:
-    """The call's result, or None if it is about neither place."""
+    """The call's result, or None if it concerns neither path."""
     try:
         paths = [call.read_path(call.arguments[index]) for index in PATHS[name]]
     except OSError:
         return None
     if name == "openat" and paths == [b"/proc/self/maps"]:
-        return _hand_over(call, os.open(f"/proc/{call.thread}/maps", os.O_RDONLY), os.O_CLOEXEC)
+        return _inject_descriptor(
+            call, os.open(f"/proc/{call.thread}/maps", os.O_RDONLY), os.O_CLOEXEC
+        )
     if any(os.path.dirname(path) != b"/dev/shm" for path in paths):
         return None
     files = [os.path.basename(path) for path in paths]
@@ -35,7 +37,9 @@ def redirect(call: Notification, name: str) -> int | None:
         if name.startswith("open"):
             flags, mode = call.arguments[PATHS[name][0] + 1 :][:2]
             safe = flags & _KEPT_FLAGS | os.O_RDWR | os.O_NOFOLLOW
-            return _hand_over(call, os.open(files[0], safe, mode & 0o777, dir_fd=folder), flags)
+            return _inject_descriptor(
+                call, os.open(files[0], safe, mode & 0o777, dir_fd=folder), flags
+            )
         if name.startswith("link"):
             os.link(*files, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
         else:
@@ -45,7 +49,7 @@ def redirect(call: Notification, name: str) -> int | None:
         os.close(folder)
 
 
-def _hand_over(call: Notification, fd: int, flags: int) -> int:
+def _inject_descriptor(call: Notification, fd: int, flags: int) -> int:
     try:
         return call.give_descriptor(fd, flags & os.O_CLOEXEC)
     finally:

@@ -19,11 +19,11 @@ def children(pid: int) -> list[int]:
     return found
 
 
-def descendants(most: int) -> list[int]:
-    """Stops once it has `most`: a fork bomb grows faster than it can be listed."""
+def descendants(maximum: int) -> list[int]:
+    """Stops at `maximum`, because a fork bomb grows faster than it can be listed."""
     found = children(os.getpid())
     for pid in found:
-        if len(found) >= most:
+        if len(found) >= maximum:
             break
         found += children(pid)
     return list(dict.fromkeys(found))
@@ -45,7 +45,7 @@ def end_descendants() -> None:
     while True:
         groups = set()
         for pid in children(os.getpid()):
-            # No process of a group can fork its way past a signal to the group.
+            # A signal to a group also reaches a process that is being forked.
             if (group := os.getpgid(pid)) not in groups:
                 groups.add(group)
                 signal_group(group, _signal.SIGKILL)

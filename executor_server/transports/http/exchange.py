@@ -13,7 +13,7 @@ from toolcell._shared.units import format_size
 
 from ...access.principal import Principal
 from ...service.service import Service
-from ..disconnect import unless_hung_up
+from ..disconnect import cancel_on_disconnect
 from . import bodies
 from .errors import BadRequest, failure, json_response
 from .routes import Route
@@ -23,28 +23,28 @@ NDJSON = "application/x-ndjson"
 _STREAM_HEADERS = [(b"content-type", NDJSON.encode()), (b"x-accel-buffering", b"no")]
 
 
-async def answer(
-    route: Route, service: Service, largest: int, who: Principal, request: Request, send: Send
+async def handle_route(
+    route: Route, service: Service, largest: int, principal: Principal, request: Request, send: Send
 ) -> Response | None:
     """Returns the response, unless it was streamed."""
     body = route.body and bodies.decode(await _read(request, largest), route.body)
-    if route.lines and (not route.whole or NDJSON in request.headers.get("accept", "")):
-        events = route.lines.ask(service, who, body, **request.path_params)
-        await unless_hung_up(request.receive, _stream(events, route.lines.shape, send))
+    if route.streaming and (not route.unary or NDJSON in request.headers.get("accept", "")):
+        events = route.streaming.invoke(service, principal, body, **request.path_params)
+        await cancel_on_disconnect(request.receive, _stream(events, route.streaming.shape, send))
         return None
-    assert route.whole
-    asked = route.whole.ask(service, who, body, **request.path_params)
-    reply = await unless_hung_up(request.receive, asked)
-    if not route.whole.shape:
+    assert route.unary
+    asked = route.unary.invoke(service, principal, body, **request.path_params)
+    reply = await cancel_on_disconnect(request.receive, asked)
+    if not route.unary.shape:
         return Response(status_code=route.status)
-    return json_response(route.whole.shape.of(reply), route.status)
+    return json_response(route.unary.shape.of(reply), route.status)
 
 
 async def _read(request: Request, largest: int) -> bytearray:
     headers = request.headers
     declared = int(headers.get("content-length", 0))
     kind = headers.get("content-type", "").partition(";")[0].strip().lower()
-    # A page can send other types to any site without the browser's asking first.
+    # A web page can send other content types to any site with no CORS preflight.
     if kind != "application/json" and (kind or declared or "transfer-encoding" in headers):
         raise BadRequest(
             415,
@@ -73,7 +73,7 @@ async def _stream(events: AsyncGenerator[Any, None], shape: Any, send: Send) -> 
         await send({"type": "http.response.body", "body": data, "more_body": True})
 
     async with contextlib.aclosing(events):
-        # The status waits for the first line, so that a refusal gets its own.
+        # Wait for the first event before sending 200, so that an early error gets its own status.
         event = await anext(events, None)
         await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
         try:

@@ -14,11 +14,11 @@ from .processes import Child, WarmParent
 from .scratch import Scratch
 
 _READ_SIZE = 120_000
-_MOST_LAST_READS = 1000
+_MAX_LAST_READS = 1000
 
 
 class _Output:
-    """A stream from the tool. Its head goes to the server at once, and its tail at the end."""
+    """An output stream of the tool. Its head is sent at once, and its tail when the call ends."""
 
     __slots__ = ("channel", "cut", "head", "tail", "tail_size")
 
@@ -46,7 +46,7 @@ class _Reply:
     def __init__(self) -> None:
         self._start = b""
         self._size = 0
-        self.is_whole = self.is_done = False
+        self.is_complete = self.is_done = False
 
     def add(self, data: bytes) -> None:
         self._start = (self._start + data[:40])[:40]
@@ -55,14 +55,14 @@ class _Reply:
         length = line.rpartition(b" ")[2]
         if ended and length.isdigit():
             beyond = self._size - len(line) - 1 - int(length)
-            self.is_whole = beyond >= 0
+            self.is_complete = beyond >= 0
             self.is_done = beyond == len(wire.DONE) and wire.DONE.endswith(data[-beyond:])
         else:  # No reply at all, or one that the server will find garbled.
-            self.is_whole = bool(ended) or self._size >= 40
+            self.is_complete = bool(ended) or self._size >= 40
             self.is_done = self._start == wire.DONE
 
 
-class Call:
+class SupervisedCall:
     def __init__(
         self,
         link: Link,
@@ -118,19 +118,19 @@ class Call:
     def _await_start(self) -> None:
         while not self._outputs:
             if self._parent.fd in select.select([self._link.fd, self._parent.fd], [], [])[0]:
-                raise CellError("its waiting child was killed")
+                raise CellError("the process that waited for the next call was killed")
             self._receive()
 
     def _report(self, verdict: int, status: int) -> None:
         usage = (self._meter.cpu - self._cpu_before, self._meter.peak)
         cuts = (self._stdout.cut, self._stderr.cut)
-        self._link.tell(wire.ENDED + wire.ENDING.pack(verdict, status, *usage, *cuts))
+        self._link.send_control(wire.ENDED + wire.END_REPORT.pack(verdict, status, *usage, *cuts))
 
     def _receive(self) -> None:
         for channel, payload in self._link.receive():
-            self._take(channel, payload)
+            self._on_frame(channel, payload)
 
-    def _take(self, channel: int, payload: bytes) -> None:
+    def _on_frame(self, channel: int, payload: bytes) -> None:
         if channel == wire.REQUEST and self._outputs:
             # Blocking is safe: a harness reads its whole request before any tool code runs.
             try:  # noqa: SIM105
@@ -144,15 +144,15 @@ class Call:
         elif channel == wire.TUNNELS and self._forwarder:
             self._forwarder.on_frame(payload)
         elif channel == wire.CONTROL:
-            self._obey(payload[:1], payload[1:])
+            self._on_control(payload[:1], payload[1:])
 
-    def _obey(self, order: bytes, arguments: bytes) -> None:
-        if order == wire.FILE:
+    def _on_control(self, command: bytes, arguments: bytes) -> None:
+        if command == wire.FILE:
             self._scratch.begin_file(*marshal.loads(arguments))
-        elif order == wire.RUN:
+        elif command == wire.RUN:
             self._scratch.end_file()
             self._start(*wire.CALL_LIMITS.unpack(arguments))
-        elif order == wire.KILL and self._outputs:
+        elif command == wire.KILL and self._outputs:
             self._stop(wire.KILLED)
 
     def _start(
@@ -185,7 +185,7 @@ class Call:
                     self._poll.unregister(fd)
                     self._open.remove(fd)
             if self._in_session:
-                if self._reply.is_whole and not self._verdict:
+                if self._reply.is_complete and not self._verdict:
                     return ended
             elif self._reply.is_done and not (ended or self._verdict or self._is_done):
                 self._end_when_done()
@@ -197,7 +197,7 @@ class Call:
                 next_tick = now + max(self._meter.interval, 4 * (time.monotonic() - now))
 
     def _end_when_done(self) -> None:
-        """Freeing a process takes longer than a small call, and need not hold up the reply."""
+        """Kill a child that says it is done, so that the reply need not wait for it to exit."""
         self._is_done = True
         self._killed_when_done = self._parent.kill_if_alone(self._child)
         if not self._killed_when_done:
@@ -227,8 +227,8 @@ class Call:
     def _drain(self, descriptors: set[int]) -> None:
         for fd in descriptors:
             os.set_blocking(fd, False)
-            # A bound, since a stopped session may have arranged to go on writing.
-            for _ in range(_MOST_LAST_READS):
+            # Bounded, because a paused session may have found a way to keep writing.
+            for _ in range(_MAX_LAST_READS):
                 if not self._read(fd):
                     break
         for log in (self._stdout, self._stderr):
