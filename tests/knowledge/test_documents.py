@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 import zipfile
 import zlib
 from xml.etree import ElementTree
@@ -15,6 +17,7 @@ from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
 
 from toolcell import InvalidArgumentError
+from toolcell._shared.text import decode_text
 from toolcell.files import FileReader
 
 ROWS = [["name", "city", "paid"], ["Zoë", "Köln, Süd", "1,50 €"], ['A "B"', "x|y\nz", ""]]
@@ -134,7 +137,29 @@ def test_html(read):
 
 
 def test_html_whose_tags_are_never_closed(read):
-    assert read("a.html", "<font>a<br>" * 2000).content == "\n".join("a" * 2000)
+    assert read("a.html", "<font>a<br>" * 2000).content == "  \n".join("a" * 2000)
+    assert read("a.html", "<div>a" * 500).content == "\n\n".join("a" * 500)
+
+
+def test_html_that_is_laid_out_with_a_table(read):
+    found = read(
+        "a.html",
+        "<table><tr><td><nav>Home</nav><nav><a href='#top'>a_b</a></nav><template>no</template>"
+        "<td><img src='data:image/png;base64,AAAA' alt='Logo'><!-- no | no -->"
+        "<table><tr><td>x|y<td>m<sup>2</sup><tr><td>1<td>2</table></table>",
+    )
+    assert found.content == (
+        "Home\n\na_b\n\n[image: Logo]\n\n| x\\|y | m<sup>2</sup> |\n| --- | --- |\n| 1 | 2 |"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "label", "encoding"),
+    [("Łódź", "iso-8859-2", "iso-8859-2"), ("5 €", "ISO-8859-1", "cp1252")],
+)
+def test_html_in_the_encoding_that_it_declares(read, text, label, encoding):
+    found = read("a.html", f"<meta charset={label}><p>{text}".encode(encoding))
+    assert (found.content, found.notes) == (text, ())
 
 
 def test_lines_in_two_encodings(read):
@@ -166,8 +191,55 @@ def test_json_loses_no_digit_and_says_if_it_is_invalid(read):
     assert "not valid JSON" in read("a.json", source[:-1]).notes[0]
 
 
-def test_a_run_of_accents_is_still_windows_1252(read):
-    assert read("a.txt", "äöüß".encode("cp1252")).content == "äöüß"
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("äöüß", "café,3 €", "é", "naïve", "½ cup", "§ 3", "3 × 4", "¿Qué tal?", "Þórður"),
+        *("perché è così", "name,price\ntea,£3\ncake,£4", "\x1b[31méchec\x1b[0m", "BMW Coupé"),
+        *("è", "# Größe\n\n- one “two”\n- três", "Inês Peña,£1\nSøren Weiß,£2\nNiccolò Noël,£3"),
+    ],
+)
+def test_a_tiny_windows_1252_file(read, text):
+    assert read("a.txt", text.encode("cp1252")).content == text
+
+
+@pytest.mark.parametrize("text", ["é", "Ã©", "+AGE-", "~{ab~}", "\x1b$B", "\1\2", "GIF89a 😀"])
+def test_utf_8_is_never_guessed_at(read, text):
+    assert read("a.txt", text).content == text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Привет, как дела", "cp1251"),
+        ("こんにちは世界", "shift-jis"),
+        ("姓名,城市\n张三,北京", "gbk"),
+        ("이름,도시\n김철수,서울", "cp949"),
+        ("Işık", "cp1254"),
+        ("Příliš žluťoučký kůň", "cp1250"),
+        ("Größe 😀", "utf-32"),
+    ],
+)
+def test_other_encodings(read, text, encoding):
+    assert read("a.txt", text.encode(encoding)).content == text
+    late = "plain line\n" * 3000 + text
+    assert read("a.txt", late.encode(encoding)).content == late
+
+
+def test_a_guessed_encoding_is_named(read):
+    found = read("a.csv", "ad;şehir\nIşık;İzmir\n".encode("cp1254"))
+    assert found.content.endswith("| Işık | İzmir |")
+    assert found.notes == ("It is not UTF-8. Its encoding was guessed to be cp1254.",)
+
+
+def test_source_code_is_never_guessed_at():
+    with pytest.raises(InvalidArgumentError, match=r"a\.py is not UTF-8 \(line 2\)"):
+        decode_text("a = 1\nb = 'é'".encode("cp1252"), "a.py")
+
+
+def test_chardet_is_not_imported_for_utf_8():
+    code = "import sys, toolcell._formats.text as t; t.decode(b'a'); print(*sys.modules)"
+    assert "chardet" not in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 
 def test_however_it_is_saved(read, saved):
@@ -218,9 +290,10 @@ BAD = {
     "half.rtf": (lambda: r"{\rtf1 cut", "its end is missing"),
     "quote.csv": (lambda: 'a,b\n1,"2\n3,4\n', "line 2 has a quote that is not closed"),
     "sheet.csv": (lambda: archive("xl/workbook.xml", 1), "it is a ZIP archive"),
-    "russian.txt": (lambda: "Привет, как дела".encode("cp1251"), "line 1 is not in UTF-8"),
-    "japanese.txt": (lambda: "こんにちは世界".encode("shift-jis"), "line 1 is not in UTF-8"),
-    "dos.txt": (lambda: "Menu\nCafé".encode("cp850"), "line 2 is not in UTF-8"),
+    "dos.txt": (lambda: "Menu\nCafé".encode("cp850"), r"not UTF-8 \(line 2\)"),
+    "cut.txt": (lambda: "Привет\nкак дела".encode()[:-1], r"not UTF-8 \(line 2\)"),
+    "cut.md": (lambda: "Café".encode("utf-16")[:-1], "damaged UTF-16"),
+    "controls.txt": (lambda: bytes(range(1, 256)), "not UTF-8"),
     "binary.txt": (lambda: b"\x7fELF\2\1\1\0\0\0\0a", "NUL bytes"),
     "a.exe": (lambda: "text", "no reader for its extension"),
 }

@@ -14,18 +14,18 @@ def read_pdf(data: bytes, notes: list[str]) -> Iterator[str]:
     if b"%PDF-" not in data[:1024]:
         raise Unreadable("it is not a PDF. Give it the right extension, or get a new copy")
     # pypdf reads what it can of a damaged page, and only logs the rest.
-    complaints = logging.handlers.BufferingHandler(1_000_000)
-    logging.getLogger("pypdf").addHandler(complaints)
+    warnings = logging.handlers.BufferingHandler(1_000_000)
+    logging.getLogger("pypdf").addHandler(warnings)
     scanned = damaged = found = False
     try:
         reader = pypdf.PdfReader(io.BytesIO(data))
-        # One that only restricts printing or copying opens with no password.
+        # A PDF that only restricts printing or copying opens with no password.
         if reader.is_encrypted and not reader.decrypt(""):
             raise Unreadable("it is encrypted. Save a copy without a password")
         for number, page in enumerate(reader.pages, 1):
-            complaints.flush()
+            warnings.flush()
             text = page.extract_text().strip()
-            if any(each.name == "pypdf.filters" or not text for each in complaints.buffer):
+            if any(each.name == "pypdf.filters" or not text for each in warnings.buffer):
                 damaged = True
                 notes.append(f"Page {number} is damaged, and text may be missing.")
             elif not text and page.images.keys():

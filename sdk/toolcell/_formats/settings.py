@@ -10,8 +10,8 @@ from .._extras import require
 from .._shared.text import unfenced
 from .text import Unreadable, decode
 
-_MOST_BYTES = 2**20
-_MOST_NODES = 20_000
+MAX_BYTES = 2**20
+MAX_NODES = 20_000
 _LINE_START = re.compile(r"(?m)^[ \xa0-]*+(?:[\w-]+:[ \xa0]+)?")
 _CURLY = re.compile(r"(?m)(?:^|[=:\[,])[ \t]*[“”„‘]")
 
@@ -21,10 +21,10 @@ def read_small(path: Path) -> str:
         if path.exists() and not path.is_file():
             raise Unreadable("it is not a regular file")
         with path.open("rb") as file:
-            data = file.read(_MOST_BYTES + 1)
+            data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise Unreadable(str(error.strerror).lower()) from None
-    if len(data) > _MOST_BYTES:
+    if len(data) > MAX_BYTES:
         raise Unreadable("it is larger than 1 MiB")
     if not (text := unfenced(decode(data), keep_line_numbers=True)).strip():
         raise Unreadable("it is empty")
@@ -39,13 +39,13 @@ def parse(text: str, kind: str) -> dict[str, Any]:
     except RecursionError:
         raise Unreadable("it is nested too deeply") from None
     except ValueError as error:
-        raise Unreadable(f"it is not valid {kind.upper()}: {error}{_advice(text)}") from None
+        raise Unreadable(f"it is not valid {kind.upper()}: {error}{_hint(text)}") from None
     if not isinstance(value, dict | None):
-        raise Unreadable(f"it must hold keys with values{_advice(text)}")
+        raise Unreadable(f"it must hold keys with values{_hint(text)}")
     return value or {}
 
 
-def _advice(text: str) -> str:
+def _hint(text: str) -> str:
     if _CURLY.search(text):
         return ". It has curly quotes: use straight ones"
     if "\xa0" in text:
@@ -103,8 +103,8 @@ def _check_nodes(root: Any) -> None:
         node = pending.pop()
         if node.id == "scalar":
             continue
-        if (count := count + len(node.value)) > _MOST_NODES:
-            raise Unreadable(f"it expands to more than {_MOST_NODES:,} values. Use fewer aliases")
+        if (count := count + len(node.value)) > MAX_NODES:
+            raise Unreadable(f"it expands to more than {MAX_NODES:,} values. Use fewer aliases")
         if node.id == "sequence":
             pending += node.value
             continue

@@ -32,9 +32,9 @@ def table(rows: Iterable[Row]) -> str:
 
 
 def read_csv(data: bytes, notes: list[str]) -> Iterator[str]:
-    text = unfenced(decode(data), keep_line_numbers=True)
+    text = unfenced(decode(data, notes), keep_line_numbers=True)
     csv.field_size_limit(max(len(text), 1))
-    if hint := re.match(r'"?sep=(.)"?[,;\t]*\n', text, re.I):  # Excel's.
+    if hint := re.match(r'"?sep=(.)"?[,;\t]*\n', text, re.I):  # Excel's delimiter line.
         delimiter, text = hint[1], text[hint.end() - 1 :]
     else:
         delimiter = _delimiter(text[:1_000_000])

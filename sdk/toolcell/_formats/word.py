@@ -13,11 +13,11 @@ from typing import Any
 from .tables import table
 from .text import Unreadable, recognise
 
-_MOST_EXPANDED = 256 * 2**20
-_SIGNS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+MAX_EXPANDED_BYTES = 256 * 2**20
+_SPECIAL_CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 # Formatting, what a reviewer removed, and the second copy of a text box.
-_UNSEEN = ("pPr", "rPr", "del", "moveFrom", "Fallback")
-_BESIDE_THE_BODY = ("header", "footer", "footnotes", "endnotes")
+_SKIPPED = ("pPr", "rPr", "del", "moveFrom", "Fallback")
+_EXTRA_PARTS = ("header", "footer", "footnotes", "endnotes")
 
 Styles = dict[str, str]
 
@@ -33,7 +33,7 @@ def read_docx(data: bytes, notes: list[str]) -> Iterator[str]:
         yield f"{block}\n\n"
     seen = set()
     for link in document.part.rels.values():
-        if (kind := link.reltype.rpartition("/")[2]) in _BESIDE_THE_BODY:
+        if (kind := link.reltype.rpartition("/")[2]) in _EXTRA_PARTS:
             text = "\n".join(_blocks(parse_xml(link.target_part.blob), {}))
             if text and text not in seen:
                 seen.add(text)
@@ -45,11 +45,11 @@ def _check_archive(data: bytes) -> None:
         kind = recognise(data) or "not a DOCX file"
         raise Unreadable(f"it is {kind}. Save it as .docx, without a password")
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        # zipfile gives no more of a member than the size that it states.
-        if (size := sum(member.file_size for member in archive.infolist())) > _MOST_EXPANDED:
+        # The stated sizes can be trusted, because zipfile stops reading a member at its size.
+        if (size := sum(member.file_size for member in archive.infolist())) > MAX_EXPANDED_BYTES:
             raise Unreadable(
                 f"it expands to {size // 2**20:,} MiB, and the limit is "
-                f"{_MOST_EXPANDED // 2**20} MiB. Split it"
+                f"{MAX_EXPANDED_BYTES // 2**20} MiB. Split it"
             )
         if not any(name.startswith("word/") for name in archive.namelist()):
             raise Unreadable("it is an archive, but not a Word document. Save it as .docx")
@@ -64,7 +64,7 @@ def _within(parent: Any, *names: str) -> Iterator[Any]:
     for child in parent:
         if _name(child) in names:
             yield child
-        elif _name(child) not in _UNSEEN:
+        elif _name(child) not in _SKIPPED:
             yield from _within(child, *names)
 
 
@@ -87,9 +87,11 @@ def _cells(row: Any) -> list[str]:
 
 def _text(paragraph: Any) -> str:
     parts = []
-    for each in _within(paragraph, "t", "p", *_SIGNS):
+    for each in _within(paragraph, "t", "p", *_SPECIAL_CHARACTERS):
         name = _name(each)
-        parts.append(f"\n{_text(each)}\n" if name == "p" else _SIGNS.get(name, each.text or ""))
+        parts.append(
+            f"\n{_text(each)}\n" if name == "p" else _SPECIAL_CHARACTERS.get(name, each.text or "")
+        )
     return "".join(parts)
 
 

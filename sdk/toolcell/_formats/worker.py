@@ -25,11 +25,11 @@ _READERS = {
     "rtf": read_rtf,
     "xml": read_xml,
 }
-_MOST_NOTES = 10
-_NOTE_CHARACTERS = 300
+MAX_NOTES = 10
+MAX_NOTE_CHARACTERS = 300
 
 
-def _limit(seconds: float, memory: int) -> None:
+def _set_limits(seconds: float, memory: int) -> None:
     """The limit on CPU time ends this process even if the app has died."""
     if sys.platform != "win32":
         import resource
@@ -39,9 +39,9 @@ def _limit(seconds: float, memory: int) -> None:
             resource.RLIMIT_CPU: math.ceil(seconds) + 1,
             resource.RLIMIT_DATA: memory,
         }
-        for kind, most in limits.items():
-            with contextlib.suppress(ValueError, OSError):  # It is lower already.
-                resource.setrlimit(kind, (most, most))
+        for kind, limit in limits.items():
+            with contextlib.suppress(ValueError, OSError):  # The limit is already lower.
+                resource.setrlimit(kind, (limit, limit))
 
 
 def _parse(kind: str, wanted: int) -> dict[str, Any]:
@@ -50,16 +50,16 @@ def _parse(kind: str, wanted: int) -> dict[str, Any]:
     for piece in _READERS[kind](sys.stdin.buffer.read(), notes):
         pieces.append(piece)
         length += len(piece)
-        if length > wanted + 2:  # Past the line ends that close a piece.
+        if length > wanted + 2:  # A piece may end in two line ends, which are stripped.
             break
-    shown = [note[:_NOTE_CHARACTERS] for note in notes[:_MOST_NOTES]]
-    if len(notes) > _MOST_NOTES:
-        shown.append(f"There are {len(notes) - _MOST_NOTES} more such notes.")
+    shown = [note[:MAX_NOTE_CHARACTERS] for note in notes[:MAX_NOTES]]
+    if len(notes) > MAX_NOTES:
+        shown.append(f"There are {len(notes) - MAX_NOTES} more such notes.")
     return {"text": "".join(pieces).rstrip()[:wanted], "notes": shown}
 
 
 def main(kind: str, wanted: str, seconds: str, memory: str) -> dict[str, Any]:
-    _limit(float(seconds), int(memory))
+    _set_limits(float(seconds), int(memory))
     try:
         return _parse(kind, int(wanted))
     except Unreadable as error:
