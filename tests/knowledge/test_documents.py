@@ -253,6 +253,7 @@ def test_however_it_is_saved(read, saved):
         (delimited(";"), ()),
         (f"```csv\n{delimited()}```\n", ()),
         (delimited("\t"), ()),
+        (delimited("|"), ()),
         (f"sep=;\n{delimited(';')}", ()),
         (f"\n,,\n{delimited()}\n,,\n", ()),
         (f"Payments;;\n;;\n{delimited(';')}", ("Above the table: Payments",)),
@@ -270,6 +271,16 @@ def test_a_table_however_it_is_laid_out(read, text, notes):
 )
 def test_the_header_of_a_small_table(read, text, header):
     assert read("a.csv", text).content.splitlines()[0] == header
+
+
+def test_a_title_with_a_comma_above_decimal_commas(read):
+    found = read("a.csv", "Sales, May\nname|qty\n114|70,18\n782|49,5\n")
+    assert found.content.endswith("| 114 | 70,18 |\n| 782 | 49,5 |")
+
+
+def test_a_very_long_value_does_not_stall_the_sniffer(read):
+    found = read("a.csv", f"Title\na;b\n{'x' * 60_000};1,5\n", timeout=10)
+    assert found.content.endswith("x | 1,5 |")
 
 
 BAD = {

@@ -11,9 +11,11 @@ from .text import Unreadable, decode
 
 Row = list[str]
 
-# In the order that settles a tie: a comma is the likeliest to be part of a value.
 _DELIMITERS = "\t;,|"
 _SAMPLE_ROWS = 200
+_SAMPLE_CHARACTERS = 20_000
+# CleverCSV's patterns take minutes on a very long value, so its sample has them shortened.
+_LONG_VALUE = re.compile(r'([^\t;,|"\n]{40})[^\t;,|"\n]+')
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 
@@ -37,7 +39,7 @@ def read_csv(data: bytes, notes: list[str]) -> Iterator[str]:
     if hint := re.match(r'"?sep=(.)"?[,;\t]*\n', text, re.I):  # Excel's delimiter line.
         delimiter, text = hint[1], text[hint.end() - 1 :]
     else:
-        delimiter = _delimiter(text[:1_000_000])
+        delimiter = _delimiter(text)
     rows = _rows(text, delimiter, strict=True)
     sample = list(itertools.islice(rows, _SAMPLE_ROWS))
     start = _header(sample)
@@ -76,22 +78,27 @@ def _rows(text: str, delimiter: str, *, strict: bool) -> Iterator[Row]:
 
 
 def _delimiter(text: str) -> str:
-    def evidence(delimiter: str) -> int:
-        rows = list(itertools.islice(_rows(text, delimiter, strict=False), _SAMPLE_ROWS))
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        if widths.total() * 3 < len(rows):  # Only a few values happen to hold it.
-            return 0
-        return widths.total() + max(widths.values(), default=0)
+    import clevercsv
 
-    best = max(_DELIMITERS, key=evidence)
-    return best if evidence(best) else ","
+    sample = _LONG_VALUE.sub(r"\1", text[:1_000_000])[:_SAMPLE_CHARACTERS]
+    dialect = clevercsv.Detector().detect(sample, _DELIMITERS)
+    if not dialect or not dialect.delimiter:
+        return ","
+    # CleverCSV splits a single column if even one of its values holds a delimiter.
+    rows = list(_rows(sample, dialect.delimiter, strict=False))
+    return dialect.delimiter if _is_table(rows) else ","
+
+
+def _is_table(rows: list[Row]) -> bool:
+    """Whether at least a third of the rows have more than one cell."""
+    return bool(rows) and sum(len(row) > 1 for row in rows) * 3 >= len(rows)
 
 
 def _header(rows: list[Row]) -> int:
     """The index of the header, past any title."""
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    if not widths or widths.total() * 3 < len(rows):
+    if not _is_table(rows):
         return 0
+    widths = Counter(len(row) for row in rows if len(row) > 1)
     usual = max(widths, key=lambda width: (widths[width], width))
     full = next(index for index, row in enumerate(rows) if len(row) >= usual)
     if not any(map(_NUMBER.fullmatch, rows[full])):
