@@ -12,6 +12,7 @@ from toolcell.skills import Skills
 
 PARTS = {f"toolcell.{name}" for name in ("condensing", "config", "files", "judge", "mcp", "skills")}
 LIBRARIES = {"docx", "mcp", "nacl", "pypdf", "selectolax", "sqlalchemy", "striprtf", "yaml"}
+LIBRARIES |= {"bs4", "chardet", "clevercsv", "markdownify"}
 
 
 def loaded_by(code):

@@ -24,9 +24,7 @@ MAX_RECURSION = 10_000
 def _decode_markup(data: bytes, notes: list[str]) -> str:
     found = _CHARSET.search(data[:2000])
     declared = found[1].decode().lower() if found else ""
-    if re.fullmatch(r"iso[-_]?8859[-_]1|latin[-_]?1", declared):
-        declared = "cp1252"  # As browsers read it.
-    # A declaration that is legible as ASCII cannot be right about UTF-16 or UTF-32.
+    # chardet recognises Unicode without being told.
     return decode(data, notes, "" if declared.startswith("utf") else declared)
 
 

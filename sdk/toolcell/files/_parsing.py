@@ -11,7 +11,7 @@ from subprocess import DEVNULL, PIPE
 from .._extras import require
 from .._formats.text import Unreadable
 
-_LIBRARIES = {"pdf": "pypdf", "docx": "docx", "html": "selectolax", "rtf": "striprtf"}
+_LIBRARIES = {"pdf": "pypdf", "docx": "docx", "html": "markdownify", "rtf": "striprtf"}
 
 
 async def parse(

@@ -128,7 +128,8 @@ class FileReader(Tool):
                 raise Unreadable(f"its reader must return text, not {type(text).__name__}")
             return text, []
         if (kind := _TYPES[extension]) in ("txt", "markdown"):
-            return (await off_loop(decode, data)).rstrip(), []
+            notes: list[str] = []
+            return (await off_loop(decode, data, notes)).rstrip(), notes
         if not data:
             raise Unreadable("it is empty")
         return await parse(kind, data, wanted, *self._bounds)
