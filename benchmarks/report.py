@@ -13,6 +13,16 @@ from crowd import cores
 from findings import Finding, Gap, Table, Target, Value
 
 _FORMAT = 1
+# The tables that the docs show, by title. A run prints all the others too.
+_PAGE_TABLES = (
+    "Languages",
+    "Source never seen before",
+    "Peers",
+    "pandas",
+    "CPU time per call",
+    "An idle warm cell",
+    "Back ends",
+)
 _FIGURES = re.compile(r"(?<=<!-- figures: start -->\n).*(?=<!-- figures: end -->)", re.DOTALL)
 
 
@@ -34,18 +44,10 @@ class Report:
 
     def summary(self) -> Table:
         rows: list[list[Value]] = [
-            [
-                target.measure,
-                _text(target.figure) + target.unit,
-                f"at {'most' if target.ceiling else 'least'} {target.bound:g}{target.unit}",
-                "met" if target.met else "MISSED",
-            ]
+            [target.measure, _figure(target), _bound(target), "met" if target.met else "MISSED"]
             for target in self.targets
         ]
-        note = f"{sum(target.met for target in self.targets)} of {len(self.targets)} are met."
-        for gap in self.gaps:
-            why = " ".join(gap.why.split())
-            note += f"\n\n{'FAILED' if gap.failed else 'Not run'}: {gap.what}: {why}"
+        note = "\n\n".join([self._score(), *map(_explain, self.gaps)])
         return Table("Targets", ["measure", "figure", "target", "verdict"], rows, note)
 
     def write_json(self, path: Path) -> None:
@@ -54,12 +56,26 @@ class Report:
         path.write_text(json.dumps(document, indent=1, ensure_ascii=False) + "\n")
 
     def write_page(self, page: Path) -> None:
-        """Replace what lies between the page's markers."""
-        parts = [self.machine, *map(markdown, [self.summary(), *self.tables])]
+        """Put the tables that users need, and the missed targets, between the page's markers."""
+        tables = [markdown(table) for table in self.tables if table.title in _PAGE_TABLES]
+        parts = [self.machine, *tables, *self._missed_targets(), *map(_explain, self.gaps)]
         text, count = _FIGURES.subn(lambda _: "\n" + "\n\n".join(parts) + "\n\n", page.read_text())
         if not count:
             raise SystemExit(f"{page} has lost its `figures: start` and `figures: end` comments.")
         page.write_text(text)
+
+    def _score(self) -> str:
+        return f"{sum(target.met for target in self.targets)} of {len(self.targets)} are met."
+
+    def _missed_targets(self) -> list[str]:
+        lines = [
+            f"- {target.measure}: {_figure(target)} (target: {_bound(target)})"
+            for target in self.targets
+            if not target.met
+        ]
+        if not lines:
+            return ["### Targets", self._score()]
+        return ["### Targets", f"{self._score()} These are missed:", "\n".join(lines)]
 
 
 def describe_machine() -> str:
@@ -90,6 +106,18 @@ def markdown(table: Table) -> str:
     )
     body = "\n".join(f"| {' | '.join(line)} |" for line in padded)
     return f"### {table.title}\n\n{body}\n\n{table.note}".strip()
+
+
+def _figure(target: Target) -> str:
+    return _text(target.figure) + target.unit
+
+
+def _bound(target: Target) -> str:
+    return f"at {'most' if target.ceiling else 'least'} {target.bound:g}{target.unit}"
+
+
+def _explain(gap: Gap) -> str:
+    return f"{'FAILED' if gap.failed else 'Not run'}: {gap.what}: {' '.join(gap.why.split())}"
 
 
 def _text(value: Value) -> str:
