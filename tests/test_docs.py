@@ -11,9 +11,10 @@ from servers import ROOT
 from executor_server.cli import _toolcell
 from executor_server.config.settings import FIELDS
 
-PAGES = [ROOT / "README.md", ROOT / "examples/clients/node/README.md", *ROOT.glob("docs/**/*.md")]
-# These also name flags of other programs, such as bubblewrap's or the benchmark's.
-WITH_OTHER_FLAGS = {"confined.md", "faults.md", "hosts.md", "performance.md", "security.md"}
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "examples/clients/node/README.md"]
+PAGES += ROOT.glob("docs/**/*.md")
+# These also name flags of other programs, such as Docker's, systemd's or the benchmark's.
+WITH_OTHER_FLAGS = {"CONTRIBUTING.md", "backends.md", "hosts.md"}
 FLAG = r"(?<![\w-])--[a-z][\w-]*"
 
 each_page = pytest.mark.parametrize("page", sorted(PAGES), ids=lambda p: str(p.relative_to(ROOT)))
@@ -105,6 +106,11 @@ def test_files_of_the_repository_exist(page):
 
 
 def test_every_setting_is_described():
-    named = {line for page in PAGES for line in code(page)}
+    named = set(code(ROOT / "docs/reference/settings.md"))
     # A limit's ceiling is described with the limit.
     assert {name for name in FIELDS if not {name, name.removeprefix("max_")} & named} == set()
+
+
+def test_every_command_is_described():
+    named = " ".join(code(ROOT / "docs/reference/commands.md"))
+    assert [name for name in subcommands(_toolcell) if f"toolcell {name}" not in named] == []

@@ -10,8 +10,8 @@ import pytest
 from fake_providers import FakeProvider, Reply
 from servers import ROOT
 
-PAGES = ["agents.md", "agent-pipeline.md", "adapters.md", "state.md", "knowledge.md"]
-PAGES += ["clients.md", "grants.md", "../README.md"]
+GUIDES = ["agents", "agent-pipeline", "adapters", "state", "knowledge", "clients", "grants"]
+PAGES = ["README.md", *(f"docs/guides/{name}.md" for name in GUIDES)]
 
 
 def printed_by(*arguments, cwd, env=None):
@@ -65,7 +65,7 @@ def follow_the_docs(request):
 @pytest.mark.parametrize("page", PAGES)
 def test_a_pages_code_prints_what_it_says(page, tmp_path):
     """A page's blocks are one program."""
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
     program = tmp_path / "page.py"
     program.write_text("\n".join(blocks))
     shutil.copytree(ROOT / "examples/tools", tmp_path / "examples/tools")
