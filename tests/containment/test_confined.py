@@ -66,7 +66,7 @@ def test_no_process_of_a_cell_is_root_or_has_privileges(host):
         line = [tool]
         while (above := int(status_of(line[-1])["PPid"][0])) != host.pid:
             line.append(above)
-        assert len(line) == 5  # With the child, the parent, the supervisor and the keeper.
+        assert len(line) == 5  # With the child, the parent, the supervisor and the reaper.
         for status in map(status_of, line):
             assert "0" not in status["Uid"] + status["Gid"] + status["Groups"]
             assert {int(status[f"Cap{kind}"][0], 16) for kind in ("Eff", "Prm", "Bnd")} == {0}
@@ -219,11 +219,11 @@ def test_a_fork_bomb_of_sessions_is_ended(host, inside):
     bomb = "while True: attempt(lambda: os.fork() or os.setsid())"
     result = inside.result(bomb, limits=Limits(timeout=1, processes=9))
     assert result.error.type in ("Timeout", "ProcessLimit")
-    eventually(lambda: all(len(descendants(pid)) < 4 for pid in keepers(host)))
+    eventually(lambda: all(len(descendants(pid)) < 4 for pid in reapers(host)))
     assert len(descendants(host.container.first_pid)) == 1
 
 
-def keepers(server):
+def reapers(server):
     return [
         int(pid)
         for children in Path(f"/proc/{server.pid}/task").glob("*/children")
@@ -237,13 +237,13 @@ def start_leaving_processes(server, threads, seconds):
     return call
 
 
-@pytest.mark.parametrize("victim", ["keeper", "supervisor"])
+@pytest.mark.parametrize("victim", ["reaper", "supervisor"])
 def test_no_process_outlives_a_killed_cell(host, victim):
     with ThreadPoolExecutor() as threads:
         call = start_leaving_processes(host, threads, 7200)
         sleeper = host.running("sleep 7200")[0]
-        (keeper,) = [pid for pid in keepers(host) if sleeper in descendants(pid)]
-        os.kill(keeper if victim == "keeper" else descendants(keeper)[0], signal.SIGKILL)
+        (reaper,) = [pid for pid in reapers(host) if sleeper in descendants(pid)]
+        os.kill(reaper if victim == "reaper" else descendants(reaper)[0], signal.SIGKILL)
         assert call.result().status == "crashed"
     eventually(lambda: not host.running("sleep 7200"))
 

@@ -96,7 +96,7 @@ def test_a_tool_that_says_it_is_done_runs_no_further(inside, others):
 
 
 def test_frames_that_it_prints_stay_text(inside):
-    ended = wire.frame(wire.CONTROL, wire.ENDED + wire.ENDING.pack(wire.EXITED, 0, 0, 0, 0, 0))
+    ended = wire.frame(wire.CONTROL, wire.ENDED + wire.END_REPORT.pack(wire.EXITED, 0, 0, 0, 0, 0))
     forged = wire.frame(wire.RESULT, b"value 1\n7") + ended + wire.frame(wire.CONTROL, wire.READY)
     result = inside.result("os.write(1, x.encode()); time.sleep(0.1); return 8", forged.decode())
     assert (result.value, result.stdout) == (8, forged.decode())
