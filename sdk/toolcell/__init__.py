@@ -16,19 +16,21 @@ from ._shared.errors import (
     PermissionDeniedError,
     ResourceExhaustedError,
     ToolcellError,
-    ToolFailedError,
     UnauthenticatedError,
     UnavailableError,
 )
 from ._shared.limits import Limits
 from ._shared.listings import RuntimeInfo, ToolInfo
-from ._shared.result import ErrorInfo, Result, Status, Usage
+from ._shared.result import ErrorInfo, Result, Status, ToolFailedError, Usage
 
 if TYPE_CHECKING:
-    from ._agents.agent import Agent, AgentLink
-    from ._agents.code_tool import CodeTool
-    from ._agents.context import RunContext
-    from ._agents.errors import (
+    from ._agents.loop.pipeline import Interceptor
+    from ._agents.tools.code_tool import CodeTool
+    from ._agents.tools.decorator import tool
+    from ._agents.tools.interpreter import CodeInterpreter
+    from ._agents.tools.registry import Registry
+    from ._agents.types.core import Agent, AgentLink, RunContext, Tool, Toolbox
+    from ._agents.types.errors import (
         ApprovalError,
         MaxStepsError,
         ModelError,
@@ -40,28 +42,24 @@ if TYPE_CHECKING:
         ServerUnavailableError,
         ToolError,
     )
-    from ._agents.executor import Executor
-    from ._agents.function_tool import tool
-    from ._agents.interpreter import CodeInterpreter
-    from ._agents.languages import ToolLanguage
-    from ._agents.messages import Message, Messages, ToolCall
-    from ._agents.options import Options
-    from ._agents.paused import PausedRun, PendingCall
-    from ._agents.pipeline import Interceptor
-    from ._agents.registry import Registry
-    from ._agents.run import Run, TextDelta
-    from ._agents.toolbox import Toolbox
-    from ._agents.tools import Tool, ToolResult
-    from ._agents.usage import TokenUsage
+    from ._agents.types.languages import ToolLanguage
+    from ._agents.types.messages import Message, Messages, ToolCall
+    from ._agents.types.options import Options
+    from ._agents.types.paused import PausedRun, PendingCall
+    from ._agents.types.results import Run, TextDelta, ToolResult
+    from ._agents.types.usage import TokenUsage
+    from ._executor import Executor
     from ._models.scripted import ScriptedModel
 
 # Loaded on first use, so that an app that only calls tools does not pay for agents.
 _LAZY = {
-    "._models.scripted": ("ScriptedModel",),
-    "._agents.agent": ("Agent", "AgentLink"),
-    "._agents.code_tool": ("CodeTool",),
-    "._agents.context": ("RunContext",),
-    "._agents.errors": (
+    "._agents.loop.pipeline": ("Interceptor",),
+    "._agents.tools.code_tool": ("CodeTool",),
+    "._agents.tools.decorator": ("tool",),
+    "._agents.tools.interpreter": ("CodeInterpreter",),
+    "._agents.tools.registry": ("Registry",),
+    "._agents.types.core": ("Agent", "AgentLink", "RunContext", "Tool", "Toolbox"),
+    "._agents.types.errors": (
         "ApprovalError",
         "MaxStepsError",
         "ModelError",
@@ -73,19 +71,14 @@ _LAZY = {
         "ServerUnavailableError",
         "ToolError",
     ),
-    "._agents.executor": ("Executor",),
-    "._agents.function_tool": ("tool",),
-    "._agents.interpreter": ("CodeInterpreter",),
-    "._agents.languages": ("ToolLanguage",),
-    "._agents.messages": ("Message", "Messages", "ToolCall"),
-    "._agents.options": ("Options",),
-    "._agents.paused": ("PausedRun", "PendingCall"),
-    "._agents.pipeline": ("Interceptor",),
-    "._agents.registry": ("Registry",),
-    "._agents.run": ("Run", "TextDelta"),
-    "._agents.toolbox": ("Toolbox",),
-    "._agents.tools": ("Tool", "ToolResult"),
-    "._agents.usage": ("TokenUsage",),
+    "._agents.types.languages": ("ToolLanguage",),
+    "._agents.types.messages": ("Message", "Messages", "ToolCall"),
+    "._agents.types.options": ("Options",),
+    "._agents.types.paused": ("PausedRun", "PendingCall"),
+    "._agents.types.results": ("Run", "TextDelta", "ToolResult"),
+    "._agents.types.usage": ("TokenUsage",),
+    "._executor": ("Executor",),
+    "._models.scripted": ("ScriptedModel",),
 }
 
 __all__ = [

@@ -3,17 +3,17 @@
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
-from ._agents.agent import Agent
-from ._agents.code_tool import CodeTool
-from ._agents.executor import Executor
-from ._agents.reports import MOST_CHARACTERS, excerpt
-from ._agents.toolbox import as_list
-from ._agents.tools import ToolResult
-from ._agents.waiting import block_on, settled
+from ._agents.tools.code_tool import CodeTool
+from ._agents.tools.formatting import MOST_CHARACTERS, excerpt
+from ._agents.types.core import Agent
+from ._agents.types.results import ToolResult
+from ._agents.types.validation import as_list
 from ._client.client import Client
+from ._executor import Executor
 from ._extras import require
 from ._models.wire import anthropic_tools, openai_tools, real_name, wire_name
 from ._shared.errors import InvalidArgumentError
+from ._utils.concurrency import block_on, settled
 
 __all__ = ["ServerTools"]
 

@@ -1,7 +1,8 @@
 """The interceptors that come with toolcell, and what it takes to write one."""
 
-from ._agents.pipeline import Handoff, Next, Step
-from ._agents.tools import ToolRequest
+from ._agents.loop.pipeline import Handoff, Next
+from ._agents.types.core import ModelRequest, ToolRequest
+from ._agents.types.results import ModelReply, Step
 from ._interceptors.built_in import (
     AppendReply,
     BuildPrompt,
@@ -18,7 +19,6 @@ from ._interceptors.persist import Persist
 from ._interceptors.rate_limit import RateLimit
 from ._interceptors.redact import Redact
 from ._interceptors.retry import Retry
-from ._models.protocol import ModelReply, ModelRequest
 
 __all__ = [
     "AppendReply",

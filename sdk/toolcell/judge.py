@@ -8,16 +8,16 @@ from typing import Annotated, Any, TypedDict, Unpack
 
 from pydantic import BaseModel, Field, StrictBool, StringConstraints, create_model
 
-from ._agents.agent import Agent
-from ._agents.errors import OutputError
-from ._agents.executor import Executor
-from ._agents.options import Options, check_number
-from ._agents.reports import as_text
-from ._agents.run import Run
-from ._agents.waiting import block_on
+from ._agents.tools.formatting import as_text
+from ._agents.types.core import Agent, Model
+from ._agents.types.errors import OutputError
+from ._agents.types.options import Options
+from ._agents.types.results import Run
+from ._agents.types.validation import check_number
+from ._executor import Executor, without_interceptors
 from ._interceptors.persist import Persist
-from ._models.protocol import Model
 from ._shared.errors import InvalidArgumentError
+from ._utils.concurrency import block_on
 from .learning import Learning
 
 __all__ = ["Judge", "Verdict"]
@@ -78,7 +78,7 @@ class Judge:
     ) -> None:
         check_number("threshold", threshold, float, 0, 1)
         self._model, self._threshold, self._options = model, threshold, options
-        self._executor = (executor or Executor())._without(Persist, Learning)
+        self._executor = without_interceptors(executor or Executor(), Persist, Learning)
 
     async def grade(self, reply: str | Run[Any], **standard: Unpack[_Standard]) -> Verdict:
         """Give one of `criteria`, which must all be met, and `rubric` or `reference`, for which

@@ -46,6 +46,87 @@ def test_the_schema_comes_from_the_signature_and_the_docstring(style):
     }
 
 
+WHERE = {"city": "Where."}
+BOTH = {"city": "Where.", "nights": "How long."}
+# What follows the summary, and what it says about the parameters.
+SECTIONS = [
+    ("Arguments:\n  city: Where.\n\n  nights: How long.", BOTH),
+    ("Parameters:  \n\n\tcity (str, optional): Where.", WHERE),
+    ("Args:\n    city:\n        Where.\n    nights (int): How\n      long.", BOTH),
+    ("Args:\n    city (:obj:`str`): Where.", WHERE),
+    ("Args:\n    city (tuple(str, str)): As in (a): b.", {"city": "As in (a): b."}),
+    ("Args:\n    city: Where.\n    no colon here\n    nights: How long.", BOTH),
+    ("Args:\n    city: Where.\nA stray line.\n    nights: How long.", BOTH),
+    ("Args:\n        city: Where.\n    nights: How long.", BOTH),
+    ("Args:\n    city: Where.\nKeyword Args:\n    nights: How long.", BOTH),
+    ("Args:\n  Required:\n    city: Where.\n  Optional:\n    nights: How long.", BOTH),
+    ("Args:\n    city: Where.\nRaises:\n    if it is full\nReturns:", WHERE),
+    ("Args:\r\n    city: Where.\r\n", WHERE),
+    ("Args:\n    city: Where.\n\n        By name.", {"city": "Where. By name."}),
+    ("Args:\ncity: Where.\nnights: How long.", BOTH),
+    ("Params:\n    city: Where.", WHERE),
+    ("args:\n    city: Where.", WHERE),
+    ("Inputs\n    city: Where.", WHERE),
+    ("**Args:**\n    city: Where.", WHERE),
+    ("It takes these arguments:\n    city: Where.", WHERE),
+    ("More.\n    Args:\n        city: Where.", WHERE),
+    ("Parameters\n---\ncity : str\n    Where.\n**kwargs\n    No.\nnights :\n    How long.", BOTH),
+    ("Parameters\n----------\ncity: str\n    Where.", WHERE),
+    ("Parameters\n----------\n    city: Where.", WHERE),
+    ("Parameters:\ncity : str\n    Where.\nnights\n    How long.", BOTH),
+    ("Other Parameters\n----------------\ncity : str\n    Where.", WHERE),
+    ("city : str\n    Where.", WHERE),
+    (":param dict[str, int] city: Where.\n:type city: dict\n:raises A, B: Never.", WHERE),
+    (":param city:\n    Where.\n\nMore prose.\n\n:param nights: How long.", BOTH),
+    ("Details:\n    :param city: Where.\n    :returns: A room.", WHERE),
+    (":param city: Where.\nArgs:\n    nights: How long.", BOTH),
+    (":param\n:) city", {}),
+    # Only the arguments' section describes a parameter.
+    ("Example:\n    city: Paris", {}),
+    ("Example:\n    city: Paris\n\nArgs:\n    city: Where.", WHERE),
+    ("Args:\n    city: Where.\n\nExample:\n    nights: 3", WHERE),
+    ("Args:\n    city: Where.\n\nFor example\n    nights: 3", WHERE),
+    ("Args:\n    options:\n        city: Paris", {}),
+    ("Example:\n    args:\n        city: Paris", {}),
+    ("Example arguments:\n    city: Paris", {}),
+    ("Returns:\n    city: The city.\nAttributes:\n    nights: A count.", {}),
+    ("Parameters\n----------\ncity\n    Where.\n\nReturns\n-------\nnights : int\n    All.", WHERE),
+    (":param city: Where.\n\nExample:\n    nights: 3", WHERE),
+]
+
+
+def documented(docstring):
+    def book(city: str, nights: int): ...
+
+    book.__doc__ = docstring
+    return tool(book)
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+@pytest.mark.parametrize(("section", "expected"), SECTIONS)
+def test_parameters_are_described_however_the_docstring_is_laid_out(section, expected, gap):
+    properties = documented(f"Book a room.{gap}{section}").parameters["properties"]
+    found = {name: each["description"] for name, each in properties.items() if len(each) > 1}
+    assert found == expected
+
+
+@pytest.mark.parametrize(
+    ("docstring", "expected"),
+    [
+        (None, ""),
+        ("Book\na room.\n\nNot a suite.\nArgs:\n    city: Where.", "Book\na room.\n\nNot a suite."),
+        (
+            "Book.\n\nExample:\n    city: Paris\n\nReturns:\n    A room.",
+            "Book.\n\nExample:\n    city: Paris",
+        ),
+        ("Book.\n:returns: A room.", "Book."),
+        ("Book.\n\nRaises\n---\nKeyError", "Book."),
+    ],
+)
+def test_the_description_is_the_text_above_the_first_section(docstring, expected):
+    assert documented(docstring).description == expected
+
+
 def test_arguments_arrive_as_their_types_whatever_their_names():
     class Guest(BaseModel):
         born: datetime.date

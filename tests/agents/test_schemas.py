@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field, TypeAdapter
 
-from toolcell._agents.arguments import decode
-from toolcell._agents.schemas import as_parameters
+from toolcell._agents.types.arguments import decode
+from toolcell._agents.types.schemas import as_parameters
 from toolcell._models.wire import strict_schema, wire_name
 
 

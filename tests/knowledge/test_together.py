@@ -23,7 +23,7 @@ from toolcell import (
     ToolResult,
     tool,
 )
-from toolcell._agents.arguments import read_arguments
+from toolcell._agents.types.arguments import read_arguments
 from toolcell.condensing import Condense
 from toolcell.interceptors import Cache, RateLimit, Retry
 from toolcell.judge import Judge

@@ -19,7 +19,7 @@ from toolcell import (
     ToolcellError,
     UnavailableError,
 )
-from toolcell._client import client as _client
+from toolcell._client import client as client_module
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def stranger():
         "ListTools": grpc.unary_unary_rpc_method_handler(lambda *_: b""),
         "Batch": grpc.unary_stream_rpc_method_handler(lambda *_: iter(())),
     }
-    handler = grpc.method_handlers_generic_handler(_client.SERVICE.full_name, methods)
+    handler = grpc.method_handlers_generic_handler(client_module.SERVICE.full_name, methods)
     server = grpc.server(ThreadPoolExecutor(2), [handler])
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
@@ -99,10 +99,10 @@ def test_closing_an_async_client_does_not_pass_for_a_cancellation(stranger):
 def test_a_server_that_goes_silent_is_given_up_on(monkeypatch):
     options = [
         (name, value // 60 if "keepalive" in name or "ping_timeout" in name else value)
-        for name, value in _client._CHANNEL_OPTIONS
+        for name, value in client_module._CHANNEL_OPTIONS
     ]
     with Server("--prewarm=false") as server:
-        monkeypatch.setattr(_client, "_CHANNEL_OPTIONS", options)
+        monkeypatch.setattr(client_module, "_CHANNEL_OPTIONS", options)
         with Client(server.address, deadline=45) as client:
             client.list_tools()
             server.process.send_signal(signal.SIGSTOP)

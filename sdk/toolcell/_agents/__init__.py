@@ -1,1 +1,1 @@
-"""Agents, their tools, and the executor that runs them."""
+"""Agents, in three layers: `types`, `tools` and `loop`. Each imports only those before it."""

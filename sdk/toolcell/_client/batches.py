@@ -7,7 +7,7 @@ from .._shared.errors import InvalidArgumentError, UnavailableError
 from .._shared.limits import Limits
 from .._shared.result import Result, result_from_proto
 from ..v1 import toolcell_pb2 as pb
-from . import calls as _calls
+from . import calls
 from .json_text import to_json
 from .requests import Files, Rpc, as_bytes
 
@@ -22,7 +22,7 @@ def call_batch(
 ) -> Rpc[list[Result]]:
     """`call` for each input. `limits` and `files` are each call's."""
     items = [{"input_json": to_json("input", input)} for input in _listed("inputs", inputs)]
-    return _batch(_calls.call(name, limits=limits, files=files), items, concurrency)
+    return _batch(calls.call(name, limits=limits, files=files), items, concurrency)
 
 
 def execute_batch(
@@ -43,7 +43,7 @@ def execute_batch(
     tools: Sequence[str] = (),
 ) -> Rpc[list[Result]]:
     """`execute` for each input, with one source for all or a source for each."""
-    shared = _calls.execute(
+    shared = calls.execute(
         language,
         source if isinstance(source, str) else "",
         limits=limits,
@@ -76,7 +76,7 @@ def run_batch(
     tools: Sequence[str] = (),
 ) -> Rpc[list[Result]]:
     """`run` for each stdin, with one source for all or a source for each."""
-    shared = _calls.run(
+    shared = calls.run(
         language,
         source if isinstance(source, str) else "",
         limits=limits,

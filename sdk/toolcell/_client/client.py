@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import threading
+import weakref
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -14,19 +15,18 @@ from .._shared.contract import DEFAULT_ADDRESS, SERVICE
 from .._shared.errors import InvalidArgumentError, ToolcellError
 from .._shared.result import Result
 from .._shared.units import parse_duration
+from .._utils.concurrency import PerLoop
 from ..v1 import toolcell_pb2 as pb
-from . import batches as _batches
-from . import calls as _calls
-from . import catalog as _catalog
+from . import batches, calls, catalog
 from .credentials import Tls, channel_credentials, token_metadata, trace_metadata
 from .requests import Rpc, build
 from .rpc_errors import from_rpc
-from .session import AsyncSession, Session
+from .session import AsyncSession, Connector, Session
 from .streams import AsyncStream, Stream
 
 P = ParamSpec("P")
 T = TypeVar("T")
-C = TypeVar("C")
+C = TypeVar("C", bound="Client | AsyncClient")
 
 
 _CHANNEL_OPTIONS = (
@@ -133,10 +133,10 @@ def _awaitable(
 
 
 def _opening(
-    operation: Callable[P, Rpc[Result]], kind: Callable[[C, Rpc[Result]], T]
+    operation: Callable[P, Rpc[Result]], kind: Callable[[Connector[Any], Rpc[Result]], T]
 ) -> Callable[Concatenate[C, P], T]:
     def method(self: C, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return kind(self, build(operation, *args, **kwargs))
+        return kind(Connector(self._open_stream, self._failure), build(operation, *args, **kwargs))
 
     return _documented(method, operation, kind)
 
@@ -158,20 +158,20 @@ def _documented(method: T, operation: Callable[..., Any], returns: object = None
 class Client(_Connection):
     """A connection to a toolcell server. Threads may share one."""
 
-    execute = _blocking(_calls.execute)
-    run = _blocking(_calls.run)
-    call = _blocking(_calls.call)
-    execute_batch = _blocking(_batches.execute_batch)
-    run_batch = _blocking(_batches.run_batch)
-    call_batch = _blocking(_batches.call_batch)
-    session = _opening(_calls.session, Session)
-    register_tool = _blocking(_catalog.register_tool)
-    get_tool = _blocking(_catalog.get_tool)
-    list_tools = _blocking(_catalog.list_tools)
-    delete_tool = _blocking(_catalog.delete_tool)
-    list_runtimes = _blocking(_catalog.list_runtimes)
-    register_runtime = _blocking(_catalog.register_runtime)
-    delete_runtime = _blocking(_catalog.delete_runtime)
+    execute = _blocking(calls.execute)
+    run = _blocking(calls.run)
+    call = _blocking(calls.call)
+    execute_batch = _blocking(batches.execute_batch)
+    run_batch = _blocking(batches.run_batch)
+    call_batch = _blocking(batches.call_batch)
+    session = _opening(calls.session, Session)
+    register_tool = _blocking(catalog.register_tool)
+    get_tool = _blocking(catalog.get_tool)
+    list_tools = _blocking(catalog.list_tools)
+    delete_tool = _blocking(catalog.delete_tool)
+    list_runtimes = _blocking(catalog.list_runtimes)
+    register_runtime = _blocking(catalog.register_runtime)
+    delete_runtime = _blocking(catalog.delete_runtime)
 
     def _send(self, rpc: Rpc[T]) -> T:
         try:
@@ -225,20 +225,20 @@ class Client(_Connection):
 class AsyncClient(_Connection):
     """The same for asyncio. Cancelling a call kills its tool."""
 
-    execute = _awaitable(_calls.execute)
-    run = _awaitable(_calls.run)
-    call = _awaitable(_calls.call)
-    execute_batch = _awaitable(_batches.execute_batch)
-    run_batch = _awaitable(_batches.run_batch)
-    call_batch = _awaitable(_batches.call_batch)
-    session = _opening(_calls.session, AsyncSession)
-    register_tool = _awaitable(_catalog.register_tool)
-    get_tool = _awaitable(_catalog.get_tool)
-    list_tools = _awaitable(_catalog.list_tools)
-    delete_tool = _awaitable(_catalog.delete_tool)
-    list_runtimes = _awaitable(_catalog.list_runtimes)
-    register_runtime = _awaitable(_catalog.register_runtime)
-    delete_runtime = _awaitable(_catalog.delete_runtime)
+    execute = _awaitable(calls.execute)
+    run = _awaitable(calls.run)
+    call = _awaitable(calls.call)
+    execute_batch = _awaitable(batches.execute_batch)
+    run_batch = _awaitable(batches.run_batch)
+    call_batch = _awaitable(batches.call_batch)
+    session = _opening(calls.session, AsyncSession)
+    register_tool = _awaitable(catalog.register_tool)
+    get_tool = _awaitable(catalog.get_tool)
+    list_tools = _awaitable(catalog.list_tools)
+    delete_tool = _awaitable(catalog.delete_tool)
+    list_runtimes = _awaitable(catalog.list_runtimes)
+    register_runtime = _awaitable(catalog.register_runtime)
+    delete_runtime = _awaitable(catalog.delete_runtime)
 
     _loop: asyncio.AbstractEventLoop | None = None
 
@@ -293,3 +293,15 @@ class AsyncClient(_Connection):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+
+AnyClient = Client | AsyncClient
+
+_twins: "weakref.WeakKeyDictionary[AnyClient, PerLoop[AsyncClient]]" = weakref.WeakKeyDictionary()
+
+
+async def awaitable(client: AnyClient) -> AsyncClient:
+    """A client for the running loop, whose calls can be cancelled."""
+    if isinstance(client, AsyncClient) and client._loop in (None, asyncio.get_running_loop()):
+        return client
+    return await _twins.setdefault(client, PerLoop()).get(client._twin)

@@ -7,6 +7,7 @@ import grpc
 
 from .._shared.contract import FROM_SERVICE
 from .._shared.errors import (
+    ERRORS_BY_CODE,
     DeadlineExceededError,
     FailedPreconditionError,
     InvalidArgumentError,
@@ -14,9 +15,6 @@ from .._shared.errors import (
     UnavailableError,
 )
 
-_BY_CODE = {
-    error._code: error for error in ToolcellError.__subclasses__() if "_code" in vars(error)
-}
 _HUNG_UP = "(?i)failed to connect.*(handshake|ssl|tls|socket closed|reset by peer|broken pipe)"
 _TLS_HINT = (
     ". Check that the client's `tls` fits the server: whether it has TLS at all, the CA and name "
@@ -27,8 +25,8 @@ _TLS_HINT = (
 def from_rpc(error: grpc.RpcError, address: str) -> ToolcellError:
     code, details = error.code(), error.details() or ""
     trailers: Any = error.trailing_metadata() or ()
-    if FROM_SERVICE in list(trailers) and code in _BY_CODE:
-        return _BY_CODE[code](details)
+    if FROM_SERVICE in list(trailers) and code in ERRORS_BY_CODE:
+        return ERRORS_BY_CODE[code](details)
     if code is grpc.StatusCode.UNAVAILABLE:
         hint = _TLS_HINT if re.search(_HUNG_UP, details) else ""
         return UnavailableError(f"the toolcell server at {address} is unavailable: {details}{hint}")
@@ -48,6 +46,6 @@ def from_rpc(error: grpc.RpcError, address: str) -> ToolcellError:
             "Check the address, and that the server is not older than this client."
         )
     # gRPC and proxies have their own uses for this code, which do not mean that nothing ran.
-    if code in _BY_CODE and code is not grpc.StatusCode.RESOURCE_EXHAUSTED:
-        return _BY_CODE[code](details)
+    if code in ERRORS_BY_CODE and code is not grpc.StatusCode.RESOURCE_EXHAUSTED:
+        return ERRORS_BY_CODE[code](details)
     return ToolcellError(f"{code.name} from {address}: {details}")

@@ -3,14 +3,14 @@
 import asyncio
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Self
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import grpc
 
-from .._shared.errors import FailedPreconditionError
+from .._shared.errors import FailedPreconditionError, ToolcellError
 from .._shared.limits import Limits
 from .._shared.result import Result, result_from_proto
 from .callbacks import Callbacks, OnLog
@@ -18,15 +18,21 @@ from .calls import step
 from .requests import Files, Rpc, build
 from .streams import AsyncStream, Stream
 
-if TYPE_CHECKING:
-    from .client import AsyncClient, Client
+S = TypeVar("S")
 
 _STEPPING = ContextVar[tuple["_State", ...]]("sessions within a step", default=())
 
 
+class Connector(NamedTuple, Generic[S]):
+    """What a session needs from its client."""
+
+    open_stream: Callable[[str, float | None], S]
+    to_error: Callable[[grpc.RpcError], ToolcellError]
+
+
 class _State:
-    def __init__(self, client: "Client | AsyncClient", opening: Rpc[Result]) -> None:
-        self._failure, self._opening = client._failure, opening
+    def __init__(self, client: Connector[Any], opening: Rpc[Result]) -> None:
+        self._failure, self._opening = client.to_error, opening
         self._functions = opening.callbacks.functions if opening.callbacks else {}
         self._cancel: Callable[[], object] = lambda: None
         self._ended = self._closed = False
@@ -58,7 +64,7 @@ class _State:
 class Session(_State):
     """From `Client.session`. It starts with its `with` block or its first step."""
 
-    def __init__(self, client: "Client", opening: Rpc[Result]) -> None:
+    def __init__(self, client: Connector[Stream], opening: Rpc[Result]) -> None:
         super().__init__(client, opening)
         self._client = client
         self._stream: Stream | None = None
@@ -98,7 +104,7 @@ class Session(_State):
 
     def _open(self) -> Stream:
         if not self._stream:
-            self._stream = self._client._open_stream("Session", deadline=None)
+            self._stream = self._client.open_stream("Session", None)
             self._cancel = weakref.finalize(self, self._stream.cancel)
             self._stream.exchange(self._opening.request, Callbacks({}, None))
         return self._stream
@@ -115,7 +121,7 @@ class Session(_State):
 class AsyncSession(_State):
     """The same for asyncio. Cancelling a step ends the session."""
 
-    def __init__(self, client: "AsyncClient", opening: Rpc[Result]) -> None:
+    def __init__(self, client: Connector[Awaitable[AsyncStream]], opening: Rpc[Result]) -> None:
         super().__init__(client, opening)
         self._client = client
         self._stream: AsyncStream | None = None
@@ -153,7 +159,7 @@ class AsyncSession(_State):
 
     async def _open(self) -> AsyncStream:
         if not self._stream:
-            self._stream = await self._client._open_stream("Session", deadline=None)
+            self._stream = await self._client.open_stream("Session", None)
             self._cancel = self._stream.cancel
             await self._stream.exchange(self._opening.request, Callbacks({}, None))
         return self._stream

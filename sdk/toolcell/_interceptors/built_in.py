@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._agents.ask_agent import AskAgent, listing, offered
-from .._agents.context import RunContext
-from .._agents.options import as_options
-from .._agents.pipeline import Interceptor, Next
-from .._agents.reports import as_text
-from .._agents.run import Run
-from .._agents.tools import ToolSource
+from .._agents.loop.ask_agent import AskAgent, listing, offered
+from .._agents.loop.pipeline import Interceptor, Next
+from .._agents.loop.steps import add_usage
+from .._agents.tools.formatting import as_text
+from .._agents.tools.toolset import toolset_of
+from .._agents.types.core import Model, ModelRequest, RunContext, ToolSource
+from .._agents.types.options import as_options
+from .._agents.types.results import ModelReply, Run
 from .._models.by_name import find_model
-from .._models.protocol import Model, ModelReply, ModelRequest
 from .output import StructuredOutput
 from .persist import Persist
 
@@ -28,7 +28,9 @@ class InjectModel(Interceptor):
 
     async def model(self, request: ModelRequest, next: NextModel) -> ModelReply:
         context = request.context
-        model = find_model(self._model or context.agent.model, context.executor._models)
+        model = find_model(
+            self._model or context.agent.model, context.executor.services.model_aliases
+        )
         reply = await next(replace(request, model=model))
         return reply if reply.model else replace(reply, model=model.name)
 
@@ -46,7 +48,7 @@ class InjectTools(Interceptor):
     """Gives the run its agent's tools, and each request those that are allowed at the time."""
 
     async def run(self, context: RunContext, next: NextRun) -> Run[Any]:
-        await context._toolset.add(context, context.agent.tools)
+        await toolset_of(context).add(context, context.agent.tools)
         await context.add_tools(*(each for each in context.skills if isinstance(each, ToolSource)))
         if agents := offered(context):
             await context.add_tools(AskAgent(agents))
@@ -98,7 +100,7 @@ class TrackUsage(Interceptor):
 
     async def model(self, request: ModelRequest, next: NextModel) -> ModelReply:
         reply = await next(request)
-        request.context._spend(reply.usage)
+        add_usage(request.context, reply.usage)
         return reply
 
 

@@ -10,14 +10,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from .._agents.messages import Message
-from .._agents.names import new_id
-from .._agents.options import check_number, options_to_dict
-from .._agents.pipeline import Interceptor, Next
-from .._agents.toolbox import as_list
-from .._agents.tools import ToolRequest, ToolResult
-from .._agents.usage import TokenUsage
-from .._models.protocol import ModelReply, ModelRequest
+from .._agents.loop.pipeline import Interceptor, Next
+from .._agents.types.core import ModelRequest, ToolRequest
+from .._agents.types.messages import Message, new_id
+from .._agents.types.options import options_to_dict
+from .._agents.types.results import ModelReply, ToolResult
+from .._agents.types.usage import TokenUsage
+from .._agents.types.validation import as_list, check_number
 
 
 class Cache(Interceptor):

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .._agents.pipeline import Interceptor, Next
-from .._agents.tools import ToolRequest, ToolResult
-from .._agents.waiting import settled
-from .._models.protocol import ModelReply, ModelRequest
+from .._agents.loop.pipeline import Interceptor, Next
+from .._agents.types.core import ModelRequest, ToolRequest
+from .._agents.types.results import ModelReply, ToolResult
+from .._utils.concurrency import settled
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -5,11 +5,9 @@ import logging
 import time
 from typing import Any
 
-from .._agents.context import RunContext
-from .._agents.pipeline import Interceptor, Next
-from .._agents.run import Run
-from .._agents.tools import ToolRequest, ToolResult
-from .._models.protocol import ModelReply, ModelRequest
+from .._agents.loop.pipeline import Interceptor, Next
+from .._agents.types.core import ModelRequest, RunContext, ToolRequest
+from .._agents.types.results import ModelReply, Run, ToolResult
 from .redact import Redact
 
 _SHOWN = 500

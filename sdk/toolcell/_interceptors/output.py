@@ -5,12 +5,12 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from .._agents.arguments import decode, read_json
-from .._agents.context import RunContext
-from .._agents.loop import ask_again
-from .._agents.pipeline import Interceptor, Next, Step
-from .._agents.schemas import explain
-from .._models.protocol import ModelReply, ModelRequest
+from .._agents.loop.pipeline import Interceptor, Next
+from .._agents.loop.steps import ask_again
+from .._agents.types.arguments import decode, read_json
+from .._agents.types.core import ModelRequest, RunContext, run_state
+from .._agents.types.results import ModelReply, Step
+from .._agents.types.schemas import explain
 from .._shared.text import unfenced
 
 
@@ -20,7 +20,7 @@ class StructuredOutput(Interceptor):
     async def model(
         self, request: ModelRequest, next: Next[ModelRequest, ModelReply]
     ) -> ModelReply:
-        if shape := request.context._output:
+        if shape := run_state(request.context).output:
             asked = (
                 "Give your final answer as JSON, with no other text. "
                 f"It must fit this JSON Schema:\n{json.dumps(shape.schema)}"
@@ -31,7 +31,7 @@ class StructuredOutput(Interceptor):
 
     async def step(self, context: RunContext, next: Next[RunContext, Step]) -> Step:
         step = await next(context)
-        if not step.final or not (shape := context._output):
+        if not step.final or not (shape := run_state(context).output):
             return step
         try:
             value = decode(_json_in(step.message.content), shape.schema)

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from .._agents.context import RunContext
-from .._agents.errors import SaveError
-from .._agents.messages import Message, Messages
-from .._agents.pipeline import Interceptor, Next, Step
-from .._agents.run import Run
+from .._agents.loop.pipeline import Interceptor, Next
+from .._agents.types.core import RunContext
+from .._agents.types.errors import SaveError
+from .._agents.types.messages import Message, Messages
+from .._agents.types.results import Run, Step
 
 
 class Persist(Interceptor):

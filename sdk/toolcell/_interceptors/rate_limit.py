@@ -7,11 +7,10 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Literal
 
-from .._agents.context import RunContext
-from .._agents.options import check_number
-from .._agents.pipeline import Interceptor, Next
-from .._agents.tools import ToolRequest, ToolResult
-from .._models.protocol import ModelReply, ModelRequest
+from .._agents.loop.pipeline import Interceptor, Next
+from .._agents.types.core import ModelRequest, RunContext, ToolRequest
+from .._agents.types.results import ModelReply, ToolResult
+from .._agents.types.validation import check_number
 from .._shared.errors import InvalidArgumentError
 
 

@@ -4,8 +4,8 @@ import logging
 import re
 from collections.abc import Iterable
 
-from .._agents.pipeline import Interceptor
-from .._agents.toolbox import as_list
+from .._agents.loop.pipeline import Interceptor
+from .._agents.types.validation import as_list
 from .._shared.errors import InvalidArgumentError
 
 _MARK = "[redacted]"

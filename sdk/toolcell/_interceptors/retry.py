@@ -4,11 +4,13 @@ import asyncio
 import random
 from dataclasses import replace
 
-from .._agents.errors import ModelError, ServerUnavailableError, ToolError
-from .._agents.options import check_number
-from .._agents.pipeline import Interceptor, Next
-from .._agents.tools import ToolRequest, ToolResult
-from .._models.protocol import ModelReply, ModelRequest
+from .._agents.loop.pipeline import Interceptor, Next
+from .._agents.tools.code_tool import CodeTool
+from .._agents.tools.interpreter import CodeInterpreter
+from .._agents.types.core import ModelRequest, ToolRequest
+from .._agents.types.errors import ModelError, ServerUnavailableError, ToolError
+from .._agents.types.results import ModelReply, ToolResult
+from .._agents.types.validation import check_number
 from .._shared.errors import ResourceExhaustedError
 from .._shared.result import Status
 
@@ -69,7 +71,7 @@ class Retry(Interceptor):
 
 def _was_not_started(request: ToolRequest, result: ToolResult) -> bool:
     # A function of the app's may have done other things before its own call was refused.
-    sandboxed = request.tool is not None and request.tool._sandboxed
+    sandboxed = isinstance(request.tool, CodeTool | CodeInterpreter)
     return sandboxed and isinstance(result.error, ResourceExhaustedError)
 
 

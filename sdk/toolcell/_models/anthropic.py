@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from .._agents.arguments import read_arguments
-from .._agents.messages import Message, ToolCall
-from .._agents.options import options_to_dict
-from .._agents.usage import TokenUsage
+from .._agents.types.arguments import read_arguments
+from .._agents.types.core import ModelRequest
+from .._agents.types.messages import Message, ToolCall
+from .._agents.types.options import options_to_dict
+from .._agents.types.results import Finish, ModelReply
+from .._agents.types.usage import TokenUsage
 from .failures import CutShort
-from .protocol import Finish, ModelReply, ModelRequest
 from .provider import Provider
 from .wire import anthropic_schema, anthropic_tools, real_name, sendable, wire_name
 

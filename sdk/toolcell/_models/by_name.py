@@ -4,9 +4,9 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-from .._agents.errors import ModelError
+from .._agents.types.core import Model
+from .._agents.types.errors import ModelError
 from .._shared.suggestions import unknown
-from .protocol import Model
 
 PROVIDERS = ("anthropic", "openai")
 

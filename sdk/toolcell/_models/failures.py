@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._agents.errors import ModelError
+from .._agents.types.errors import ModelError
 
 
 class CutShort(Exception):

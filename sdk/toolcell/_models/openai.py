@@ -3,11 +3,12 @@
 import json
 from typing import Any
 
-from .._agents.arguments import read_arguments
-from .._agents.messages import Message, ToolCall
-from .._agents.usage import TokenUsage
+from .._agents.types.arguments import read_arguments
+from .._agents.types.core import ModelRequest
+from .._agents.types.messages import Message, ToolCall
+from .._agents.types.results import Finish, ModelReply
+from .._agents.types.usage import TokenUsage
 from .failures import CutShort, message_in
-from .protocol import Finish, ModelReply, ModelRequest
 from .provider import Provider
 from .strict import strict_schema
 from .wire import openai_tools, real_name, sendable, wire_name

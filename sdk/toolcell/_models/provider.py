@@ -4,12 +4,13 @@ import os
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from .._agents.errors import ModelError
-from .._agents.waiting import PerLoop, off_loop
+from .._agents.types.core import ModelRequest
+from .._agents.types.errors import ModelError
+from .._agents.types.results import ModelReply
 from .._extras import require
 from .._shared.errors import FailedPreconditionError, InvalidArgumentError
+from .._utils.concurrency import PerLoop, off_loop
 from .failures import Asked, model_error
-from .protocol import ModelReply, ModelRequest
 
 # The libraries insist on a key, and a local server wants none.
 _NO_KEY = "no-key"

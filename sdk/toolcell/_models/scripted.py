@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from .._agents.errors import ModelError
-from .._agents.messages import Message, ToolCall
-from .._agents.names import new_id
-from .._agents.usage import TokenUsage
-from .._agents.waiting import settled
+from .._agents.types.core import ModelRequest
+from .._agents.types.errors import ModelError
+from .._agents.types.messages import Message, ToolCall, new_id
+from .._agents.types.results import ModelReply
+from .._agents.types.usage import TokenUsage
 from .._shared.errors import InvalidArgumentError
-from .protocol import ModelReply, ModelRequest
+from .._utils.concurrency import settled
 
 Line: TypeAlias = (
     str

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from .._agents.schemas import Schema, follow
+from .._agents.types.schemas import Schema, follow
 
 _MOST_PARTS = 1000
 _MOST_NESTED = 10

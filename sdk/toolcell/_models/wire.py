@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .._agents.schemas import Schema
-from .._agents.tools import Tool
+from .._agents.types.core import Tool
+from .._agents.types.schemas import Schema
 from .strict import parts_of, strict_schema
 
 _SURROGATE = re.compile("[\ud800-\udfff]")

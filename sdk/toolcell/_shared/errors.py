@@ -1,11 +1,8 @@
 """The one exception tree. Each service failure has the name of its gRPC status."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import grpc
-
-if TYPE_CHECKING:
-    from .result import Result
 
 
 def sentence(text: object) -> str:
@@ -74,12 +71,6 @@ class DeadlineExceededError(ToolcellError):
     _code = grpc.StatusCode.DEADLINE_EXCEEDED
 
 
-class ToolFailedError(ToolcellError):
-    """Raised by `Result.raise_for_status`."""
-
-    def __init__(self, result: "Result") -> None:
-        super().__init__(result)
-        self.result = result
-
-    def __str__(self) -> str:
-        return f"{self.result.status}: {self.result.error}"
+ERRORS_BY_CODE = {
+    error._code: error for error in ToolcellError.__subclasses__() if "_code" in vars(error)
+}

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from ..v1 import toolcell_pb2 as pb
-from .errors import ToolFailedError
+from .errors import ToolcellError
 
 
 class Status(enum.StrEnum):
@@ -81,6 +81,17 @@ class Result:
         if not self.ok:
             raise ToolFailedError(self)
         return self
+
+
+class ToolFailedError(ToolcellError):
+    """Raised by `Result.raise_for_status`."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return f"{self.result.status}: {self.result.error}"
 
 
 STATUS_NUMBERS: dict[Status, Any] = {s: pb.Status.Value(f"STATUS_{s.name}") for s in Status}

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from .._agents.messages import Message, Messages
-from .._agents.options import check_number
-from .._agents.usage import TokenUsage
-from .._agents.waiting import block_on, off_loop
-from .._models.protocol import Model
+from .._agents.types.core import Model
+from .._agents.types.messages import Message, Messages
+from .._agents.types.usage import TokenUsage
+from .._agents.types.validation import check_number
 from .._shared.errors import InvalidArgumentError
+from .._utils.concurrency import block_on, off_loop
 from ._selection import Selection
 from ._strategies import Strategy, as_strategy
 from ._summary import Summary, extract, summarise

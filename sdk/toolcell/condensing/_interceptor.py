@@ -6,15 +6,16 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from .._agents.context import RunContext
-from .._agents.errors import RunError
-from .._agents.messages import Message, Messages
-from .._agents.options import check_number
-from .._agents.pipeline import Handoff, Interceptor, Next
-from .._agents.reports import as_text
-from .._agents.run import Run
+from .._agents.loop.pipeline import Handoff, Interceptor, Next
+from .._agents.loop.steps import add_usage
+from .._agents.tools.formatting import as_text
+from .._agents.types.core import Model, ModelRequest, RunContext
+from .._agents.types.errors import RunError
+from .._agents.types.messages import Message, Messages
+from .._agents.types.results import ModelReply, Run
+from .._agents.types.usage import EXTRA_USAGE
+from .._agents.types.validation import check_number
 from .._models.by_name import find_model
-from .._models.protocol import Model, ModelReply, ModelRequest
 from .._shared.errors import InvalidArgumentError
 from ._condense import Condensed, condense
 from ._paced import Paced
@@ -101,7 +102,7 @@ class Condense(Interceptor):
         executor = context.executor
         model = self._model or (request and request.model) or context.agent.model
         around = takewhile(lambda each: each is not self, executor.pipeline if request else ())
-        return Paced(find_model(model, executor._models), context, list(around))
+        return Paced(find_model(model, executor.services.model_aliases), context, list(around))
 
     async def _condense(
         self,
@@ -131,6 +132,6 @@ class Condense(Interceptor):
                 f"messages in a context_window of {agent.context_window:,}. Raise it, or cut them."
             ) from None
         if writer and done.usage.requests:
-            context._spend(done.usage)
-            context._spent_aside.append((writer.name, done.usage))
+            add_usage(context, done.usage)
+            context.scratch.setdefault(EXTRA_USAGE, []).append((writer.name, done.usage))
         return done

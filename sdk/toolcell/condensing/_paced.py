@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .._agents.context import RunContext
-from .._agents.loop import ask_model
-from .._agents.pipeline import Interceptor, chain
+from .._agents.loop.pipeline import chain
+from .._agents.loop.steps import ask_model
+from .._agents.types.core import Model, ModelRequest, RunContext
+from .._agents.types.results import ModelReply
 from .._interceptors.rate_limit import RateLimit
 from .._interceptors.retry import Retry
-from .._models.protocol import Model, ModelReply, ModelRequest
 
 
 class Paced:
     """`around` are the interceptors that the run is within, whose retries must not multiply."""
 
-    def __init__(self, model: Model, context: RunContext, around: Sequence[Interceptor]) -> None:
+    def __init__(self, model: Model, context: RunContext, around: Sequence[object]) -> None:
         self.name, self._model, self._context = model.name, model, context
         pacing = [
             each

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from .._agents.messages import Message, Messages
+from .._agents.types.messages import Message, Messages
 from .._shared.errors import InvalidArgumentError
-from .._words import relevance
+from .._utils.text_search import relevance
 from ._tokens import Count, largest, shortened, text_of, tokens_of
 
 

@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from .._agents.agent import Agent
-from .._agents.executor import Executor
-from .._agents.messages import Message
-from .._agents.usage import TokenUsage
-from .._models.protocol import Model
-from .._words import relevance
+from .._agents.types.core import Agent, Model
+from .._agents.types.messages import Message
+from .._agents.types.usage import TokenUsage
+from .._executor import Executor
+from .._utils.text_search import relevance
 from ._tokens import Count, largest, text_of, tokens_of, within
 
 _KEY = "toolcell.summary"

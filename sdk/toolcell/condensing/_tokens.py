@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from .._agents.messages import Message
-from .._agents.reports import as_text, excerpt
+from .._agents.tools.formatting import as_text, excerpt
+from .._agents.types.messages import Message
 
 Count = Callable[[str], int]
 

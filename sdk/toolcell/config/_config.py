@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
-from .._agents.executor import Executor
-from .._agents.registry import Registry
-from .._agents.runners import AnyClient
-from .._agents.toolbox import Toolbox
+from .._agents.tools.registry import Registry
+from .._agents.types.core import Model, Toolbox
+from .._client.client import AnyClient
+from .._executor import Executor
 from .._formats.settings import parse, read_small
 from .._formats.text import Unreadable
 from .._models.by_name import PROVIDERS, provided
-from .._models.protocol import Model
 from .._shared.errors import InvalidArgumentError, NotFoundError
 from .._shared.limits import Limits
 from .._shared.units import parse_duration

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
-from .._agents.options import check_number
-from .._agents.reports import MOST_CHARACTERS
-from .._agents.tools import Tool, ToolOptions, ToolRequest, ToolResult
-from .._agents.waiting import block_on, off_loop
+from .._agents.tools.formatting import MOST_CHARACTERS
+from .._agents.types.core import Tool, ToolOptions, ToolRequest
+from .._agents.types.results import ToolResult
+from .._agents.types.validation import check_number
 from .._formats.text import Unreadable, decode
 from .._shared.errors import InvalidArgumentError, NotFoundError, ToolcellError
 from .._shared.units import parse_duration, parse_size
+from .._utils.concurrency import block_on, off_loop
 from ._parsing import parse
 from ._roots import locate, read_inside
 

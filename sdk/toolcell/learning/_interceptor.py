@@ -5,12 +5,10 @@ import time
 from datetime import timedelta
 from typing import Any
 
-from .._agents.agent import Agent
-from .._agents.calls import refused
-from .._agents.context import RunContext
-from .._agents.pipeline import Interceptor, Next
-from .._agents.run import Run
-from .._agents.tools import Tool, ToolRequest, ToolResult
+from .._agents.loop.pipeline import Interceptor, Next
+from .._agents.tools.invocation import PRECHECKS, refused
+from .._agents.types.core import Agent, RunContext, Tool, ToolRequest
+from .._agents.types.results import Run, ToolResult
 from .._shared.errors import InvalidArgumentError, ToolcellError
 from .._shared.units import parse_count
 from ..stores._names import check_name, escape
@@ -67,7 +65,7 @@ class Learning(Interceptor):
             await context.add_tools(self.tools)
         if await self._must_check(context):
             context.prompt["learning"] = _CHECK_FIRST
-        context._objections.append(self._objection)
+        context.scratch.setdefault(PRECHECKS, []).append(self._objection)
         return await next(context)
 
     async def _must_check(self, context: RunContext) -> bool:

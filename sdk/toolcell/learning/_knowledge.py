@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Literal
 
-from .._agents.names import new_id
+from .._agents.types.messages import new_id
 from .._shared.errors import NotFoundError
 from .._shared.units import parse_count
 from ..stores import Store

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from .._agents.context import RunContext
+from .._agents.types.core import RunContext
 from .._interceptors.redact import Redact
 from .._shared.errors import InvalidArgumentError
 

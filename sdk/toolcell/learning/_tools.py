@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, Literal
 
-from .._agents.context import RunContext
-from .._agents.errors import ToolError
-from .._agents.toolbox import Toolbox
+from .._agents.types.core import RunContext, Toolbox
+from .._agents.types.errors import ToolError
 from ._knowledge import Knowledge
 from ._text import without_app_secrets
 

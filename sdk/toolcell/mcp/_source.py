@@ -10,10 +10,8 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, Unpack
 from urllib.parse import urlsplit
 
-from .._agents.context import RunContext
-from .._agents.names import check_name
-from .._agents.toolbox import as_list
-from .._agents.tools import Tool, ToolOptions
+from .._agents.types.core import RunContext, Tool, ToolOptions
+from .._agents.types.validation import as_list, check_name
 from .._extras import require
 from .._shared.errors import (
     InvalidArgumentError,

@@ -8,10 +8,11 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
 
-from .._agents.errors import ToolError
-from .._agents.reports import as_text
-from .._agents.schemas import as_parameters
-from .._agents.tools import Tool, ToolOptions, ToolRequest, ToolResult
+from .._agents.tools.formatting import as_text
+from .._agents.types.core import Tool, ToolOptions, ToolRequest
+from .._agents.types.errors import ToolError
+from .._agents.types.results import ToolResult
+from .._agents.types.schemas import as_parameters
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,11 +3,10 @@
 import asyncio
 from typing import Any
 
-from .._agents.code_tool import CodeTool
-from .._agents.context import RunContext
-from .._agents.pipeline import Interceptor, Next
-from .._agents.run import Run
-from .._agents.tools import ToolRequest, ToolResult
+from .._agents.loop.pipeline import Interceptor, Next
+from .._agents.tools.code_tool import CodeTool
+from .._agents.types.core import RunContext, ToolRequest
+from .._agents.types.results import Run, ToolResult
 from .._shared.errors import InvalidArgumentError
 from ..stores._record import encode
 from ..stores._store import StoreLike, as_store

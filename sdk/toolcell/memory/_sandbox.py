@@ -3,11 +3,12 @@
 import json
 from dataclasses import replace
 
-from .._agents.pipeline import Next
-from .._agents.reports import sandbox_report
-from .._agents.tools import ToolRequest, ToolResult
+from .._agents.loop.pipeline import Next
+from .._agents.tools.formatting import sandbox_report
+from .._agents.types.core import ToolRequest
+from .._agents.types.results import ToolResult
 from .._shared.errors import InvalidArgumentError, ToolcellError
-from ._user_memory import MemoryEntry, UserMemory
+from ._user_memory import MemoryEntry, UserMemory, entry_to_dict, validate_entry
 
 _SNAPSHOT = "memory.json"
 _WRITES = "memory_writes.json"
@@ -26,7 +27,7 @@ async def call_with_memory(
         "version": 1,
         "summary": await memory.summary() if memory else "",
         "preferences": await memory.preferences() if memory else {},
-        "entries": [entry._shown() for entry in entries],
+        "entries": [entry_to_dict(entry) for entry in entries],
     }
     result = await next(replace(request, files={**request.files, _SNAPSHOT: json.dumps(snapshot)}))
     if result.result is None or not result.files.keys() & {_SNAPSHOT, _WRITES}:
@@ -42,7 +43,7 @@ async def call_with_memory(
         if memory is None:
             raise InvalidArgumentError("this run has no user.")
         for entry in _parse(writes):
-            await memory._put(entry)
+            await memory.save(**entry.model_dump())
     except ToolcellError as error:
         note = f"The tool ran, but what it wrote to {_WRITES} was not saved: {error}"
         return replace(result, content=f"{result.content}\n{note}", ok=False, error=error)
@@ -56,4 +57,4 @@ def _parse(writes: bytes) -> list[MemoryEntry]:
         listed = None
     if not isinstance(listed, list) or len(listed) > _MOST_WRITES:
         raise InvalidArgumentError(f"it must be a JSON list of at most {_MOST_WRITES} entries.")
-    return [MemoryEntry._checked(fields) for fields in listed]
+    return [validate_entry(fields) for fields in listed]

@@ -5,10 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from .._agents.context import RunContext
-from .._agents.errors import ToolError
-from .._agents.toolbox import Toolbox
-from ._user_memory import Kind, UserMemory
+from .._agents.types.core import RunContext, Toolbox
+from .._agents.types.errors import ToolError
+from ._user_memory import Kind, UserMemory, entry_to_dict
 
 
 def memory_tools(of: Callable[[Any], UserMemory]) -> Toolbox:
@@ -41,7 +40,7 @@ def memory_tools(of: Callable[[Any], UserMemory]) -> Toolbox:
             query: Words to look for. Leave it empty for the newest memories.
         """
         entries = await of(context.user).recall(query.strip(), kind=type, tags=tags, limit=limit)
-        return [entry._shown() for entry in entries]
+        return [entry_to_dict(entry) for entry in entries]
 
     async def delete_memory(context: RunContext, id: str) -> str:
         """Forget one memory of this user, by the id that recall_memories gives."""

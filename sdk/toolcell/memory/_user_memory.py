@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import pydantic
 
-from .._agents.schemas import explain
+from .._agents.types.schemas import explain
 from .._shared.errors import InvalidArgumentError
 from .._shared.suggestions import unknown
 from .._shared.units import parse_count
@@ -36,15 +36,16 @@ class MemoryEntry(pydantic.BaseModel, frozen=True, extra="forbid"):
         name = "" if self.kind == "summary" else (self.key or self.text).casefold()
         return f"{self.kind}-{digest(name)}"
 
-    def _shown(self) -> dict[str, Any]:
-        return {"id": self.id, **self.model_dump(mode="json")}
 
-    @classmethod
-    def _checked(cls, fields: object) -> Self:
-        try:
-            return cls.model_validate(fields)
-        except pydantic.ValidationError as error:
-            raise InvalidArgumentError(f"this cannot be remembered: {explain(error)}.") from None
+def entry_to_dict(entry: MemoryEntry) -> dict[str, Any]:
+    return {"id": entry.id, **entry.model_dump(mode="json")}
+
+
+def validate_entry(fields: object) -> MemoryEntry:
+    try:
+        return MemoryEntry.model_validate(fields)
+    except pydantic.ValidationError as error:
+        raise InvalidArgumentError(f"this cannot be remembered: {explain(error)}.") from None
 
 
 _FORM = Typed[MemoryEntry](MemoryEntry)
@@ -67,9 +68,8 @@ class UserMemory:
         tags: Sequence[str] = (),
     ) -> MemoryEntry:
         fields = {"text": text, "kind": kind, "key": key, "confidence": confidence, "tags": tags}
-        return await self._put(MemoryEntry._checked(fields))
+        entry = validate_entry(fields)
 
-    async def _put(self, entry: MemoryEntry) -> MemoryEntry:
         def replace(old: Any) -> Any:
             if old is not None:
                 self._read(entry.id, old)

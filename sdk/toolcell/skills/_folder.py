@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from .._agents.errors import ToolError
+from .._agents.types.errors import ToolError
 from .._formats.text import Unreadable, decode
 from .._shared.suggestions import unknown
 from ..files._roots import locate, read_inside

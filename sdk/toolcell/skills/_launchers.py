@@ -5,7 +5,7 @@ import json
 import shlex
 from collections.abc import Sequence
 
-from .._agents.errors import ToolError
+from .._agents.types.errors import ToolError
 
 # Each gets the path and the arguments as JSON in hexadecimal, which no language reads as code.
 _LAUNCHERS = {

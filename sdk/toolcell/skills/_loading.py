@@ -1,31 +1,45 @@
 """The tools with which a model loads a skill, reads its files and runs its scripts."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from .._agents.context import RunContext
-from .._agents.errors import ToolError
-from .._agents.function_tool import FunctionTool, tool
-from .._agents.languages import language_key
-from .._agents.reports import sandbox_report
-from .._agents.runners import ask
-from .._agents.tools import Tool, ToolResult
-from .._agents.waiting import off_loop
+from .._agents.tools.decorator import tool
+from .._agents.tools.formatting import sandbox_report
+from .._agents.tools.toolset import toolset_of
+from .._agents.types.core import FunctionTool, RunContext, SkillLike, Tool, run_state
+from .._agents.types.errors import ToolError
+from .._agents.types.languages import language_key
+from .._agents.types.paused import finished_results
+from .._agents.types.results import ToolResult
+from .._agents.types.runners import ask
 from .._shared.errors import NotFoundError
+from .._shared.limits import Limits
 from .._shared.suggestions import unknown
+from .._utils.concurrency import off_loop
 from ..condensing._strategies import CHOSEN
 from ._folder import file_names, read_all, read_text
 from ._launchers import launcher
 
-if TYPE_CHECKING:
-    from ._skill import Skill
-
 _LOADED = 'The skill "{}" is loaded. Its instructions are now in your prompt: follow them.'
 
 
-def _offered(context: RunContext) -> dict[str, "Skill"]:
-    skills: dict[str, Skill] = context.scratch.setdefault(load_skill, {})
+class _Skill(SkillLike, Protocol):
+    @property
+    def instructions(self) -> str: ...
+    @property
+    def tools(self) -> Sequence[str]: ...
+    @property
+    def context_strategy(self) -> str: ...
+    @property
+    def folder(self) -> Path | None: ...
+    @property
+    def limits(self) -> Limits | None: ...
+
+
+def _offered(context: RunContext) -> dict[str, _Skill]:
+    skills: dict[str, _Skill] = context.scratch.setdefault(load_skill, {})
     return skills
 
 
@@ -33,25 +47,25 @@ def _section(name: str) -> str:
     return f"skill:{name}"
 
 
-async def offer(skill: "Skill", context: RunContext) -> list[Tool]:
+async def offer(skill: _Skill, context: RunContext) -> list[Tool]:
     """One that was loaded earlier in the conversation, or before a pause, is loaded again."""
     _offered(context)[skill.name] = skill
     said = _LOADED.format(skill.name)
     messages = context.history + context.messages
-    if context._resumes:
-        messages += context._resumes._answered
+    if paused := run_state(context).resumed_from:
+        messages += finished_results(paused)
     if any(each.tool_name == load_skill.name and each.content == said for each in messages):
         await _load(skill, context, again=True)
     return [load_skill]
 
 
-async def _load(skill: "Skill", context: RunContext, *, again: bool = False) -> None:
+async def _load(skill: _Skill, context: RunContext, *, again: bool = False) -> None:
     # To add a tool that the run has would open a second way to it, past its toolbox's gate.
-    present = context._toolset.names
+    present = toolset_of(context).names
     for name in skill.tools:
         # At a run's start, an interceptor may have yet to add it.
         with contextlib.suppress(NotFoundError) if again else contextlib.nullcontext():
-            await context._toolset.add(context, [name], without=present)
+            await toolset_of(context).add(context, [name], without=present)
     text = f'The skill "{skill.name}":\n{skill.instructions}'
     if skill.folder and (names := await off_loop(file_names, skill.folder)):
         text += f"\nIts files: {', '.join(names)}"
@@ -66,7 +80,7 @@ async def _load(skill: "Skill", context: RunContext, *, again: bool = False) -> 
         context.prompt[name] = context.prompt.pop(name)
 
 
-def _find(context: RunContext, name: str) -> "Skill":
+def _find(context: RunContext, name: str) -> _Skill:
     if name not in (skills := _offered(context)):
         raise ToolError(unknown("skill", name, skills))
     return skills[name]
@@ -107,7 +121,7 @@ async def _run_script(
     source = await off_loop(read_text, folder, script)
     if not (language := language_key(PurePosixPath(script).suffix)):
         raise ToolError(f'"{script}" has no extension to tell its language by.')
-    runner = await context.executor._runners.runner(language, run_skill_script.name)
+    runner = await context.executor.services.runners.runner(language, run_skill_script.name)
     files, limits = await off_loop(read_all, folder), _find(context, skill).limits
     files[script] = source.encode()  # However it was saved.
     program = launcher(language, script, source, args)

@@ -7,10 +7,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from .._agents.context import RunContext
-from .._agents.names import check_name
-from .._agents.toolbox import as_list
-from .._agents.tools import Tool
+from .._agents.types.core import RunContext, Tool
+from .._agents.types.validation import as_list, check_name
 from .._formats.settings import read_small
 from .._formats.text import Unreadable
 from .._shared.errors import InvalidArgumentError, NotFoundError, sentence

@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 
 from .._shared.errors import FailedPreconditionError, InvalidArgumentError
 from .._shared.units import parse_count, parse_duration
-from .._words import words_of
+from .._utils.text_search import words_of
 from ._link import Link
 from ._mirrored import Mirrored
 from ._names import check_name, compile_pattern

@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import pydantic
 
-from .._agents.schemas import explain
+from .._agents.types.schemas import explain
 from .._shared.errors import FailedPreconditionError, InvalidArgumentError
 from ._record import DamagedRecordError
 

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 from urllib.parse import unquote
 
-from .._agents.messages import Message, message_from_dict, message_to_dict
-from .._agents.usage import TokenUsage
+from .._agents.types.messages import Message, message_from_dict, message_to_dict
+from .._agents.types.usage import TokenUsage
 from .._shared.errors import InvalidArgumentError
 from ..stores import Store
 from ..stores._names import escape
@@ -31,10 +31,10 @@ class ThreadKey:
     def __str__(self) -> str:
         return "/".join(map(escape, (self.agent, self.user, self.thread, self.kind)))
 
-    @classmethod
-    def _parse(cls, text: str) -> Self:
-        agent, user, thread, kind = map(unquote, text.split("/", 3))
-        return cls(agent, user or None, thread or None, kind)
+
+def parse_key(text: str) -> ThreadKey:
+    agent, user, thread, kind = map(unquote, text.split("/", 3))
+    return ThreadKey(agent, user or None, thread or None, kind)
 
 
 @dataclass(frozen=True)

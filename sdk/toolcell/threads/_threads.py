@@ -7,20 +7,18 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, TypedDict, Unpack
 
-from .._agents.agent import Agent
-from .._agents.context import RunContext
-from .._agents.errors import SaveError
-from .._agents.messages import Message, Messages
-from .._agents.pipeline import Next
-from .._agents.run import Run
-from .._agents.usage import TokenUsage
+from .._agents.loop.pipeline import Next
+from .._agents.types.core import Agent, ModelRequest, RunContext, run_state
+from .._agents.types.errors import SaveError
+from .._agents.types.messages import Message, Messages
+from .._agents.types.results import ModelReply, Run
+from .._agents.types.usage import EXTRA_USAGE, TokenUsage
 from .._interceptors.persist import Persist, saving
-from .._models.protocol import ModelReply, ModelRequest
 from .._shared.errors import InvalidArgumentError, NotFoundError
 from .._shared.suggestions import unknown
 from ..stores._names import check_name, escape
 from ..stores._store import StoreLike, as_store
-from ._collection import NAMESPACE, Collection, RunUsage, ThreadKey
+from ._collection import NAMESPACE, Collection, RunUsage, ThreadKey, parse_key
 
 _BUILT_IN = {"messages": Message, "usage": RunUsage}
 _FIELDS = ("agent", "user", "thread", "kind")
@@ -55,7 +53,7 @@ def _types(agent: object) -> dict[str, Any]:
 async def _save_usage(
     context: RunContext, runs: Collection[RunUsage], spent: defaultdict[str, TokenUsage]
 ) -> None:
-    for model, usage in context._spent_aside:
+    for model, usage in context.scratch.get(EXTRA_USAGE, ()):
         spent[model] += usage
     if spent:
         now = datetime.now(UTC)
@@ -96,7 +94,7 @@ class Threads(Persist):
         return Collection(self.store, key, types[kind])
 
     async def keys(self, **where: Unpack[Where]) -> list[ThreadKey]:
-        return [ThreadKey._parse(key) for key in await self.store.keys(NAMESPACE, _pattern(where))]
+        return [parse_key(key) for key in await self.store.keys(NAMESPACE, _pattern(where))]
 
     async def count(self, **where: Unpack[Where]) -> int:
         """How many keys match."""
@@ -143,10 +141,10 @@ class Threads(Persist):
         return await self.keys(**where)
 
     async def load(self, context: RunContext) -> Sequence[Message]:
-        return () if context._delegated else await self.collection(context).all()
+        return () if run_state(context).delegated else await self.collection(context).all()
 
     async def save(self, context: RunContext, messages: Messages) -> None:
-        if context._delegated:
+        if run_state(context).delegated:
             return
         # These are not offered twice, so they are written even if the run is cancelled meanwhile.
         adding = asyncio.create_task(self.collection(context).add(*messages))
@@ -156,12 +154,12 @@ class Threads(Persist):
             await adding
 
     async def run(self, context: RunContext, next: Next[RunContext, Run[Any]]) -> Run[Any]:
-        if context.user is None and context.thread is None and not context._delegated:
+        if context.user is None and context.thread is None and not run_state(context).delegated:
             raise InvalidArgumentError(
                 f'this executor keeps threads, so a run of agent "{context.agent.name}" needs '
                 "user= or thread=. With neither, all callers would share one conversation."
             )
-        if not context._delegated:
+        if not run_state(context).delegated:
             # Found now, and not by the first save, when tools have had their effects.
             Messages(context.messages[:1]).to_json()
         runs = self.collection(context, "usage")

@@ -1,0 +1,1 @@
+"""The agent loop: steps, tool calls, approval and delegation."""

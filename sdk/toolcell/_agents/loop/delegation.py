@@ -1,0 +1,71 @@
+"""One agent asks another."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..._shared.errors import NotFoundError
+from ..._shared.suggestions import unknown
+from ..types.core import Agent, AgentLink, RunContext, run_state
+from ..types.errors import ToolError
+from ..types.messages import Message, Messages
+from ..types.results import Run
+from ..types.schemas import Shape
+from .pipeline import Handoff, Next
+from .start import copied
+from .steps import drive
+
+MAX_DEPTH = 5
+
+
+def links(context: RunContext) -> dict[str, tuple[Agent, Any]]:
+    """The agent's sub-agents by name, each with the output that its link fixes."""
+    found = [_resolve(context, each) for each in context.agent.sub_agents]
+    return {agent.name: (agent, output) for agent, output in found}
+
+
+def _resolve(context: RunContext, given: Agent | AgentLink | str) -> tuple[Agent, Any]:
+    agent, output = (given.agent, given.output) if isinstance(given, AgentLink) else (given, None)
+    return context.executor.registry.agents.get(agent) if isinstance(agent, str) else agent, output
+
+
+async def delegate(
+    through_interceptors: Next[Handoff, Run[Any]],
+    context: RunContext,
+    to: Agent | AgentLink | str,
+    question: str,
+    output: Any,
+    history: Sequence[Message],
+) -> Run[Any]:
+    linked, registry = links(context), context.executor.registry
+    if isinstance(to, str) and to not in linked and not registry.agents.has(to):
+        known = [*linked, *(agent.name for agent in registry.agents.list())]
+        raise NotFoundError(unknown("agent", to, known))
+    agent, fixed = linked[to] if isinstance(to, str) and to in linked else _resolve(context, to)
+    if context.depth >= MAX_DEPTH:
+        raise ToolError(f"delegation is limited to a depth of {MAX_DEPTH}. Answer without it.")
+    output = output if fixed is None else fixed
+    handoff = Handoff(context, agent, question, Messages(history), context.session_context, output)
+    return await through_interceptors(handoff)
+
+
+def child_of(parent: RunContext, agent: Agent, output: Any) -> RunContext:
+    child = RunContext(
+        executor=parent.executor,
+        agent=agent,
+        user=parent.user,
+        thread=parent.thread,
+        memory=parent.memory,
+        parent=parent,
+    )
+    run_state(child).delegated = True
+    run_state(child).output = None if output in (None, str) else Shape(output, "the output")
+    return child
+
+
+async def hand_over(handoff: Handoff) -> Run[Any]:
+    """The end of the chain."""
+    child = child_of(handoff.context, handoff.agent, handoff.output)
+    child.state, child.session_context = copied(handoff.context.state), handoff.session_context
+    child.history = Messages(handoff.history)
+    child.messages.append(Message.user(handoff.question))
+    return await drive(child)

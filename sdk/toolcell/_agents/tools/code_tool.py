@@ -1,0 +1,162 @@
+"""A tool that runs in the sandbox."""
+
+import copy
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+from ..._client.client import AnyClient, awaitable
+from ..._shared.errors import InvalidArgumentError
+from ..._shared.limits import Limits
+from ..._shared.listings import ToolInfo
+from ..._shared.result import Result
+from ..._shared.text import decode_text
+from ..types.core import RunContext, Tool, ToolOptions, ToolRequest
+from ..types.languages import language_key
+from ..types.runners import ask, reaching_server
+from ..types.schemas import Shape, as_parameters
+
+
+class SandboxOptions(ToolOptions, total=False):
+    """Besides those of every tool, these go to the client as they are."""
+
+    limits: Limits | None
+    files: Mapping[str, bytes | str]
+    preload: Sequence[str]
+    dependencies: Sequence[str]
+    network: Sequence[str]
+    secrets: Sequence[str]
+
+
+class CodeOptions(SandboxOptions, total=False):
+    entry: str
+    input_as: str
+    tools: Sequence[str] | Mapping[str, Any]
+
+
+def take_sandbox_options(options: Any, kind: Any) -> dict[str, Any]:
+    """Remove, and return, the options that are the client's."""
+    names = kind.__optional_keys__ - ToolOptions.__optional_keys__
+    return {name: options.pop(name) for name in names if name in options}
+
+
+class CodeTool(Tool):
+    """Source in any language. `input` is a pydantic model, another type, or a JSON Schema.
+
+    With no `input`, the model may send any object, and has only the description to go by.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        language: str,
+        source: str,
+        *,
+        description: str = "",
+        input: Any = None,
+        **options: Unpack[CodeOptions],
+    ) -> None:
+        self._sandbox = take_sandbox_options(options, CodeOptions)
+        rest: Any = options
+        super().__init__(name, description, **rest)
+        for what, text in {"language": language, "source": source}.items():
+            if not isinstance(text, str) or not (text.strip() or isinstance(self, _ServerTool)):
+                raise InvalidArgumentError(f'tool "{name}": {what} must be text, not {text!r}.')
+        self.language, self.source = language_key(language), source
+        self._shape = None if input is None else Shape(input, f'the input of tool "{name}"')
+        self.parameters, self._wrapped = as_parameters(self._shape.schema if self._shape else None)
+
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        name: str = "",
+        language: str = "",
+        description: str = "",
+        input: Any = None,
+        **options: Unpack[CodeOptions],
+    ) -> Self:
+        """The name is the file's stem, and the language its extension, unless they are given."""
+        file = Path(path)
+        try:
+            source = decode_text(file.read_bytes(), file)
+        except OSError as error:
+            raise InvalidArgumentError(
+                f"cannot read {file.absolute()}: {error.strerror}."
+            ) from None
+        if not (language := language or file.suffix):
+            raise InvalidArgumentError(f"{file} has no extension. Give its `language`.")
+        return cls(
+            name or file.stem, language, source, description=description, input=input, **options
+        )
+
+    @staticmethod
+    def from_server(
+        name: str | ToolInfo,
+        *,
+        client: AnyClient | None = None,
+        description: str = "",
+        input: Any = None,
+        limits: Limits | None = None,
+        files: Mapping[str, bytes | str] | None = None,
+        tools: Mapping[str, Any] | None = None,
+        **options: Unpack[ToolOptions],
+    ) -> "CodeTool":
+        """A tool that is registered on a server: the executor's, unless `client` is given.
+
+        Its description and schema are the server's, unless they are given.
+        """
+        plain = name if isinstance(name, str) else name.name
+        made = _ServerTool(plain, "", "", description=description, input=input, **options)
+        made._sandbox = {"limits": limits, "files": files or {}, "tools": tools}
+        made._client = client
+        return made if isinstance(name, str) else made._described(name)
+
+    def check(self, arguments: dict[str, Any]) -> Any:
+        if self._wrapped and "input" not in arguments:
+            raise ValueError("input: Field required")
+        value = arguments["input"] if self._wrapped else arguments
+        return self._shape.plain(value) if self._shape else value
+
+    def _options(self, request: ToolRequest) -> dict[str, Any]:
+        return self._sandbox | {"files": {**self._sandbox.get("files", {}), **request.files}}
+
+    async def prepare(self, context: RunContext) -> Tool:
+        # A missing client is found before the model is paid for.
+        await context.executor.services.runners.runner(self.language, self.name)
+        return self
+
+    async def call(self, arguments: Any, request: ToolRequest) -> Result:
+        runner = await request.context.executor.services.runners.runner(self.language, self.name)
+        options = self._options(request)
+        return await ask(
+            runner, "execute", self.language, self.source, arguments, name=self.name, **options
+        )
+
+
+class _ServerTool(CodeTool):
+    _client: AnyClient | None = None
+
+    def _described(self, info: ToolInfo) -> "_ServerTool":
+        made = copy.copy(self)
+        made.language, made.description = info.language, self.description or info.description
+        if self._shape is None:  # The server checks the input.
+            made.parameters, made._wrapped = as_parameters(info.input_schema)
+        return made
+
+    async def _server(self, context: RunContext) -> Any:
+        if self._client:
+            return await awaitable(self._client)
+        return await context.executor.services.runners.client(self.name)
+
+    async def prepare(self, context: RunContext) -> Tool:
+        if self.language:
+            return self
+        with reaching_server():
+            return self._described(await (await self._server(context)).get_tool(self.name))
+
+    async def call(self, arguments: Any, request: ToolRequest) -> Result:
+        server = await self._server(request.context)
+        return await ask(server, "call", self.name, arguments, **self._options(request))

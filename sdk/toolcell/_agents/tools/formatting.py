@@ -1,0 +1,67 @@
+"""What a model is told of a call."""
+
+from typing import Any
+
+from ..._shared.result import Result
+from ..types.errors import ToolError
+from ..types.results import ToolResult
+
+# However large the window is, one result takes no more of it.
+MOST_CHARACTERS = 50_000
+_LOG_CHARACTERS = 4000
+
+
+def report(value: Any) -> ToolResult:
+    """For whatever a tool returned."""
+    if isinstance(value, ToolResult):
+        return value
+    if isinstance(value, Result):
+        return sandbox_report(value)
+    return ToolResult(as_text(value), value=value)
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    from pydantic_core import to_json
+
+    def other(unknown: Any) -> Any:
+        return unknown.tolist() if hasattr(unknown, "tolist") else str(unknown)
+
+    try:
+        return to_json(value, fallback=other, inf_nan_mode="null").decode()
+    except ValueError:  # Bytes that are not text, or a cycle. The tool itself did succeed.
+        return repr(value)
+
+
+def failure(error: Exception) -> ToolResult:
+    kind = "Error" if isinstance(error, ToolError) else type(error).__name__
+    return ToolResult(f"{kind}: {error}", ok=False, error=error)
+
+
+def sandbox_report(result: Result, *, script: bool = False) -> ToolResult:
+    """A script's output is its answer. A tool's logs are shown only when it fails."""
+    parts = []
+    if not result.ok:
+        parts.append(f"The call failed ({result.status}). {result.error or ''}".strip())
+        if result.error and (traceback := result.error.traceback.strip()):
+            parts.append(excerpt(traceback, _LOG_CHARACTERS))
+    elif not script or result.value is not None:
+        parts.append(result.value if isinstance(result.value, str) else result.text)
+    if script or not result.ok:
+        for name, log in {"stdout": result.stdout, "stderr": result.stderr}.items():
+            if log.strip() and log.strip() not in parts[1:]:
+                parts.append(f"{name}:\n{log if result.ok else excerpt(log, _LOG_CHARACTERS)}")
+    if result.files:
+        listed = (f"{name} ({len(content):,} bytes)" for name, content in result.files.items())
+        parts.append(f"Files written: {', '.join(listed)}")
+    content = "\n".join(parts) if parts else "It ran, and printed nothing."
+    return ToolResult(content, ok=result.ok, value=result.value, files=result.files, result=result)
+
+
+def excerpt(text: str, most: int) -> str:
+    if len(text) <= most:
+        return text
+    head, tail = most * 3 // 4, most // 4
+    cut = f"[... {len(text) - head - tail:,} of {len(text):,} characters left out ...]"
+    return f"{text[:head]}\n{cut}\n{text[-tail:]}"

@@ -1,0 +1,152 @@
+"""The shape of a tool's input or of an answer, from a Python type or a JSON Schema."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from ..._extras import require
+from ..._shared.errors import InvalidArgumentError
+
+Schema = dict[str, Any]
+
+ANY_OBJECT: Schema = {"type": "object", "properties": {}, "additionalProperties": True}
+
+_MOST_PROBLEMS = 10
+_BY_NAME = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
+_NESTED = (
+    *("items", "prefixItems", "additionalProperties", "contains", "propertyNames"),
+    *("anyOf", "oneOf", "allOf", "not", "if", "then", "else"),
+)
+
+
+class Shape:
+    def __init__(self, given: Any, what: str) -> None:
+        self._adapter: Any = None
+        if isinstance(given, Mapping):
+            self.schema: Schema = dict(given)
+            self._validator = _compile(self.schema, what)
+            return
+        import pydantic
+
+        try:
+            if isinstance(given, str):
+                raise TypeError("it is text")
+            self._adapter = pydantic.TypeAdapter(given)
+            self.schema = untitled(self._adapter.json_schema())
+        except (TypeError, AttributeError, pydantic.PydanticUserError) as error:
+            raise InvalidArgumentError(
+                f"{what} must be a pydantic model, another type, or a JSON Schema as a dict: "
+                f"{str(error).splitlines()[0]}"
+            ) from None
+
+    def validate(self, value: Any) -> Any:
+        """Raises ValueError."""
+        if self._adapter:
+            return self._adapter.validate_json(json.dumps(value))
+        problems = [
+            _problem(error.instance_path, error.message)
+            for error in self._validator.iter_errors(value)
+        ]
+        if problems:
+            raise ValueError("; ".join(problems[:_MOST_PROBLEMS]))
+        return value
+
+    def plain(self, value: Any) -> Any:
+        """The same, but as JSON values, with defaults filled in."""
+        checked = self.validate(value)
+        if self._adapter:
+            return self._adapter.dump_python(checked, mode="json", by_alias=True)
+        return checked
+
+
+def _compile(schema: Schema, what: str) -> Any:
+    library = require("jsonschema_rs", "schemas", f"{what} is a JSON Schema, and checking it")
+
+    def refuse(uri: str) -> None:
+        raise ValueError(f"{uri} is outside the schema, and is not fetched")
+
+    try:
+        # A schema may come from a model: it reads no URL or file, and no pattern backtracks.
+        return library.validator_for(
+            schema, retriever=refuse, pattern_options=library.RegexOptions()
+        )
+    except (ValueError, library.ReferencingError) as error:
+        raise InvalidArgumentError(
+            f"{what} is not a valid JSON Schema: {str(error).splitlines()[0]}"
+        ) from None
+
+
+def explain(error: ValueError) -> str:
+    """What is wrong with a value, in words for a model."""
+    from pydantic_core import ValidationError
+
+    if not isinstance(error, ValidationError):
+        return str(error)
+    return "; ".join(_problem(each["loc"], each["msg"]) for each in error.errors()[:_MOST_PROBLEMS])
+
+
+def _problem(path: Any, message: str) -> str:
+    return f"{'.'.join(map(str, path))}: {message[:300]}" if path else message[:300]
+
+
+def map_children(schema: Schema, change: Callable[[Schema], Any]) -> Schema:
+    """A copy, with `change` applied to each schema directly inside."""
+
+    def apply(child: Any) -> Any:
+        if isinstance(child, list):
+            return [*map(apply, child)]
+        return change(child) if isinstance(child, dict) else child
+
+    changed = dict(schema)
+    for keyword, value in schema.items():
+        if keyword in _BY_NAME and isinstance(value, dict):
+            changed[keyword] = {name: apply(child) for name, child in value.items()}
+        elif keyword in _NESTED:
+            changed[keyword] = apply(value)
+    return changed
+
+
+def untitled(schema: Schema) -> Schema:
+    """pydantic's titles repeat the names, and cost tokens."""
+    changed = map_children(schema, untitled)
+    changed.pop("title", None)
+    return changed
+
+
+def follow(reference: str, root: Schema) -> Any:
+    """What a `$ref` inside the schema points to, or None."""
+    if reference != "#" and not reference.startswith("#/"):
+        return None
+    target: Any = root
+    try:
+        for part in unquote(reference).split("/")[1:]:
+            key = part.replace("~1", "/").replace("~0", "~")
+            target = target[int(key) if isinstance(target, list) else key]
+    except (LookupError, TypeError, ValueError):
+        return None
+    return target
+
+
+def as_parameters(schema: Any) -> tuple[Schema, bool]:
+    """Providers want an object at the top. Any other input is wrapped, as {"input": ...}."""
+    if not isinstance(schema, dict) or not schema:
+        return ANY_OBJECT, False
+    if isinstance(target := follow(schema.get("$ref", ""), schema), dict):
+        schema = target | {key: value for key, value in schema.items() if key != "$ref"}
+    kind = schema.get("type", "object" if "properties" in schema else None)
+    if kind == "object" and not schema.keys() & {"anyOf", "oneOf", "allOf", "enum", "not"}:
+        return ({"type": "object"} if "properties" in schema else ANY_OBJECT) | schema, False
+
+    def moved(node: Schema) -> Schema:
+        node = map_children(node, moved)
+        reference = node.get("$ref", "")
+        if reference[:1] == "#" and not reference.startswith(("#/$defs/", "#/definitions/")):
+            node["$ref"] = f"#/properties/input{reference[1:]}"
+        return node
+
+    inner = moved(schema)
+    shared: Schema = {
+        key: inner.pop(key) for key in ("$defs", "definitions", "$schema") if key in inner
+    }
+    return {"type": "object", "properties": {"input": inner}, "required": ["input"], **shared}, True
