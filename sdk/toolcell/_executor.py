@@ -7,12 +7,12 @@ import os
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any, Self, TypeVar, Unpack, overload
 
-from ._agents.loop.delegation import delegate, hand_over
+from ._agents.loop.delegation import delegate, run_sub_agent
 from ._agents.loop.pipeline import Interceptor, chain
-from ._agents.loop.start import Caller, Prompt, RunOptions, begin, new_context
-from ._agents.loop.steps import ask_model, drive, take_step, take_steps
+from ._agents.loop.start import Caller, Prompt, RunOptions, new_context, start_context
+from ._agents.loop.steps import ask_model, run_agent, run_step, run_steps
 from ._agents.tools.formatting import as_text
-from ._agents.tools.invocation import invoke, perform, request_for
+from ._agents.tools.invocation import build_tool_request, call_through_interceptors, invoke
 from ._agents.tools.registry import Registry
 from ._agents.tools.toolset import toolset_of
 from ._agents.types.core import (
@@ -26,7 +26,7 @@ from ._agents.types.core import (
     run_state,
 )
 from ._agents.types.messages import ToolCall
-from ._agents.types.paused import ClaimApproval, as_claim
+from ._agents.types.paused import ClaimApproval, approval_claimer
 from ._agents.types.results import Event, Run, ToolResult
 from ._agents.types.runners import Runner, Runners
 from ._client.client import AnyClient
@@ -37,7 +37,7 @@ from ._utils.concurrency import block_on
 T = TypeVar("T")
 
 
-# The agent of a tool that the app calls itself.
+# A placeholder agent, for when the app calls a tool directly.
 _APP = Agent("app", "none")
 
 
@@ -62,17 +62,17 @@ class Executor:
         self.registry = Registry() if registry is None else registry
         self._models = dict(models or {})
         self._runners = Runners(client, runners or {})
-        self._claim = as_claim(approvals)
+        self._claim = approval_claimer(approvals)
         self._use(default_pipeline() if pipeline is None else pipeline)
 
     def _use(self, pipeline: Sequence[Interceptor]) -> None:
         self._pipeline = tuple(pipeline)
         self.services = RunServices(
-            run=chain(self._pipeline, "run", take_steps),
-            step=chain(self._pipeline, "step", take_step),
+            run=chain(self._pipeline, "run", run_steps),
+            step=chain(self._pipeline, "step", run_step),
             model=chain(self._pipeline, "model", ask_model),
             tool=chain(self._pipeline, "tool", invoke),
-            delegate=functools.partial(delegate, chain(self._pipeline, "delegate", hand_over)),
+            delegate=functools.partial(delegate, chain(self._pipeline, "delegate", run_sub_agent)),
             add_tools=lambda context, tools: toolset_of(context).add(context, tools),
             allowed_tools=lambda context: toolset_of(context).allowed(context),
             model_aliases=self._models,
@@ -86,9 +86,10 @@ class Executor:
         return self._pipeline
 
     def with_interceptors(self, *interceptors: Interceptor) -> Self:
-        """A new executor with these inside the present ones.
+        """A new executor with these interceptors added inside the existing ones.
 
-        One that is a built-in interceptor, or of a subclass of one, takes that one's place.
+        A built-in interceptor, or an instance of a subclass of one, replaces the existing one of
+        its kind.
         """
         made = copy.copy(self)
         made._use(with_added(self._pipeline, interceptors))
@@ -117,7 +118,7 @@ class Executor:
         `output` is a type or a JSON Schema that the answer must fit. Cancelling the run cancels
         its calls to the model and the server.
         """
-        return await drive(begin(self, agent, prompt, options))
+        return await run_agent(start_context(self, agent, prompt, options))
 
     @overload
     def run_sync(
@@ -153,10 +154,10 @@ class Executor:
         A `Message` says that the text so far was no answer, and that the model is asked again.
         Closing the stream cancels the run.
         """
-        context = begin(self, agent, prompt, {**options, "output": output})
+        context = start_context(self, agent, prompt, {**options, "output": output})
         events: asyncio.Queue[Event[Any] | None] = asyncio.Queue()
         run_state(context).emit = events.put_nowait
-        task = asyncio.create_task(drive(context))
+        task = asyncio.create_task(run_agent(context))
         task.add_done_callback(lambda _: events.put_nowait(None))
         try:
             while event := await events.get():
@@ -174,7 +175,8 @@ class Executor:
         agent: Agent | str | None = None,
         **caller: Unpack[Caller],
     ) -> ToolResult:
-        """Call one tool as a model would: past its gates, checks and interceptors.
+        """Call one tool as a model would, subject to its gates, argument checks and the
+        interceptors.
 
         A name is one of the tools of `agent`, or else is looked up in the registry and on the
         server. The app's own call needs no approval.
@@ -190,7 +192,7 @@ class Executor:
             call = ToolCall(
                 name, as_text(dict(arguments) if isinstance(arguments, Mapping) else arguments)
             )
-            return await perform(await request_for(context, call))
+            return await call_through_interceptors(await build_tool_request(context, call))
         finally:
             await run_state(context).release()
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
 from ._agents.tools.code_tool import CodeTool
-from ._agents.tools.formatting import MOST_CHARACTERS, excerpt
+from ._agents.tools.formatting import MAX_RESULT_CHARACTERS, truncate_middle
 from ._agents.types.core import Agent
 from ._agents.types.results import ToolResult
 from ._agents.types.validation import as_list
@@ -13,7 +13,7 @@ from ._executor import Executor
 from ._extras import require
 from ._models.wire import anthropic_tools, openai_tools, real_name, wire_name
 from ._shared.errors import InvalidArgumentError
-from ._utils.concurrency import block_on, settled
+from ._utils.concurrency import block_on, maybe_await
 
 __all__ = ["ServerTools"]
 
@@ -87,7 +87,8 @@ class ServerTools:
         library = require("langchain_core.tools", "langchain", "the LangChain adapter")
         call = self._call
 
-        # Not StructuredTool, which keeps arguments named `config` or `run_manager` for itself.
+        # StructuredTool is not used, because it reserves the argument names `config` and
+        # `run_manager`.
         class ToolcellTool(library.BaseTool):  # type: ignore[name-defined,misc]
             def _run(self, /, **arguments: Any) -> tuple[str, ToolResult]:
                 return block_on(self._arun(**arguments))
@@ -130,9 +131,9 @@ class ServerTools:
         name = real_name(name, self._tools)
         result = await self._executor.call_tool(name, arguments, agent=self._holder)
         if self._on_result:
-            await settled(self._on_result(result))
+            await maybe_await(self._on_result(result))
         return result
 
 
 def _text(result: ToolResult) -> str:
-    return excerpt(result.content, MOST_CHARACTERS)
+    return truncate_middle(result.content, MAX_RESULT_CHARACTERS)

@@ -110,7 +110,8 @@ class Judge:
     async def _ask(self, task: str, material: str, shape: type[BaseModel]) -> Any:
         agent = Agent("judge", self._model, _ROLE + task)
         run = await self._executor.run(agent, material, output=shape, options=self._options)
-        # JSON amid prose may be the judge quoting a verdict that the reply wrote for itself.
+        # Reject JSON inside prose: the judge may be quoting a fake verdict from the reply that it
+        # grades.
         if not re.fullmatch(r"(?is)\{.*\}|```.*```", run.messages[-1].content.strip()):
             raise OutputError("the judge's answer has other text around its JSON. Grade again.")
         return run.output

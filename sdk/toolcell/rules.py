@@ -23,7 +23,7 @@ class _Rule:
         return core_schema.no_info_after_validator_function(check, handler(source))
 
     def __get_pydantic_json_schema__(self, core: Any, handler: Any) -> Any:
-        # In a key of its own, where a field's description does not replace it.
+        # A separate key, so that a field's description does not overwrite it.
         schema = handler(core)
         return schema | {"rules": [*schema.get("rules", ()), f"It must {self}."]}
 

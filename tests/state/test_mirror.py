@@ -44,7 +44,7 @@ async def test_a_store_that_was_down_catches_up(folders, which, caplog):
         await Mirror(*folders).append("n", "k", 2)
         await Mirror(*folders).save("n", "new", "green tea")
         assert await Mirror(*folders).load("n", "k") == [1, 2]
-    assert "goes on without" in caplog.text
+    assert "continues without" in caplog.text
     assert [entry.key for entry in await Mirror(*folders).search("n", "tea")] == ["new"]
     await Mirror(*folders).append("n", "k", 3)
     assert await copies(folders) == [[1, 2, 3], [1, 2, 3]]
@@ -109,7 +109,7 @@ async def test_a_silent_store_is_given_up_on(folders):
 
 def lose_the_next_reply(store, method, meanwhile, lands=True):
     """The store takes a write, and fails before it can say so."""
-    backend = store._link.backend
+    backend = store._caller.backend
     real = getattr(backend, method)
 
     def fail(*arguments):
@@ -143,6 +143,6 @@ async def test_an_update_whose_reply_is_lost_is_not_made_twice():
     lose_the_next_reply(first, "write", lambda: other.load("n", "k"))
     assert await mirror.update("n", "k", lambda count: count + 1) == 1
     lose_the_next_reply(first, "write", lambda: other.update("n", "k", lambda count: count + 10))
-    with pytest.raises(UnavailableError, match="may have landed"):
+    with pytest.raises(UnavailableError, match="may have been saved"):
         await mirror.update("n", "k", lambda count: count + 1)
     assert await mirror.load("n", "k") == 12

@@ -92,7 +92,7 @@ async def test_queries(store):
 async def test_mistakes_are_refused():
     threads = Threads(Store())
     for call, message in [
-        (threads.remove(), "say which threads"),
+        (threads.remove(), "no threads were selected"),
         (threads.clear(usr="ann"), 'Did you mean "user"'),
         (threads.remove(user=""), "user must be text"),
         (threads.remove(agent=None), "agent must be text"),
@@ -260,7 +260,7 @@ async def test_a_collection_holds_only_its_type():
     ("stored", "message"),
     [
         ({"not": "a list"}, "not a list"),
-        (["bare"], "not in toolcell's form"),
+        (["bare"], "has no version and value"),
         ([{"version": 1, "value": {"role": "robot"}}], "not a message"),
         ([{"version": 2, "value": {}}], "Upgrade toolcell"),
     ],

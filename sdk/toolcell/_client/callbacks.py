@@ -1,4 +1,5 @@
-"""The app's side of a stream: it is shown logs, and its functions answer the tool's calls."""
+"""The client's side of a streaming call: it receives logs, and runs the app's functions for the
+tool."""
 
 import asyncio
 import inspect
@@ -18,7 +19,7 @@ Tools = Sequence[str] | Mapping[str, Function | None]
 OnLog = Callable[[Literal["stdout", "stderr"], str], object]
 
 
-class _Mismatch(Exception):
+class _InvalidInput(Exception):
     """The input does not fit the type of the function's parameter."""
 
 
@@ -35,7 +36,7 @@ class Callbacks(NamedTuple):
             if inspect.isawaitable(value):
                 # This thread may have a loop of its own running, as in a notebook.
                 with ThreadPoolExecutor(1) as thread:
-                    value = thread.submit(asyncio.run, _settle(value)).result()
+                    value = thread.submit(asyncio.run, _await(value)).result()
             return _success(call, value)
         except Exception as error:
             return _failure(call, error)
@@ -61,7 +62,7 @@ class Callbacks(NamedTuple):
             input = TypeAdapter(wanted).validate_json(call.input_json)
         except ValidationError as error:
             problems = (f"/{'/'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
-            raise _Mismatch("; ".join(problems)) from None
+            raise _InvalidInput("; ".join(problems)) from None
         return function(input)
 
 
@@ -91,7 +92,7 @@ def _parameter_type(function: Function) -> Any:
     return None if first.annotation is first.empty else first.annotation
 
 
-async def _settle(pending: Awaitable[object]) -> object:
+async def _await(pending: Awaitable[object]) -> object:
     return await pending
 
 
@@ -101,6 +102,6 @@ def _success(call: pb.FunctionCall, value: object) -> pb.FunctionResult:
 
 def _failure(call: pb.FunctionCall, error: Exception) -> pb.FunctionResult:
     said = str(error).encode(errors="replace").decode()
-    if isinstance(error, _Mismatch):
+    if isinstance(error, _InvalidInput):
         return pb.FunctionResult(id=call.id, invalid_input=said)
     return pb.FunctionResult(id=call.id, error=f"{type(error).__name__}: {said}")

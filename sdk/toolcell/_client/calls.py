@@ -89,7 +89,8 @@ def call(
     registered, functions = split_tools(tools or ())
     if registered:
         raise InvalidArgumentError(
-            "tools: a registered tool's own definition says what it may call."
+            "tools: call() takes only functions. To let a registered tool call other "
+            "registered tools, list them when you register it."
         )
     request = pb.CallRequest(
         name=name,

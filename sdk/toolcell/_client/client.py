@@ -33,12 +33,12 @@ _CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", -1),
     # With no retry policy, gRPC resends only a call that never reached the service.
     ("grpc.service_config_disable_resolution", 1),
-    # A restarted server is found again at once.
+    # A short backoff, so that a restarted server is found quickly.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 200),
     ("grpc.use_local_subchannel_pool", 1),
-    # Or a call or session would wait for ever on a host that has vanished. A gRPC server hangs up
-    # on a client that pings more often than every five minutes.
+    # Without keepalive, a call would wait for ever on a host that has vanished. A gRPC server
+    # disconnects a client that pings more often than every five minutes.
     ("grpc.keepalive_time_ms", 330_000),
     ("grpc.keepalive_timeout_ms", 60_000),
     ("grpc.http2.ping_timeout_ms", 60_000),
@@ -47,11 +47,12 @@ _CHANNEL_OPTIONS = (
     ("grpc.enable_http_proxy", 0),
 )
 
-# After a failure, gRPC refuses calls until its next attempt to connect. This outlasts that pause.
+# After a failure, gRPC rejects calls until it next tries to connect. This is longer than that
+# backoff.
 _RECONNECT_SECONDS = 0.35
-# gRPC takes a deadline that overflows its clock for one that has passed.
+# The longest deadline. gRPC treats one that overflows its clock as already passed.
 _YEAR = 365 * 86_400
-_CLOSED_DURING_A_CALL = "this client was closed during a call, whose tool is killed."
+_CLOSED_DURING_A_CALL = "this client was closed during a call, so the server kills the tool."
 
 
 def _kind(method: MethodDescriptor) -> str:
@@ -105,7 +106,7 @@ class _Connection:
         metadata = self._metadata + trace_metadata()
         return self._methods[method](request, timeout=deadline, metadata=metadata or None)
 
-    def _twin(self) -> "AsyncClient":
+    def _async_copy(self) -> "AsyncClient":
         """A new client of the same server."""
         return AsyncClient(self.address, token=self._token, tls=self._tls, deadline=self._deadline)
 
@@ -116,14 +117,14 @@ class _Connection:
         return from_rpc(error, self.address)
 
 
-def _blocking(operation: Callable[P, Rpc[T]]) -> Callable[Concatenate["Client", P], T]:
+def _sync_method(operation: Callable[P, Rpc[T]]) -> Callable[Concatenate["Client", P], T]:
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._send(build(operation, *args, **kwargs))
 
     return _documented(method, operation)
 
 
-def _awaitable(
+def _async_method(
     operation: Callable[P, Rpc[T]],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -132,7 +133,7 @@ def _awaitable(
     return _documented(method, operation)
 
 
-def _opening(
+def _session_method(
     operation: Callable[P, Rpc[Result]], kind: Callable[[Connector[Any], Rpc[Result]], T]
 ) -> Callable[Concatenate[C, P], T]:
     def method(self: C, /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -149,29 +150,33 @@ def _documented(method: T, operation: Callable[..., Any], returns: object = None
     shown = signature.replace(
         parameters=[own, *signature.parameters.values()], return_annotation=returns
     )
-    facts = {"__name__": operation.__name__, "__doc__": operation.__doc__, "__signature__": shown}
-    for name, fact in facts.items():
-        setattr(method, name, fact)
+    attributes = {
+        "__name__": operation.__name__,
+        "__doc__": operation.__doc__,
+        "__signature__": shown,
+    }
+    for name, value in attributes.items():
+        setattr(method, name, value)
     return method
 
 
 class Client(_Connection):
     """A connection to a toolcell server. Threads may share one."""
 
-    execute = _blocking(calls.execute)
-    run = _blocking(calls.run)
-    call = _blocking(calls.call)
-    execute_batch = _blocking(batches.execute_batch)
-    run_batch = _blocking(batches.run_batch)
-    call_batch = _blocking(batches.call_batch)
-    session = _opening(calls.session, Session)
-    register_tool = _blocking(catalog.register_tool)
-    get_tool = _blocking(catalog.get_tool)
-    list_tools = _blocking(catalog.list_tools)
-    delete_tool = _blocking(catalog.delete_tool)
-    list_runtimes = _blocking(catalog.list_runtimes)
-    register_runtime = _blocking(catalog.register_runtime)
-    delete_runtime = _blocking(catalog.delete_runtime)
+    execute = _sync_method(calls.execute)
+    run = _sync_method(calls.run)
+    call = _sync_method(calls.call)
+    execute_batch = _sync_method(batches.execute_batch)
+    run_batch = _sync_method(batches.run_batch)
+    call_batch = _sync_method(batches.call_batch)
+    session = _session_method(calls.session, Session)
+    register_tool = _sync_method(catalog.register_tool)
+    get_tool = _sync_method(catalog.get_tool)
+    list_tools = _sync_method(catalog.list_tools)
+    delete_tool = _sync_method(catalog.delete_tool)
+    list_runtimes = _sync_method(catalog.list_runtimes)
+    register_runtime = _sync_method(catalog.register_runtime)
+    delete_runtime = _sync_method(catalog.delete_runtime)
 
     def _send(self, rpc: Rpc[T]) -> T:
         try:
@@ -223,22 +228,22 @@ class Client(_Connection):
 
 
 class AsyncClient(_Connection):
-    """The same for asyncio. Cancelling a call kills its tool."""
+    """`Client` for asyncio. Cancelling a call kills its tool."""
 
-    execute = _awaitable(calls.execute)
-    run = _awaitable(calls.run)
-    call = _awaitable(calls.call)
-    execute_batch = _awaitable(batches.execute_batch)
-    run_batch = _awaitable(batches.run_batch)
-    call_batch = _awaitable(batches.call_batch)
-    session = _opening(calls.session, AsyncSession)
-    register_tool = _awaitable(catalog.register_tool)
-    get_tool = _awaitable(catalog.get_tool)
-    list_tools = _awaitable(catalog.list_tools)
-    delete_tool = _awaitable(catalog.delete_tool)
-    list_runtimes = _awaitable(catalog.list_runtimes)
-    register_runtime = _awaitable(catalog.register_runtime)
-    delete_runtime = _awaitable(catalog.delete_runtime)
+    execute = _async_method(calls.execute)
+    run = _async_method(calls.run)
+    call = _async_method(calls.call)
+    execute_batch = _async_method(batches.execute_batch)
+    run_batch = _async_method(batches.run_batch)
+    call_batch = _async_method(batches.call_batch)
+    session = _session_method(calls.session, AsyncSession)
+    register_tool = _async_method(catalog.register_tool)
+    get_tool = _async_method(catalog.get_tool)
+    list_tools = _async_method(catalog.list_tools)
+    delete_tool = _async_method(catalog.delete_tool)
+    list_runtimes = _async_method(catalog.list_runtimes)
+    register_runtime = _async_method(catalog.register_runtime)
+    delete_runtime = _async_method(catalog.delete_runtime)
 
     _loop: asyncio.AbstractEventLoop | None = None
 
@@ -297,11 +302,14 @@ class AsyncClient(_Connection):
 
 AnyClient = Client | AsyncClient
 
-_twins: "weakref.WeakKeyDictionary[AnyClient, PerLoop[AsyncClient]]" = weakref.WeakKeyDictionary()
+_async_copies: "weakref.WeakKeyDictionary[AnyClient, PerLoop[AsyncClient]]" = (
+    weakref.WeakKeyDictionary()
+)
 
 
-async def awaitable(client: AnyClient) -> AsyncClient:
-    """A client for the running loop, whose calls can be cancelled."""
+async def async_client_for(client: AnyClient) -> AsyncClient:
+    """An async client of the same server for the running event loop, so that calls can be
+    cancelled."""
     if isinstance(client, AsyncClient) and client._loop in (None, asyncio.get_running_loop()):
         return client
-    return await _twins.setdefault(client, PerLoop()).get(client._twin)
+    return await _async_copies.setdefault(client, PerLoop()).get(client._async_copy)

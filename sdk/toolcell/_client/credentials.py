@@ -1,4 +1,4 @@
-"""What a client shows the server: a token, a certificate, and its place in a trace."""
+"""What a client sends to identify itself: a token, a certificate, and the trace context."""
 
 import os
 import re
@@ -53,7 +53,9 @@ def token_metadata(token: str | None) -> Metadata:
     if token is None:
         return ()
     if not re.fullmatch(r"[!-~]{1,4096}", token.strip()):
-        raise InvalidArgumentError("the token is empty, or has a character that no token has.")
+        raise InvalidArgumentError(
+            "the token must be 1 to 4,096 printable ASCII characters, with no spaces."
+        )
     return (("authorization", f"Bearer {token.strip()}"),)
 
 

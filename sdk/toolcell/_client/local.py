@@ -55,8 +55,8 @@ def start_private(flags: Mapping[str, object]) -> Client:
     for name, value in flags.items():
         if value is not None:
             command.append(f"--{name.replace('_', '-')}={_flag_text(value)}")
-    # It answers with one line, and stops when its stdin closes. In a session of its own, Ctrl-C
-    # is the app's to handle.
+    # The server prints one line when it is ready, and stops when its stdin closes. It gets its own
+    # process session, so that Ctrl-C reaches only the app.
     server = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
     )

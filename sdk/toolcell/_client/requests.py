@@ -19,9 +19,9 @@ class Rpc(NamedTuple, Generic[T]):
     method: str
     request: Message
     read: Callable[[Any], T]
-    # For a method that streams its replies: this sees each, and `read` gets the last.
+    # For a server-streaming method: this is called with each reply, and `read` with the last.
     watch: Callable[[Any], object] | None = None
-    # For one that streams both ways.
+    # For a bidirectional streaming method.
     callbacks: Callbacks | None = None
 
 

@@ -15,7 +15,9 @@ from .._shared.errors import (
     UnavailableError,
 )
 
-_HUNG_UP = "(?i)failed to connect.*(handshake|ssl|tls|socket closed|reset by peer|broken pipe)"
+_HANDSHAKE_FAILED = (
+    "(?i)failed to connect.*(handshake|ssl|tls|socket closed|reset by peer|broken pipe)"
+)
 _TLS_HINT = (
     ". Check that the client's `tls` fits the server: whether it has TLS at all, the CA and name "
     "of its certificate, and whether it wants a client certificate."
@@ -28,7 +30,7 @@ def from_rpc(error: grpc.RpcError, address: str) -> ToolcellError:
     if FROM_SERVICE in list(trailers) and code in ERRORS_BY_CODE:
         return ERRORS_BY_CODE[code](details)
     if code is grpc.StatusCode.UNAVAILABLE:
-        hint = _TLS_HINT if re.search(_HUNG_UP, details) else ""
+        hint = _TLS_HINT if re.search(_HANDSHAKE_FAILED, details) else ""
         return UnavailableError(f"the toolcell server at {address} is unavailable: {details}{hint}")
     if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details:
         return InvalidArgumentError(
@@ -45,7 +47,8 @@ def from_rpc(error: grpc.RpcError, address: str) -> ToolcellError:
             f"the server at {address} does not have this operation: {details} "
             "Check the address, and that the server is not older than this client."
         )
-    # gRPC and proxies have their own uses for this code, which do not mean that nothing ran.
+    # gRPC and proxies also send RESOURCE_EXHAUSTED, and from them it does not mean that nothing
+    # ran.
     if code in ERRORS_BY_CODE and code is not grpc.StatusCode.RESOURCE_EXHAUSTED:
         return ERRORS_BY_CODE[code](details)
     return ToolcellError(f"{code.name} from {address}: {details}")

@@ -39,7 +39,10 @@ class _State:
 
     def _check_not_within_a_step(self) -> None:
         if self in _STEPPING.get():
-            raise FailedPreconditionError("a step's functions cannot run another of its session.")
+            raise FailedPreconditionError(
+                "a function that a step calls cannot run a step in the same session. "
+                "Open another session."
+            )
 
     @contextmanager
     def _exchange(self) -> Iterator[None]:
@@ -68,7 +71,7 @@ class Session(_State):
         super().__init__(client, opening)
         self._client = client
         self._stream: Stream | None = None
-        self._turn = threading.Lock()
+        self._step_lock = threading.Lock()
 
     def run(
         self,
@@ -81,21 +84,21 @@ class Session(_State):
         """Run a step. Its last expression is the value. A failed step does not raise."""
         self._check_not_within_a_step()
         message = build(step, source, files, limits, on_log is not None)
-        with self._turn, self._exchange():
+        with self._step_lock, self._exchange():
             reply = self._open().exchange(message, Callbacks(self._functions, on_log))
             if reply.session_ended:
                 self._end()
         return result_from_proto(reply)
 
     def close(self) -> None:
-        if not self._turn.acquire(blocking=False):  # A step is running: this kills it.
+        if not self._step_lock.acquire(blocking=False):  # A step is running: this kills it.
             self._closed = True
             self._cancel()
             return
         try:
             self._end()
         finally:
-            self._turn.release()
+            self._step_lock.release()
 
     def _end(self) -> None:
         was_open, self._ended = not self._ended, True
@@ -110,7 +113,7 @@ class Session(_State):
         return self._stream
 
     def __enter__(self) -> Self:
-        with self._turn, self._exchange():
+        with self._step_lock, self._exchange():
             self._open()
         return self
 
@@ -119,13 +122,13 @@ class Session(_State):
 
 
 class AsyncSession(_State):
-    """The same for asyncio. Cancelling a step ends the session."""
+    """`Session` for asyncio. Cancelling a step ends the session."""
 
     def __init__(self, client: Connector[Awaitable[AsyncStream]], opening: Rpc[Result]) -> None:
         super().__init__(client, opening)
         self._client = client
         self._stream: AsyncStream | None = None
-        self._turn = asyncio.Lock()
+        self._step_lock = asyncio.Lock()
 
     async def run(
         self,
@@ -138,7 +141,7 @@ class AsyncSession(_State):
         """Run a step. Its last expression is the value. A failed step does not raise."""
         self._check_not_within_a_step()
         message = build(step, source, files, limits, on_log is not None)
-        async with self._turn:
+        async with self._step_lock:
             with self._exchange():
                 stream = await self._open()
                 reply = await stream.exchange(message, Callbacks(self._functions, on_log))
@@ -147,7 +150,7 @@ class AsyncSession(_State):
         return result_from_proto(reply)
 
     async def close(self) -> None:
-        if self._turn.locked():  # A step is running: this kills it.
+        if self._step_lock.locked():  # A step is running: this kills it.
             self._closed = True
             self._cancel()
         await self._end()
@@ -165,7 +168,7 @@ class AsyncSession(_State):
         return self._stream
 
     async def __aenter__(self) -> Self:
-        async with self._turn:
+        async with self._step_lock:
             with self._exchange():
                 await self._open()
         return self

@@ -35,7 +35,7 @@ class Stream:
         raise UnavailableError(_ENDED_EARLY)
 
     def finish(self) -> None:
-        """Wait for the server to let go of all that the stream held."""
+        """Close our side, and wait until the server has released the stream's resources."""
         self._outbox.put(None)
         try:
             next(self._call, None)

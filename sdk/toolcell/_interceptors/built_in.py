@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._agents.loop.ask_agent import AskAgent, listing, offered
+from .._agents.loop.ask_agent import AskAgent, agents_prompt, available_agents
 from .._agents.loop.pipeline import Interceptor, Next
 from .._agents.loop.steps import add_usage
 from .._agents.tools.formatting import as_text
@@ -12,7 +12,7 @@ from .._agents.tools.toolset import toolset_of
 from .._agents.types.core import Model, ModelRequest, RunContext, ToolSource
 from .._agents.types.options import as_options
 from .._agents.types.results import ModelReply, Run
-from .._models.by_name import find_model
+from .._models.lookup import find_model
 from .output import StructuredOutput
 from .persist import Persist
 
@@ -50,7 +50,7 @@ class InjectTools(Interceptor):
     async def run(self, context: RunContext, next: NextRun) -> Run[Any]:
         await toolset_of(context).add(context, context.agent.tools)
         await context.add_tools(*(each for each in context.skills if isinstance(each, ToolSource)))
-        if agents := offered(context):
+        if agents := available_agents(context):
             await context.add_tools(AskAgent(agents))
         return await next(context)
 
@@ -70,7 +70,7 @@ class BuildPrompt(Interceptor):
             "instructions": agent.instructions,
             "notes": _listed("Notes:", agent.notes),
             "skills": _listed("Skills:", skills),
-            "agents": listing(context),
+            "agents": agents_prompt(context),
             "context": given and f"Context:\n{given}",
         }
         for name, text in sections.items():

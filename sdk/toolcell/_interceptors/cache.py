@@ -1,4 +1,4 @@
-"""Answers that need not be paid for twice."""
+"""An in-memory cache of model replies and tool results."""
 
 import copy
 import hashlib
@@ -37,7 +37,7 @@ class Cache(Interceptor):
         check_number("ttl", ttl, float, 0)
         check_number("max_entries", max_entries, int, 1)
         self._models, self._tools = models, set(as_list("tools", tools))
-        self._ttl, self._most = float("inf") if ttl is None else ttl, max_entries
+        self._ttl, self._max_entries = float("inf") if ttl is None else ttl, max_entries
         self._entries: OrderedDict[str, tuple[float, Any, object]] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -50,7 +50,7 @@ class Cache(Interceptor):
             id(request.model),
             request.context.user,
             request.instructions,
-            [*map(_meaning, request.messages)],
+            [*map(_key_parts, request.messages)],
             [(tool.name, tool.description, tool.parameters) for tool in request.tools],
             options_to_dict(request.options),
             request.output_schema,
@@ -82,16 +82,20 @@ class Cache(Interceptor):
             return self._entries[key][1]
 
     def _put(self, key: str, value: Any, model: object = None) -> None:
-        """An entry holds on to its model, so that no other object can get the id in its key."""
+        """An entry keeps its model alive, so that the `id()` in its key cannot be reused by another
+        object."""
         with self._lock:
             self._entries[key] = time.monotonic() + self._ttl, value, model
             self._entries.move_to_end(key)
-            if len(self._entries) > self._most:
+            if len(self._entries) > self._max_entries:
                 self._entries.popitem(last=False)
 
 
-def _meaning(message: Message) -> object:
-    """Without the ids, which differ from run to run."""
+def _key_parts(message: Message) -> object:
+    """The parts of a message that go into a cache key.
+
+    Ids are left out, since they differ between runs.
+    """
     calls = [(call.name, call.arguments) for call in message.tool_calls]
     return message.role, message.content, message.is_error, calls
 

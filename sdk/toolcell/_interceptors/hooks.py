@@ -7,7 +7,7 @@ from typing import Any
 from .._agents.loop.pipeline import Interceptor, Next
 from .._agents.types.core import ModelRequest, ToolRequest
 from .._agents.types.results import ModelReply, ToolResult
-from .._utils.concurrency import settled
+from .._utils.concurrency import maybe_await
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,9 +39,9 @@ class Hooks(Interceptor):
 
 
 async def _around(before: Any, after: Any, kind: type, request: Any, next: Any) -> Any:
-    said = before and await settled(before(request))
+    said = before and await maybe_await(before(request))
     if isinstance(said, type(request)):
         request = said
     result = said if isinstance(said, kind) else await next(request)
-    said = after and await settled(after(request, result))
+    said = after and await maybe_await(after(request, result))
     return said if isinstance(said, kind) else result

@@ -1,4 +1,4 @@
-"""A line for each thing that a run does."""
+"""Logs each run, model reply and tool call."""
 
 import json
 import logging
@@ -10,9 +10,9 @@ from .._agents.types.core import ModelRequest, RunContext, ToolRequest
 from .._agents.types.results import ModelReply, Run, ToolResult
 from .redact import Redact
 
-_SHOWN = 500
-# More than is shown is masked, so that the cut cannot leave the first half of a secret.
-_MASKED = 10_000
+MAX_LOGGED_CHARACTERS = 500
+# Text is redacted before it is truncated, so that truncation cannot leave half of a secret.
+MAX_SCANNED_CHARACTERS = 10_000
 
 
 class Log(Interceptor):
@@ -33,14 +33,14 @@ class Log(Interceptor):
 
     async def run(self, context: RunContext, next: Next[RunContext, Run[Any]]) -> Run[Any]:
         prompt = context.messages[0].content if context.messages else ""
-        self._say(context, "run resumed" if context.resumed else "run started", prompt)
+        self._log(context, "run resumed" if context.resumed else "run started", prompt)
         try:
             run = await next(context)
         except BaseException as error:
-            self._say(context, f"run failed with {type(error).__name__}", str(error), failed=True)
+            self._log(context, f"run failed with {type(error).__name__}", str(error), failed=True)
             raise
         ended = "paused" if run.paused else "ended"
-        self._say(context, f"run {ended} after {run.steps} steps, {run.usage.total_tokens} tokens")
+        self._log(context, f"run {ended} after {run.steps} steps, {run.usage.total_tokens} tokens")
         return run
 
     async def model(
@@ -50,29 +50,31 @@ class Log(Interceptor):
         reply = await next(request)
         name = request.model.name if request.model else ""
         said = f"model {name} replied in {_since(started)}, {reply.usage.total_tokens} tokens"
-        self._say(request.context, said, reply.message.content)
+        self._log(request.context, said, reply.message.content)
         return reply
 
     async def tool(self, request: ToolRequest, next: Next[ToolRequest, ToolResult]) -> ToolResult:
         started, context = time.perf_counter(), request.context
         name = request.tool.name if request.tool else "(unknown or denied)"
-        self._say(context, f"tool {name} called", request.call.arguments)
+        self._log(context, f"tool {name} called", request.call.arguments)
         result = await next(request)
         ended = "returned" if result.ok else "failed"
         said = f"tool {name} {ended} in {_since(started)}"
-        self._say(context, said, result.content, failed=not result.ok)
+        self._log(context, said, result.content, failed=not result.ok)
         return result
 
-    def _say(self, context: RunContext, what: str, detail: Any = "", failed: bool = False) -> None:
+    def _log(self, context: RunContext, what: str, detail: Any = "", failed: bool = False) -> None:
         level = max(self._level, logging.WARNING) if failed else self._level
         if not self._logger.isEnabledFor(level):
             return
         if detail and self._content:
             own = [each for each in context.executor.pipeline if isinstance(each, Redact)]
             text = _masked(detail, own or [self._redact])
-            # One record is one line, whatever a model or a tool wrote.
-            text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[: _SHOWN + 1])
-            what += f": {text[:_SHOWN]}{'...' * (len(text) > _SHOWN)}"
+            # Escape line breaks, so that a model or a tool cannot forge a log line.
+            text = "".join(
+                c if c.isprintable() else repr(c)[1:-1] for c in text[: MAX_LOGGED_CHARACTERS + 1]
+            )
+            what += f": {text[:MAX_LOGGED_CHARACTERS]}{'...' * (len(text) > MAX_LOGGED_CHARACTERS)}"
         self._logger.log(level, "%s [%s] %s", context.agent.name, context.id[:8], what)
 
 
@@ -81,16 +83,17 @@ def _masked(detail: Any, redactors: list[Redact]) -> str:
         if isinstance(value, dict):
             return {key: mask(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [*map(mask, value[:_SHOWN])]
+            return [*map(mask, value[:MAX_LOGGED_CHARACTERS])]
         if isinstance(value, str):
-            value = value[:_MASKED]
+            value = value[:MAX_SCANNED_CHARACTERS]
             for redact in redactors:
                 value = redact(value)
         return value
 
     if isinstance(detail, str):
         return str(mask(detail))
-    # Each string first, since escaping changes how a secret looks; then names with their values.
+    # Redact each string before JSON escaping disguises it, and then the whole, to catch
+    # `"password": ...` pairs.
     return str(mask(json.dumps(mask(detail), ensure_ascii=False, default=repr)))
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._agents.loop.pipeline import Interceptor, Next
-from .._agents.loop.steps import ask_again
+from .._agents.loop.steps import retry_answer
 from .._agents.types.arguments import decode, read_json
 from .._agents.types.core import ModelRequest, RunContext, run_state
 from .._agents.types.results import ModelReply, Step
@@ -39,7 +39,7 @@ class StructuredOutput(Interceptor):
         except ValueError as error:
             problem = explain(error).rstrip(".")
         advice = f"That answer is not valid: {problem}. Answer again, with only the corrected JSON."
-        ask_again(context, advice, f"is not valid: {problem}")
+        retry_answer(context, advice, f"is not valid: {problem}")
         return replace(step, final=False, output=None)
 
 

@@ -12,7 +12,8 @@ from .._agents.types.results import Run, Step
 
 
 class Persist(Interceptor):
-    """Keeps nothing itself: override `load` and `save`.
+    """The base class for saving conversations. It does nothing until `load` and `save` are
+    overridden.
 
     It loads before the run, and with `reread` before each step. It saves after each step, or
     with `each_step=False` only when the run ends, however it ends. A message is saved once, and
@@ -27,13 +28,13 @@ class Persist(Interceptor):
         return ()
 
     async def save(self, context: RunContext, messages: Messages) -> None:
-        """Append these to it."""
+        """Append these messages to the stored conversation."""
 
     async def run(self, context: RunContext, next: Next[RunContext, Run[Any]]) -> Run[Any]:
         if type(self) is Persist:
             return await next(context)
-        # A paused run saved all that was settled, and brings its history with it.
-        context.scratch[self] = {m.id for m in _settled(context.messages) if context.resumed}
+        # A resumed run has already saved its complete messages, and its snapshot has the history.
+        context.scratch[self] = {m.id for m in _complete(context.messages) if context.resumed}
         if not context.resumed:
             await self._load(context)
         try:
@@ -58,8 +59,9 @@ class Persist(Interceptor):
 
     async def _save(self, context: RunContext) -> None:
         saved = context.scratch[self]
-        if new := Messages(each for each in _settled(context.messages) if each.id not in saved):
-            # Marked first: a save that fails or is cancelled may still have been written.
+        if new := Messages(each for each in _complete(context.messages) if each.id not in saved):
+            # Mark them as saved first: a save that fails or is cancelled may still have been
+            # written.
             saved.update(each.id for each in new)
             with saving(context, "messages"):
                 await self.save(context, new)
@@ -67,7 +69,10 @@ class Persist(Interceptor):
 
 @contextmanager
 def saving(context: RunContext, what: str) -> Iterator[None]:
-    """Tools may have had their effects, so the app needs an error that holds the messages."""
+    """Turn a store's failure into a `SaveError`.
+
+    That carries the messages, which the app needs because tools may already have run.
+    """
     try:
         yield
     except Exception as error:
@@ -78,6 +83,6 @@ def saving(context: RunContext, what: str) -> Iterator[None]:
         ) from error
 
 
-def _settled(messages: Messages) -> list[Message]:
-    """All but a last message whose calls have no results yet."""
+def _complete(messages: Messages) -> list[Message]:
+    """The messages, without the last if its tool calls have no results yet."""
     return messages[:-1] if messages and messages[-1].tool_calls else messages

@@ -1,4 +1,4 @@
-"""Keeps under a provider's quota."""
+"""Limits the rate of model requests or tool calls."""
 
 import asyncio
 import threading
@@ -33,7 +33,7 @@ class RateLimit(Interceptor):
         if on not in ("model", "tool"):
             raise InvalidArgumentError(f'`on` must be "model" or "tool", not {on!r}.')
         self._count, self._per, self._on, self._key = count, per, on, key
-        # The times at which each key's latest requests started. The idlest key is first.
+        # When each key's latest requests started. The least recently used key is first.
         self._starts: dict[Hashable, deque[float]] = {}
         self._lock = threading.Lock()
 
@@ -51,19 +51,19 @@ class RateLimit(Interceptor):
 
     async def _wait(self, context: RunContext) -> None:
         key = self._key(context) if self._key else None
-        # No place is booked ahead, so a run that is cancelled while it waits uses up nothing.
-        while pause := self._take(key):
+        # Nothing is reserved in advance, so a run that is cancelled while it waits uses no quota.
+        while pause := self._try_acquire(key):
             await asyncio.sleep(pause)
 
-    def _take(self, key: Hashable) -> float:
+    def _try_acquire(self, key: Hashable) -> float:
         """Count a start and return 0, or return how long it is until there is room."""
         with self._lock:
             now = time.monotonic()
             while (
                 self._starts
-                and self._starts[idlest := next(iter(self._starts))][-1] + self._per <= now
+                and self._starts[oldest := next(iter(self._starts))][-1] + self._per <= now
             ):
-                del self._starts[idlest]
+                del self._starts[oldest]
             starts = self._starts.get(key) or deque(maxlen=self._count)
             if len(starts) == self._count and starts[0] + self._per > now:
                 return starts[0] + self._per - now

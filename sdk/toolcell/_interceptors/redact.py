@@ -8,8 +8,8 @@ from .._agents.loop.pipeline import Interceptor
 from .._agents.types.validation import as_list
 from .._shared.errors import InvalidArgumentError
 
-_MARK = "[redacted]"
-# Each starts at a boundary or is bounded, so that a long text takes linear time.
+_PLACEHOLDER = "[redacted]"
+# Each pattern is anchored or bounded in length, so that matching takes linear time.
 _PATTERNS = (
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]{0,20}KEY-----|\Z)",
     r"(?<![\w-])(?:[sprw]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|AIza|eyJ)[\w.-]{16,}",
@@ -50,9 +50,9 @@ class Redact(Interceptor):
 
     def __call__(self, text: str) -> str:
         for pattern in self._patterns:
-            text = pattern.sub(_MARK, text)
-        text = re.sub(_CARD, lambda found: _MARK if _is_card(found[0]) else found[0], text)
-        return re.sub(_NAMED, rf"\1{_MARK}", text)
+            text = pattern.sub(_PLACEHOLDER, text)
+        text = re.sub(_CARD, lambda found: _PLACEHOLDER if _is_card(found[0]) else found[0], text)
+        return re.sub(_NAMED, rf"\1{_PLACEHOLDER}", text)
 
     def filter(self, record: logging.LogRecord) -> bool:
         record.msg, record.args = self(record.getMessage()), ()
@@ -63,7 +63,10 @@ class Redact(Interceptor):
 
 
 def _is_card(number: str) -> bool:
-    """Luhn's check. No card starts with 0 or 1, as times in milliseconds do."""
+    """The Luhn checksum.
+
+    A number that starts with 0 or 1 is no card, and may be a timestamp in milliseconds.
+    """
     digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
     doubled = (sum(divmod(2 * digit, 10)) for digit in digits[1::2])
     return digits[-1] > 1 and (sum(digits[::2]) + sum(doubled)) % 10 == 0

@@ -1,4 +1,4 @@
-"""Another try, where one is safe."""
+"""Retries model requests and tool calls, where that is safe."""
 
 import asyncio
 import random
@@ -47,7 +47,7 @@ class Retry(Interceptor):
             except ModelError as error:
                 if shown or not error.retryable or (error.retry_after or 0) > self._max_delay:
                     raise
-                await self._pause(attempt, error.retry_after or 0)
+                await self._back_off(attempt, error.retry_after or 0)
         return await next(request)
 
     async def tool(self, request: ToolRequest, next: Next[ToolRequest, ToolResult]) -> ToolResult:
@@ -59,23 +59,26 @@ class Retry(Interceptor):
                 if not repeatable:
                     raise
             else:
-                if not (_was_not_started(request, result) or (repeatable and _may_pass(result))):
+                if not (
+                    _was_not_started(request, result) or (repeatable and _is_retryable(result))
+                ):
                     return result
-            await self._pause(attempt)
+            await self._back_off(attempt)
         return await next(request)
 
-    async def _pause(self, attempt: int, least: float = 0) -> None:
+    async def _back_off(self, attempt: int, minimum: float = 0) -> None:
         backoff = min(self._delay * 2 ** min(attempt, 30), self._max_delay)
-        await asyncio.sleep(max(least, backoff * random.uniform(0.75, 1)))
+        await asyncio.sleep(max(minimum, backoff * random.uniform(0.75, 1)))
 
 
 def _was_not_started(request: ToolRequest, result: ToolResult) -> bool:
-    # A function of the app's may have done other things before its own call was refused.
+    # Only for sandboxed tools: an app's function may have had side effects before the server
+    # refused it.
     sandboxed = isinstance(request.tool, CodeTool | CodeInterpreter)
     return sandboxed and isinstance(result.error, ResourceExhaustedError)
 
 
-def _may_pass(result: ToolResult) -> bool:
+def _is_retryable(result: ToolResult) -> bool:
     """Whether the same arguments might succeed next time."""
     if result.ok or isinstance(result.error, ToolError):
         return False

@@ -1,1 +1,1 @@
-"""Models: the protocol, and what implements it."""
+"""The built-in models: OpenAI, Anthropic, and a scripted one for tests."""

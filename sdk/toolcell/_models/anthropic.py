@@ -1,4 +1,4 @@
-"""Anthropic's Messages."""
+"""Anthropic's Messages API."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -10,16 +10,17 @@ from .._agents.types.messages import Message, ToolCall
 from .._agents.types.options import options_to_dict
 from .._agents.types.results import Finish, ModelReply
 from .._agents.types.usage import TokenUsage
-from .failures import CutShort
+from .errors import IncompleteReply
 from .provider import Provider
-from .wire import anthropic_schema, anthropic_tools, real_name, sendable, wire_name
+from .wire import anthropic_schema, anthropic_tools, real_name, replace_surrogates, wire_name
 
 Block = dict[str, Any]
 
-# The API has no default.
+# The API requires `max_tokens`.
 _MAX_TOKENS = 8192
-# The API pauses a long turn of its own tools, such as web search, until it is asked to go on.
-_MOST_PAUSES = 10
+# The API pauses a long turn that uses its server-side tools, such as web search, and must be asked
+# to continue.
+MAX_PAUSES = 10
 _FINISHES: dict[str, Finish] = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
@@ -37,21 +38,27 @@ class AnthropicModel(Provider):
     async def _exchange(self, client: Any, request: ModelRequest) -> ModelReply:
         reply, body = _Reply(request), self._body(request)
         turns = body["messages"]
-        for _ in range(_MOST_PAUSES):
-            part = _Part(request)
-            # Always a stream: the library refuses to wait for a long reply in one piece.
+        for _ in range(MAX_PAUSES):
+            part = _Response(request)
+            # Always stream, because the library rejects a non-streaming request that may take long.
             async with await client.messages.create(**body, stream=True) as stream:
                 async for event in stream:
-                    part.add(_as_sent(event))
+                    part.add(_to_dict(event))
             reply.add(part)
             if part.stop != "pause_turn":
                 return reply.finished(part)
-            body["messages"] = [*turns, {"role": "assistant", "content": sendable(reply.kept)}]
-        raise CutShort(f"its turn was still paused after {_MOST_PAUSES} requests")
+            body["messages"] = [
+                *turns,
+                {"role": "assistant", "content": replace_surrogates(reply.kept)},
+            ]
+        raise IncompleteReply(f"its turn was still paused after {MAX_PAUSES} requests")
 
     def _body(self, request: ModelRequest) -> dict[str, Any]:
-        asides = [each.content for each in request.messages if each.role in ("system", "developer")]
-        # As extras, because not every version of the library has a keyword for each.
+        system_messages = [
+            each.content for each in request.messages if each.role in ("system", "developer")
+        ]
+        # Sent in `extra_body`, because not every version of the library has a keyword for each
+        # option.
         extra = options_to_dict(request.options)
         extra |= extra.pop("extra", {})
         if request.output_schema and self._strict and not request.tools:
@@ -61,21 +68,23 @@ class AnthropicModel(Provider):
         # Thinking counts against the limit, and its budget must be less than that.
         budget = (extra.get("thinking") or {}).get("budget_tokens", 0)
         optional = {
-            "system": sendable("\n\n".join(filter(None, [request.instructions, *asides]))),
+            "system": replace_surrogates(
+                "\n\n".join(filter(None, [request.instructions, *system_messages]))
+            ),
             "tools": anthropic_tools(request.tools, self._strict),
             "stop_sequences": extra.pop("stop", None),
         }
         return {
             "model": self._model,
             "max_tokens": extra.pop("max_tokens", _MAX_TOKENS + budget),
-            "messages": sendable(_turns(request.messages)),
+            "messages": replace_surrogates(_turns(request.messages)),
             "extra_body": extra,
             **{name: value for name, value in optional.items() if value},
         }
 
 
 def _turns(messages: Iterable[Message]) -> list[dict[str, Any]]:
-    """The user's and the assistant's, by turns. Results are the user's."""
+    """Merge messages into alternating user and assistant turns. Tool results go in the user's."""
     turns: list[dict[str, Any]] = []
     uses = Counter[str]()
     for message in messages:
@@ -102,7 +111,7 @@ def _with_unique_id(block: Block, uses: Counter[str]) -> Block:
 def _blocks(message: Message) -> list[Block]:
     if message.role == "tool":
         result = {"type": "tool_result", "tool_use_id": wire_name(message.call_id)}
-        # Blank text is refused, and so is an error with none.
+        # The API rejects blank text, and an error result with no text.
         text = message.content if message.content.strip() else "It failed." * message.is_error
         return [result | ({"content": text} if text else {}) | {"is_error": message.is_error}]
     blocks = [{"type": "text", "text": message.content}] if message.content.strip() else []
@@ -110,7 +119,7 @@ def _blocks(message: Message) -> list[Block]:
         _tool_use(call.id, wire_name(call.name), call.arguments) for call in message.tool_calls
     ]
     kept: list[Block] = message.provider_data.get("anthropic", [])
-    if _gist(kept) == _gist(blocks):
+    if _text_and_calls(kept) == _text_and_calls(blocks):
         return kept
     return [*(block for block in kept if block["type"] in _THINKING), *blocks]
 
@@ -121,14 +130,17 @@ def _tool_use(call_id: str, name: str, arguments: Any) -> Block:
     return {"type": "tool_use", "id": wire_name(call_id), "name": name, "input": given}
 
 
-def _gist(blocks: list[Block]) -> tuple[str, list[Block]]:
-    """To tell whether an interceptor has changed a message since the model wrote it."""
+def _text_and_calls(blocks: list[Block]) -> tuple[str, list[Block]]:
+    """A message's text and tool calls, to detect whether an interceptor has changed it."""
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
     return text, [block for block in blocks if block["type"] == "tool_use"]
 
 
-class _Part:
-    """One response, from its events. The library's own helper would mend a call that was cut."""
+class _Response:
+    """One response, built from stream events.
+
+    The library's helper is not used, because it would complete a truncated tool call.
+    """
 
     def __init__(self, request: ModelRequest) -> None:
         self._on_text = request.on_text
@@ -159,7 +171,7 @@ class _Part:
 
 
 class _Reply:
-    """The model's turn: one part, unless it was paused."""
+    """The model's whole turn. It has several responses only if the API paused it."""
 
     def __init__(self, request: ModelRequest) -> None:
         self._tools = request.tools
@@ -167,11 +179,11 @@ class _Reply:
         self._calls: list[ToolCall] = []
         self.kept: list[Block] = []
 
-    def add(self, part: _Part) -> None:
+    def add(self, part: _Response) -> None:
         if not part.stop:
-            raise CutShort("the stream ended with no stop reason")
+            raise IncompleteReply("the stream ended with no stop reason")
         if part.stop == "schema_enforcement_failed":  # The API says to run none of its calls.
-            raise CutShort(f"its stop reason is {part.stop}")
+            raise IncompleteReply(f"its stop reason is {part.stop}")
         for block in part.blocks.values():
             self._add_block(block)
         spent = sum(part.counts.get(name, 0) for name in _INPUT_COUNTS)
@@ -192,7 +204,7 @@ class _Reply:
         elif block["type"] != "thinking" or block.get("signature"):
             self.kept.append(block)
 
-    def finished(self, last: _Part) -> ModelReply:
+    def finished(self, last: _Response) -> ModelReply:
         plain = all(block["type"] in ("text", "tool_use") for block in self.kept)
         data = {} if plain else {"anthropic": self.kept}
         text = self._text or last.explanation
@@ -200,15 +212,18 @@ class _Reply:
         return ModelReply(message, self._usage, _FINISHES.get(last.stop, "stop"))
 
 
-def _as_sent(value: Any) -> Any:
-    """An older library's `to_dict` fails on a kind of block that is newer than it is."""
+def _to_dict(value: Any) -> Any:
+    """Convert an event to a dict.
+
+    In older libraries, `to_dict` fails on kinds of block that they do not know.
+    """
     if isinstance(value, list):
-        return [_as_sent(item) for item in value]
+        return [_to_dict(item) for item in value]
     if not hasattr(value, "model_fields_set"):
         return value
     fields = type(value).model_fields
     return {
-        (name in fields and fields[name].alias) or name: _as_sent(item)
+        (name in fields and fields[name].alias) or name: _to_dict(item)
         for name, item in value
         if name in value.model_fields_set or name not in fields
     }

@@ -8,14 +8,14 @@ from .._agents.types.core import ModelRequest
 from .._agents.types.messages import Message, ToolCall
 from .._agents.types.results import Finish, ModelReply
 from .._agents.types.usage import TokenUsage
-from .failures import CutShort, message_in
+from .errors import IncompleteReply, message_in
 from .provider import Provider
 from .strict import strict_schema
-from .wire import openai_tools, real_name, sendable, wire_name
+from .wire import openai_tools, real_name, replace_surrogates, wire_name
 
 _FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "refusal"}
-# With which compatible servers end a reply that they gave up on.
-_GIVEN_UP = ("error", "abort")
+# Finish reasons that compatible servers send when they abandon a reply.
+_ABORTED = ("error", "abort")
 _CALL_ID_LENGTH = 40
 
 
@@ -30,8 +30,10 @@ class OpenAIModel(Provider):
         reply = _Reply(request)
         if request.on_text is None:
             completion = await client.chat.completions.create(**body)
-            if not completion.choices:  # A gateway that has sent its 200 can only put it here.
-                raise CutShort(message_in(getattr(completion, "error", None)) or "it is empty")
+            if not completion.choices:  # A gateway may report an error in the body of a 200.
+                raise IncompleteReply(
+                    message_in(getattr(completion, "error", None)) or "it is empty"
+                )
             choice = completion.choices[0]
             reply.add(choice.message, choice.finish_reason or "stop", whole=True)
             return reply.finished(completion.usage)
@@ -65,14 +67,14 @@ class OpenAIModel(Provider):
             optional["response_format"] = {"type": "json_schema", "json_schema": described}
         return {
             "model": self._model,
-            "messages": sendable(
-                [_written(each, official) for each in (*system, *request.messages)]
+            "messages": replace_surrogates(
+                [_to_wire(each, official) for each in (*system, *request.messages)]
             ),
             **{name: value for name, value in optional.items() if value is not None},
         }
 
 
-def _written(message: Message, official: bool) -> dict[str, Any]:
+def _to_wire(message: Message, official: bool) -> dict[str, Any]:
     role = "system" if message.role == "developer" and not official else message.role
     written: dict[str, Any] = {"role": role, "content": message.content}
     if role == "tool":
@@ -100,7 +102,7 @@ def _arguments(call: ToolCall) -> str:
 
 
 class _Reply:
-    """Put together from a whole message, or from the pieces of one."""
+    """A reply, built from a whole message or from streamed chunks."""
 
     def __init__(self, request: ModelRequest) -> None:
         self._request = request
@@ -138,9 +140,9 @@ class _Reply:
 
     def finished(self, usage: Any) -> ModelReply:
         if not self._finish:
-            raise CutShort("the stream ended with no finish reason")
-        if self._finish in _GIVEN_UP:
-            raise CutShort(f"its finish reason is {self._finish}")
+            raise IncompleteReply("the stream ended with no finish reason")
+        if self._finish in _ABORTED:
+            raise IncompleteReply(f"its finish reason is {self._finish}")
         tools = self._request.tools
         calls = tuple(
             ToolCall(real_name(call["name"], tools), read_arguments(call["arguments"]), call["id"])

@@ -1,4 +1,4 @@
-"""What the models on a vendor's library share: the key and the connection."""
+"""The base class for models that use a vendor's library. It handles the key and the connection."""
 
 import os
 from collections.abc import Mapping
@@ -9,12 +9,13 @@ from .._agents.types.errors import ModelError
 from .._agents.types.results import ModelReply
 from .._extras import require
 from .._shared.errors import FailedPreconditionError, InvalidArgumentError
-from .._utils.concurrency import PerLoop, off_loop
-from .failures import Asked, model_error
+from .._utils.concurrency import PerLoop, call_off_loop
+from .errors import ModelDetails, model_error
 
 # The libraries insist on a key, and a local server wants none.
 _NO_KEY = "no-key"
-# One number for `timeout` would replace the libraries' own limit on connecting too.
+# A separate connect timeout, since a single `timeout` would make the libraries wait that long to
+# connect.
 _CONNECT_SECONDS = 10
 
 
@@ -60,7 +61,7 @@ class Provider:
         try:
             # On a thread, because the first import takes a second or more.
             purpose = f'the model "{self.name}"'
-            library = await off_loop(require, self._library, self._library, purpose)
+            library = await call_off_loop(require, self._library, self._library, purpose)
         except FailedPreconditionError as error:
             raise ModelError(str(error)) from None
         clients = self._clients.setdefault((url, key), PerLoop())
@@ -68,14 +69,14 @@ class Provider:
         try:
             return await self._exchange(client, request)
         except Exception as error:
-            asked = Asked(
+            details = ModelDetails(
                 name=self.name,
                 url=str(client.base_url),
                 key="" if key == _NO_KEY else key,
                 key_setting="api_key" if self._base_url or self._api_key else self._variable,
                 without_strict=f"{type(self).__name__}({self._model!r}, strict=False)",
             )
-            raise model_error(error, library, asked) from error
+            raise model_error(error, library, details) from error
 
     def _connect(self, library: Any, url: str | None, key: str) -> Any:
         connect = min(self._timeout or _CONNECT_SECONDS, _CONNECT_SECONDS)
@@ -84,11 +85,14 @@ class Provider:
             base_url=url,
             max_retries=self._max_retries,
             timeout=library.Timeout(self._timeout, connect=connect),
-            default_headers=self._withheld(library, key) | self._headers,
+            default_headers=self._header_overrides(library, key) | self._headers,
         )
 
-    def _withheld(self, library: Any, key: str) -> dict[str, Any]:
-        """The library adds the headers in this variable, which may hold keys, whatever the URL."""
+    def _header_overrides(self, library: Any, key: str) -> dict[str, Any]:
+        """Headers to override.
+
+        The library sends those in *_CUSTOM_HEADERS, which may hold keys, to any URL.
+        """
         lines = os.environ.get(f"{self._library.upper()}_CUSTOM_HEADERS", "").splitlines()
         names = [line.partition(":")[0].strip() for line in lines if self._base_url and ":" in line]
         ours = {"authorization": f"Bearer {key}", "x-api-key": key}
@@ -109,5 +113,7 @@ class Provider:
                 f"{type(self).__name__}({self._model!r}, api_key=...)."
             )
         if not (key.isascii() and key.isprintable()):
-            raise ModelError(f'the key for "{self.name}" holds a character that no key has.')
+            raise ModelError(
+                f'the key for "{self.name}" has a control or non-ASCII character. Copy it again.'
+            )
         return url, key or _NO_KEY

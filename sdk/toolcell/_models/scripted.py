@@ -11,9 +11,9 @@ from .._agents.types.messages import Message, ToolCall, new_id
 from .._agents.types.results import ModelReply
 from .._agents.types.usage import TokenUsage
 from .._shared.errors import InvalidArgumentError
-from .._utils.concurrency import settled
+from .._utils.concurrency import maybe_await
 
-Line: TypeAlias = (
+ScriptedReply: TypeAlias = (
     str
     | ToolCall
     | Sequence[ToolCall]
@@ -32,7 +32,9 @@ class ScriptedModel:
     With `repeat`, the script starts again when it ends.
     """
 
-    def __init__(self, *script: Line, repeat: bool = False, name: str = "scripted") -> None:
+    def __init__(
+        self, *script: ScriptedReply, repeat: bool = False, name: str = "scripted"
+    ) -> None:
         self.name = name
         self.requests: list[ModelRequest] = []
         self._script, self._repeat = script, repeat
@@ -47,7 +49,7 @@ class ScriptedModel:
             )
         line = self._script[index % len(self._script)]
         if callable(line):
-            line = await settled(line(request))
+            line = await maybe_await(line(request))
         if isinstance(line, Exception):
             raise line
         if not isinstance(line, ModelReply):

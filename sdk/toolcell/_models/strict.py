@@ -4,20 +4,20 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from .._agents.types.schemas import Schema, follow
+from .._agents.types.schemas import Schema, resolve_ref
 
-_MOST_PARTS = 1000
-_MOST_NESTED = 10
+MAX_PARTS = 1000
+MAX_DEPTH = 10
 # OpenAI's limits: on all enums' values, on all names and values, and on the text of a long enum.
-_MOST_VALUES = 1000
-_MOST_CHARACTERS = 120_000
-_LONG_ENUM, _MOST_IN_A_LONG_ENUM = 250, 15_000
+MAX_VALUES = 1000
+MAX_CHARACTERS = 120_000
+_LONG_ENUM, MAX_LONG_ENUM_CHARACTERS = 250, 15_000
 # Strict mode can carry none of these without changing what the schema allows.
-_INEXPRESSIBLE = {"patternProperties", "prefixItems", "if", "not", "$dynamicRef", "allOf"}
-_NO_USE = {"$defs", "definitions", "$schema", "$id", "$comment", "title", "discriminator"}
+_UNSUPPORTED = {"patternProperties", "prefixItems", "if", "not", "$dynamicRef", "allOf"}
+_IGNORED = {"$defs", "definitions", "$schema", "$id", "$comment", "title", "discriminator"}
 
 
-class _Inexpressible(Exception):
+class _Unsupported(Exception):
     pass
 
 
@@ -29,7 +29,7 @@ def strict_schema(schema: Schema, *, all_required: bool) -> Schema | None:
     """
     try:
         made = _Strict(schema, all_required).convert(schema, 0, ())
-    except _Inexpressible:
+    except _Unsupported:
         return None
     return made if made.get("type") == "object" and _is_small_enough(made) else None
 
@@ -46,11 +46,11 @@ def _is_small_enough(schema: Schema) -> bool:
     for part in parts_of(schema):
         listed = part.get("enum", ())
         length = sum(len(str(value)) for value in listed)
-        if len(listed) > _LONG_ENUM and length > _MOST_IN_A_LONG_ENUM:
+        if len(listed) > _LONG_ENUM and length > MAX_LONG_ENUM_CHARACTERS:
             return False
         values += len(listed)
         characters += length + sum(map(len, part.get("properties", ())))
-    return values <= _MOST_VALUES and characters <= _MOST_CHARACTERS
+    return values <= MAX_VALUES and characters <= MAX_CHARACTERS
 
 
 class _Strict:
@@ -60,17 +60,19 @@ class _Strict:
 
     def convert(self, given: Any, depth: int, inside: tuple[str, ...]) -> Schema:
         self._parts += 1
-        if not isinstance(given, dict) or depth >= _MOST_NESTED or self._parts > _MOST_PARTS:
-            raise _Inexpressible
-        rest = {key: value for key, value in given.items() if key not in _NO_USE}
+        if not isinstance(given, dict) or depth >= MAX_DEPTH or self._parts > MAX_PARTS:
+            raise _Unsupported
+        rest = {key: value for key, value in given.items() if key not in _IGNORED}
         if reference := rest.pop("$ref", None):
             if reference in inside:
-                raise _Inexpressible
-            return self._merged(follow(reference, self._root), rest, depth, (*inside, reference))
+                raise _Unsupported
+            return self._merged(
+                resolve_ref(reference, self._root), rest, depth, (*inside, reference)
+            )
         if len(rest.get("allOf", ())) == 1:
             return self._merged(rest.pop("allOf")[0], rest, depth, inside)
-        if rest.keys() & _INEXPRESSIBLE:
-            raise _Inexpressible
+        if rest.keys() & _UNSUPPORTED:
+            raise _Unsupported
         description = rest.pop("description", "")
         made = self._typed(rest, depth, inside)
         if rest.get("default", ...) is None:
@@ -81,14 +83,14 @@ class _Strict:
 
     def _merged(self, target: Any, rest: Schema, depth: int, inside: tuple[str, ...]) -> Schema:
         if not isinstance(target, dict) or "properties" in target.keys() & rest.keys():
-            raise _Inexpressible
+            raise _Unsupported
         return self.convert(target | rest, depth, inside)
 
     def _typed(self, rest: Schema, depth: int, inside: tuple[str, ...]) -> Schema:
-        """Takes what it uses out of `rest`."""
+        """Convert the keywords about type, and remove them from `rest`."""
         if choices := rest.pop("anyOf", None) or rest.pop("oneOf", None):
             if "properties" in rest:
-                raise _Inexpressible
+                raise _Unsupported
             return {"anyOf": [self.convert(each, depth, inside) for each in choices]}
         kind = rest.pop("type", "object" if "properties" in rest else None)
         if listed := [rest.pop("const")] if "const" in rest else rest.pop("enum", None):
@@ -102,14 +104,14 @@ class _Strict:
         if kind == "array":
             return {"type": kind, "items": self.convert(rest.pop("items", None), depth + 1, inside)}
         if kind is None:
-            raise _Inexpressible
+            raise _Unsupported
         return {"type": kind}
 
     def _object(self, rest: Schema, depth: int, inside: tuple[str, ...]) -> Schema:
         others = rest.pop("additionalProperties", "properties" not in rest)
         fields, required = rest.pop("properties", {}), rest.pop("required", [])
         if others is not False or not fields.keys() >= set(required):
-            raise _Inexpressible
+            raise _Unsupported
         properties = {name: self.convert(each, depth + 1, inside) for name, each in fields.items()}
         if self._all_required:
             for name in properties.keys() - required:
@@ -128,7 +130,7 @@ def _listed(values: list[Any]) -> Schema:
     choices: dict[str, Schema] = {}
     for value in values:
         if (kind := kinds.get(type(value))) is None:
-            raise _Inexpressible
+            raise _Unsupported
         choice = choices.setdefault(kind, {"type": kind})
         if value is not None:
             choice.setdefault("enum", []).append(value)

@@ -16,24 +16,30 @@ _UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
 _ANTHROPIC_LIMITS = (20, 24, 16)
 
 
-def wire_name(name: str, most: int = 64) -> str:
-    """The same for the same name, and different for different ones."""
-    if 0 < len(name) <= most and not _UNSAFE.search(name):
+def wire_name(name: str, maximum: int = 64) -> str:
+    """A name that providers accept.
+
+    A hash is added if it has to be changed, so that names stay distinct.
+    """
+    if 0 < len(name) <= maximum and not _UNSAFE.search(name):
         return name
     digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
-    return f"{_UNSAFE.sub('_', name)[: most - 9]}_{digest}"
+    return f"{_UNSAFE.sub('_', name)[: maximum - 9]}_{digest}"
 
 
 def real_name(written: str, tools: Sequence[Tool]) -> str:
     return next((tool.name for tool in tools if wire_name(tool.name) == written), written)
 
 
-def sendable(value: Any) -> Any:
-    """Half of a surrogate pair, as in a file name that a tool listed, cannot be sent as UTF-8."""
+def replace_surrogates(value: Any) -> Any:
+    """Replace lone surrogates, which UTF-8 cannot encode.
+
+    A tool may return one, such as in a file name.
+    """
     if isinstance(value, dict):
-        return {sendable(key): sendable(item) for key, item in value.items()}
+        return {replace_surrogates(key): replace_surrogates(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [*map(sendable, value)]
+        return [*map(replace_surrogates, value)]
     return _SURROGATE.sub("\ufffd", value) if isinstance(value, str) else value
 
 
@@ -55,7 +61,10 @@ def anthropic_tools(tools: Sequence[Tool], strict: bool) -> list[dict[str, Any]]
 
 
 def anthropic_schema(schema: Schema, left: list[int] | None = None) -> Schema | None:
-    """The strict form, if it fits in what is `left` of the limits, which it then takes from."""
+    """The strict schema, if it fits the request's remaining limits.
+
+    Its cost is subtracted from `left`.
+    """
     if (made := strict_schema(schema, all_required=False)) is None:
         return None
     left, parts = left or list(_ANTHROPIC_LIMITS), list(parts_of(made))

@@ -1,4 +1,4 @@
-"""The one exception tree. Each service failure has the name of its gRPC status."""
+"""The exception hierarchy. Each service failure is named after its gRPC status."""
 
 from typing import ClassVar
 
@@ -6,7 +6,7 @@ import grpc
 
 
 def sentence(text: object) -> str:
-    """With one mark at its end, for a message that ends in another's words."""
+    """End the text with exactly one full stop, unless it ends with "?" or "!"."""
     said = str(text).rstrip(".")
     return said if said.endswith(("?", "!")) else f"{said}."
 

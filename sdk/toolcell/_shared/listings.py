@@ -1,4 +1,4 @@
-"""What a server tells about its tools and runtimes."""
+"""Descriptions of a server's tools and runtimes."""
 
 import json
 from dataclasses import dataclass

@@ -1,4 +1,5 @@
-"""Folders that belong to a running process, and that the next one removes if it was killed."""
+"""Temporary folders that are locked while their process lives, so that a later process can remove
+stale ones."""
 
 import contextlib
 import fcntl
@@ -11,14 +12,17 @@ _NAME = re.compile(r"toolcell-[0-9a-f]{12}")
 
 
 class LockedDir:
-    """A new private folder in `parent`. A lock on it, which dies with its holder, marks it live."""
+    """A new private folder in `parent`.
+
+    Its lock marks it as in use, and is released if the process dies.
+    """
 
     def __init__(self, parent: Path, remove: Callable[[Path], None]) -> None:
         self._remove = remove
         for path in parent.glob("toolcell-*"):
             if _NAME.fullmatch(path.name) and (fd := _lock(path)) is not None:
                 self._discard(path, fd)
-        # Another process may sweep the folder away before it is locked.
+        # Retry, because another process may remove the folder as stale before it is locked.
         while True:
             self.path = parent / f"toolcell-{os.urandom(6).hex()}"
             self.path.mkdir(0o700)

@@ -11,11 +11,14 @@ for _power, _prefix in enumerate("kmgt", 1):
     _SIZES |= {_prefix + "b": 1000**_power}
     _SIZES |= dict.fromkeys((_prefix, _prefix + "i", _prefix + "ib"), 1024**_power)
 _MILLISECONDS = {"": 1000, "ms": 1, "s": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000}
-_LARGEST = 2**62
+MAX_QUANTITY = 2**62
 
 
 def _parse(value: object, units: dict[str, int]) -> float:
-    """In the unit that a bare number has. Through a float, "1.001kB" would be 1000 bytes."""
+    """Parse to the base unit.
+
+    Integer arithmetic is used, because with floats "1.001kB" would be 1000 bytes.
+    """
     if isinstance(value, str):
         match = _QUANTITY.fullmatch(value.strip().lower())
         if not match or match[3] not in units:
@@ -37,21 +40,21 @@ def _refuse(name: str, value: object, wanted: str) -> InvalidArgumentError:
 
 def parse_size(name: str, value: object) -> int:
     size = _parse(value, _SIZES)
-    if not 1 <= size <= _LARGEST:
+    if not 1 <= size <= MAX_QUANTITY:
         raise _refuse(name, value, 'a number of bytes above 0, or a size such as "128MiB"')
     return int(size)
 
 
 def parse_duration(name: str, value: object) -> float:
     seconds = _parse(value, _MILLISECONDS)
-    if not 0 < seconds <= _LARGEST:
+    if not 0 < seconds <= MAX_QUANTITY:
         raise _refuse(name, value, 'a number of seconds above 0, or a time such as "500ms"')
     return float(seconds)
 
 
 def parse_count(name: str, value: object) -> int:
     count = _parse(value, {"": 1})
-    if not 1 <= count <= _LARGEST or count != int(count):
+    if not 1 <= count <= MAX_QUANTITY or count != int(count):
         raise _refuse(name, value, "a whole number above 0")
     return int(count)
 

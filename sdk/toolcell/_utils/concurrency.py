@@ -1,4 +1,4 @@
-"""Between sync and async code."""
+"""Bridges between sync and async code."""
 
 import asyncio
 import contextvars
@@ -13,18 +13,18 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 
 # asyncio's own pool has a handful of threads, and one turn may call more tools than that.
-_MOST_THREADS = 256
+MAX_THREADS = 256
 _CLEAN_UP_SECONDS = 5
 
 _lock = threading.Lock()
 
 
-async def settled(value: Any) -> Any:
-    """The result of a function that may be sync or async."""
+async def maybe_await(value: Any) -> Any:
+    """Await the value if it is awaitable, for callbacks that may be sync or async."""
     return await value if inspect.isawaitable(value) else value
 
 
-async def off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+async def call_off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a function that may block: on a thread, unless it is async."""
     if inspect.iscoroutinefunction(function):
         return await function(*args, **kwargs)
@@ -32,11 +32,11 @@ async def off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -
     def call() -> Any:
         try:
             return function(*args, **kwargs)
-        except StopIteration as error:  # A future cannot hold this one, and would never end.
+        except StopIteration as error:  # A future cannot hold it, and would hang.
             raise RuntimeError("the function raised StopIteration") from error
 
     loop, variables = asyncio.get_running_loop(), contextvars.copy_context()
-    return await settled(await loop.run_in_executor(_threads(os.getpid()), variables.run, call))
+    return await maybe_await(await loop.run_in_executor(_threads(os.getpid()), variables.run, call))
 
 
 def block_on(work: Coroutine[Any, Any, T]) -> T:
@@ -63,10 +63,10 @@ def block_on(work: Coroutine[Any, Any, T]) -> T:
             wait([outcome], _CLEAN_UP_SECONDS)
 
 
-# Both are kept by process id, because threads do not survive a fork.
+# Both are cached by process id, because threads do not survive a fork.
 @functools.cache
 def _threads(pid: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_MOST_THREADS, "toolcell-tool")
+    return ThreadPoolExecutor(MAX_THREADS, "toolcell-tool")
 
 
 @functools.cache
@@ -96,7 +96,8 @@ class PerLoop(Generic[T]):
 
 
 async def _close_at_the_end(connection: Any) -> Any:
-    """A loop finishes its async generators when it ends, or when one is dropped."""
+    """Close the connection when its loop ends. asyncio has no hook for that, but it does finalise
+    async generators."""
     try:
         yield
     finally:

@@ -29,14 +29,12 @@ _TYPE = re.compile(r"^(:param) [^:]+(?= \w+:)|^(\w+) \(.*?\)(?=:)")
 
 def parse_docstring(docstring: str) -> tuple[str, dict[str, str]]:
     """The description, and each parameter's, from Google, NumPy or Sphinx style."""
-    import docstring_parser
+    from docstring_parser import DocstringStyle, ParseError, parse
 
     parameters: dict[str, str] = {}
     for style, entry in _entries(re.sub(r"(?m)[ \r]+$", "", docstring)):
-        with contextlib.suppress(docstring_parser.ParseError):
-            for each in docstring_parser.parse(
-                entry, docstring_parser.DocstringStyle[style]
-            ).params:
+        with contextlib.suppress(ParseError):
+            for each in parse(entry, DocstringStyle[style]).params:
                 parameters.setdefault(each.arg_name, " ".join((each.description or "").split()))
     return _END_OF_DESCRIPTION.split(docstring, maxsplit=1)[0].strip(), parameters
 

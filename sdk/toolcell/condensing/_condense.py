@@ -1,4 +1,4 @@
-"""The four strategies."""
+"""Condenses a list of messages, with one of four strategies."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from .._agents.types.messages import Message, Messages
 from .._agents.types.usage import TokenUsage
 from .._agents.types.validation import check_number
 from .._shared.errors import InvalidArgumentError
-from .._utils.concurrency import block_on, off_loop
+from .._utils.concurrency import block_on, call_off_loop
 from ._selection import Selection
 from ._strategies import Strategy, as_strategy
 from ._summary import Summary, extract, summarise
@@ -68,16 +68,16 @@ async def condense(
     if tokens_of(whole, count) <= max_tokens and tokens_of(older, count) <= _OLDER_TOKENS:
         return result(whole, Summary(facts=extract(older, task).facts))
     # On a thread, since a long conversation would stall other runs.
-    chosen: Selection = await off_loop(_select, whole, task, max_tokens, strategy, count)
+    chosen: Selection = await call_off_loop(_select, whole, task, max_tokens, strategy, count)
     if strategy in ("truncate", "relevance") or not chosen.dropped:
         return result(chosen.kept, Summary())
-    room = min(max_tokens - chosen.tokens, _SUMMARY_TOKENS, model_window // 5)
+    budget = min(max_tokens - chosen.tokens, _SUMMARY_TOKENS, model_window // 5)
     if model is None:
-        summary = await off_loop(extract, chosen.dropped, task)
+        summary = await call_off_loop(extract, chosen.dropped, task)
     else:
-        summary = await summarise(model, chosen.dropped, task, room, model_window * 2 // 5, count)
-    summary, kept = summary.fitted(room, count), chosen.kept
-    if tokens_of([message := summary.message()], count) > room:
+        summary = await summarise(model, chosen.dropped, task, budget, model_window * 2 // 5, count)
+    summary, kept = summary.fitted(budget, count), chosen.kept
+    if tokens_of([message := summary.message()], count) > budget:
         return result(kept, Summary(usage=summary.usage))
     leading = (n for n, each in enumerate(kept) if each.role not in ("system", "developer"))
     kept.insert(next(leading, len(kept)), message)
@@ -85,17 +85,17 @@ async def condense(
 
 
 def _select(
-    messages: Messages, task: str, room: int, strategy: Strategy, count: Count
+    messages: Messages, task: str, budget: int, strategy: Strategy, count: Count
 ) -> Selection:
     if strategy in ("summarise", "hierarchical"):
-        room -= min(room // 4, _SUMMARY_TOKENS)
-    chosen = Selection(messages, room, count)
+        budget -= min(budget // 4, _SUMMARY_TOKENS)
+    chosen = Selection(messages, budget, count)
     if strategy == "truncate":
-        chosen.take_newest(room)
+        chosen.take_newest(budget)
     elif strategy == "relevance":
-        chosen.take_relevant(task, room)
+        chosen.take_relevant(task, budget)
     elif strategy == "hierarchical":
-        chosen.take_last(_RECENT_MESSAGES, room)
+        chosen.take_last(_RECENT_MESSAGES, budget)
     return chosen
 
 

@@ -1,4 +1,7 @@
-"""Keeps each request inside the agent's window. What is stored and returned stays whole."""
+"""Keeps each request within the agent's context window.
+
+Stored and returned messages are not changed.
+"""
 
 import threading
 from collections.abc import Sequence
@@ -15,14 +18,14 @@ from .._agents.types.messages import Message, Messages
 from .._agents.types.results import ModelReply, Run
 from .._agents.types.usage import EXTRA_USAGE
 from .._agents.types.validation import check_number
-from .._models.by_name import find_model
+from .._models.lookup import find_model
 from .._shared.errors import InvalidArgumentError
 from ._condense import Condensed, condense
-from ._paced import Paced
-from ._strategies import CHOSEN, Strategy, as_strategy
-from ._tokens import Count, estimate_tokens, tokens_of, within
+from ._rate_limited import RateLimitedModel
+from ._strategies import STRATEGY_KEY, Strategy, as_strategy
+from ._tokens import Count, estimate_tokens, tokens_of, truncate_to_tokens
 
-_MOST_REMEMBERED = 256
+MAX_CACHED_SUMMARIES = 256
 
 
 def _fingerprint(messages: Sequence[Message]) -> int:
@@ -48,35 +51,35 @@ class Condense(Interceptor):
         check_number("handoff_window", handoff_window, int, 1000)
         self._strategy, self._model, self._count = as_strategy(strategy), model, count_tokens
         self._handoff_window, self._share_history = handoff_window, share_history
-        # A summary is paid for once, and not at each step and run of a conversation. Each entry
-        # has the number of messages that it stands for, and their fingerprint.
+        # Summaries are cached, so that each step and run of a conversation does not pay for one
+        # again. An entry has the number of messages that it replaces, and their fingerprint.
         self._summarised: dict[tuple[str, str], tuple[int, int, Messages]] = {}
         self._lock = threading.Lock()
 
     async def model(
         self, request: ModelRequest, next: Next[ModelRequest, ModelReply]
     ) -> ModelReply:
-        context, whole, room = request.context, request.messages, self._room(request)
-        if tokens_of(whole, self._count) <= room:
+        context, whole, budget = request.context, request.messages, self._budget(request)
+        if tokens_of(whole, self._count) <= budget:
             return await next(request)
         key = context.agent.name, whole[0].id
         length, fingerprint, start = self._summarised.get(key, (0, 0, Messages()))
         known = fingerprint == _fingerprint(whole[:length])
         messages = Messages(start + whole[length:]) if known else whole
-        if tokens_of(messages, self._count) <= room:
+        if tokens_of(messages, self._count) <= budget:
             return await next(replace(request, messages=messages))
         task = context.messages[0].content
-        done = await self._condense(context, request, messages, task, room)
+        done = await self._condense(context, request, messages, task, budget)
         if done.summary or done.key_facts:
             with self._lock:
                 self._summarised.pop(key, None)
                 self._summarised[key] = len(whole), _fingerprint(whole), done.messages
-                for oldest in list(self._summarised)[:-_MOST_REMEMBERED]:
+                for oldest in list(self._summarised)[:-MAX_CACHED_SUMMARIES]:
                     del self._summarised[oldest]
         return await next(replace(request, messages=done.messages))
 
-    def _room(self, request: ModelRequest) -> int:
-        """The window, less the prompt, the tools and the answer."""
+    def _budget(self, request: ModelRequest) -> int:
+        """The tokens left for messages, after the system prompt, the tools and the answer."""
         window = request.context.agent.context_window
         tools = [(each.name, each.description, each.parameters) for each in request.tools]
         answer = request.options.max_tokens or window // 10
@@ -86,15 +89,15 @@ class Condense(Interceptor):
         context, history, given = handoff.context, handoff.history, handoff.session_context
         if self._share_history and not history:
             history = Messages(context.history + context.messages)
-            if history and history[-1].tool_calls:  # The call that is asking.
+            if history and history[-1].tool_calls:  # The `ask_agent` call itself.
                 history.pop()
         window = min(self._handoff_window, handoff.agent.context_window)
         share = window // 2 if history else window * 3 // 4
         if self._count(as_text(given)) > share:
-            given = within(as_text(given), share, self._count)
-        room = window - self._count(as_text(given) + handoff.question)
-        if history and tokens_of(history, self._count) > room:
-            done = await self._condense(context, None, history, handoff.question, room)
+            given = truncate_to_tokens(as_text(given), share, self._count)
+        budget = window - self._count(as_text(given) + handoff.question)
+        if history and tokens_of(history, self._count) > budget:
+            done = await self._condense(context, None, history, handoff.question, budget)
             history = done.messages
         return await next(replace(handoff, history=history, session_context=given))
 
@@ -102,7 +105,9 @@ class Condense(Interceptor):
         executor = context.executor
         model = self._model or (request and request.model) or context.agent.model
         around = takewhile(lambda each: each is not self, executor.pipeline if request else ())
-        return Paced(find_model(model, executor.services.model_aliases), context, list(around))
+        return RateLimitedModel(
+            find_model(model, executor.services.model_aliases), context, list(around)
+        )
 
     async def _condense(
         self,
@@ -110,9 +115,9 @@ class Condense(Interceptor):
         request: ModelRequest | None,
         messages: Messages,
         task: str,
-        room: int,
+        budget: int,
     ) -> Condensed:
-        agent, strategy = context.agent, context.scratch.get(CHOSEN, self._strategy)
+        agent, strategy = context.agent, context.scratch.get(STRATEGY_KEY, self._strategy)
         writer = None
         if strategy in ("summarise", "hierarchical"):
             writer = self._writer(context, request)
@@ -120,7 +125,7 @@ class Condense(Interceptor):
             done = await condense(
                 messages,
                 task,
-                room,
+                budget,
                 strategy,
                 model=writer,
                 model_window=agent.context_window,

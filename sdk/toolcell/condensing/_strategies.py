@@ -8,7 +8,7 @@ from .._shared.suggestions import unknown
 Strategy = Literal["truncate", "relevance", "summarise", "hierarchical"]
 
 # The key in a run's scratch under which a skill puts its strategy.
-CHOSEN = object()
+STRATEGY_KEY = object()
 
 
 def as_strategy(name: str) -> Strategy:

@@ -1,14 +1,14 @@
-"""How many tokens something takes."""
+"""Token counting and truncation."""
 
 from collections.abc import Callable, Iterable
 
-from .._agents.tools.formatting import as_text, excerpt
+from .._agents.tools.formatting import as_text, truncate_middle
 from .._agents.types.messages import Message
 
 Count = Callable[[str], int]
 
-# What a provider adds around each message.
-_FRAMING = 4
+# The tokens that a provider adds to each message.
+_MESSAGE_OVERHEAD = 4
 
 
 def estimate_tokens(text: str) -> int:
@@ -24,25 +24,27 @@ def text_of(message: Message) -> str:
 
 def tokens_of(messages: Iterable[Message], count: Count) -> int:
     return sum(
-        _FRAMING
+        _MESSAGE_OVERHEAD
         + count(text_of(each) + (as_text(each.provider_data) if each.provider_data else ""))
         for each in messages
     )
 
 
-def largest(most: int, fits: Callable[[int], bool]) -> int:
-    """The largest number up to `most` that fits, or else 0."""
-    least = 0
-    while least < most:
-        middle = (least + most + 1) // 2
-        least, most = (middle, most) if fits(middle) else (least, middle - 1)
-    return least
+def largest_that_fits(maximum: int, fits: Callable[[int], bool]) -> int:
+    """The largest number up to `maximum` that fits, or else 0."""
+    minimum = 0
+    while minimum < maximum:
+        middle = (minimum + maximum + 1) // 2
+        minimum, maximum = (middle, maximum) if fits(middle) else (minimum, middle - 1)
+    return minimum
 
 
 def shortened(text: str, characters: int) -> str:
-    """With a mark where it is cut."""
-    return min(text, excerpt(text, max(characters, 4)), key=len)
+    """Truncate in the middle, with a marker."""
+    return min(text, truncate_middle(text, max(characters, 4)), key=len)
 
 
-def within(text: str, tokens: int, count: Count) -> str:
-    return shortened(text, largest(len(text), lambda n: count(shortened(text, n)) <= tokens))
+def truncate_to_tokens(text: str, tokens: int, count: Count) -> str:
+    return shortened(
+        text, largest_that_fits(len(text), lambda n: count(shortened(text, n)) <= tokens)
+    )

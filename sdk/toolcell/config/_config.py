@@ -1,4 +1,4 @@
-"""From a file's sections to the parts that they describe, each imported only if it is there."""
+"""Builds models, stores, skills and MCP servers from a configuration file."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from .._client.client import AnyClient
 from .._executor import Executor
 from .._formats.settings import parse, read_small
 from .._formats.text import Unreadable
-from .._models.by_name import PROVIDERS, provided
+from .._models.lookup import PROVIDERS, provider_model
 from .._shared.errors import InvalidArgumentError, NotFoundError
 from .._shared.limits import Limits
 from .._shared.units import parse_duration
@@ -24,7 +24,7 @@ from ..mcp import MCPTools
 from ..skills import Skills
 from ._secrets import PlaintextSecretWarning
 from ._sections import ModelSection, Sections, ServerSection, read_sections
-from ._values import at, resolve
+from ._values import error_location, resolve
 
 if TYPE_CHECKING:
     from ..stores import Store
@@ -34,8 +34,11 @@ _KINDS = {".toml": "toml", ".json": "json", ".yaml": "yaml", ".yml": "yaml"}
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """Loading one connects to nothing. `limits` are those of the skills' scripts, and can be given
-    to any code tool."""
+    """A loaded configuration file.
+
+    Loading opens no connections. `limits` apply to the skills' scripts, and can be given to any
+    code tool.
+    """
 
     models: Mapping[str, Model]
     stores: Mapping[str, "Store"]
@@ -47,16 +50,16 @@ class Config:
     def load(cls, path: str | os.PathLike[str], *, allow_commands: Sequence[str] = ()) -> Self:
         """A TOML, YAML or JSON file. Its paths are relative to its folder.
 
-        Only the app can add to the MCP commands that are allowed, and never the file.
+        `allow_commands` adds to the allowed MCP commands. The file itself cannot.
         """
         file = Path(path).expanduser().absolute()
         if not file.exists():
             raise NotFoundError(f"there is no configuration file {file}.")
-        with at(file):
+        with error_location(file):
             sections, folder = _read(file), file.parent
-            with at("limits"):
+            with error_location("limits"):
                 limits = Limits(**sections.limits)
-            with at("skills"):
+            with error_location("skills"):
                 skills = Skills(*(_path(folder, each) for each in sections.skills), limits=limits)
             return cls(
                 models={name: _model(name, each) for name, each in sections.models.items()},
@@ -123,12 +126,12 @@ def _path(folder: Path, written: str) -> Path:
 def _model(name: str, section: ModelSection) -> Model:
     options = section.model_dump(exclude_none=True)
     provider, _, model = options.pop("model").strip().partition(":")
-    with at(f"models.{name}"):
+    with error_location(f"models.{name}"):
         if (provider := provider.lower()) not in PROVIDERS or not model.strip():
             raise InvalidArgumentError('a model is "openai:MODEL" or "anthropic:MODEL".')
         if "timeout" in options:
             options["timeout"] = parse_duration("timeout", options["timeout"])
-        return provided(provider, model.strip(), **options)
+        return provider_model(provider, model.strip(), **options)
 
 
 def _store(name: str, urls: list[str], folder: Path) -> "Store":
@@ -136,7 +139,7 @@ def _store(name: str, urls: list[str], folder: Path) -> "Store":
     from ..stores import Mirror, Store
 
     relative = re.compile(r"(?i)^(sqlite:///|file:(?://)?+)(?![/~:]|[a-z]:|$)")
-    with at(f"stores.{name}"):
+    with error_location(f"stores.{name}"):
         start = f"{quote(folder.as_posix(), safe='/:')}/"
         stores = [Store(relative.sub(lambda found: found[1] + start, url.strip())) for url in urls]
         return stores[0] if len(stores) == 1 else Mirror(*stores)
@@ -144,7 +147,7 @@ def _store(name: str, urls: list[str], folder: Path) -> "Store":
 
 def _server(name: str, section: ServerSection, folder: Path, allowed: Sequence[str]) -> MCPTools:
     options = section.model_dump(exclude_none=True)
-    with at(f"mcp.{name}"):
+    with error_location(f"mcp.{name}"):
         if section.command:
             options["cwd"] = _path(folder, section.cwd or ".")
         return MCPTools(name, allow_commands=allowed, **options)

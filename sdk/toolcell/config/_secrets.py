@@ -8,9 +8,9 @@ from .._extras import require
 from .._shared.errors import FailedPreconditionError, InvalidArgumentError
 
 KEY_VARIABLE = "TOOLCELL_ENCRYPTION_KEY"
-MARK = "encrypted:"
+ENCRYPTED_MARKER = "encrypted:"
 
-_PREFIX = f"{MARK}v1:"
+_PREFIX = f"{ENCRYPTED_MARKER}v1:"
 _KEY_BYTES = 32
 _MAKE_ONE = "Make one with `python -m toolcell.config key`."
 

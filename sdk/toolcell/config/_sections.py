@@ -84,7 +84,7 @@ def read_sections(values: dict[str, Any]) -> Sections:
     try:
         return Sections.model_validate(values)
     except ValidationError as error:
-        # Not the error's own text, which quotes the values.
+        # pydantic's own message is not used, because it quotes the values, which may be secrets.
         first = error.errors()[0]
         place, why = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
         raise InvalidArgumentError(f"{place}: {sentence(why)}".removeprefix(": ")) from None

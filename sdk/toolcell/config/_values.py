@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._shared.errors import FailedPreconditionError, InvalidArgumentError, ToolcellError
-from ._secrets import MARK, decrypt
+from ._secrets import ENCRYPTED_MARKER, decrypt
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^{}]*))?\}|\$\{")
 _SECRET = r"(?:key|token|secret|password|passwd|authorization|cookie)"
@@ -16,8 +16,8 @@ _SECRET_INSIDE = re.compile(rf"://[^/@:\s]*:[^/@\s]+@|{_SECRET}=[^&\s]", re.I)
 
 
 @contextlib.contextmanager
-def at(place: object) -> Iterator[None]:
-    """Says where in the file an error is."""
+def error_location(place: object) -> Iterator[None]:
+    """Prefix an error's message with its location in the file."""
     try:
         yield
     except ToolcellError as error:
@@ -25,7 +25,10 @@ def at(place: object) -> Iterator[None]:
 
 
 def resolve(value: Any, plaintext: list[str], place: str = "", name: str = "") -> Any:
-    """Adds to `plaintext` the place of each secret that is written out."""
+    """Expand variables and decrypt secrets.
+
+    The location of each unencrypted secret is added to `plaintext`.
+    """
     if isinstance(value, dict):
         return {
             key: resolve(item, plaintext, f"{place}.{key}".lstrip("."), str(key))
@@ -33,16 +36,17 @@ def resolve(value: Any, plaintext: list[str], place: str = "", name: str = "") -
             if item is not None
         }
     if isinstance(value, list):
-        # What follows a flag such as --token is named by it.
+        # An item after a flag such as --token takes the flag as its name, so that it is seen to be
+        # a secret.
         flags = ["", *(each if str(each).startswith("-") else "" for each in value)]
         return [resolve(item, plaintext, f"{place}.{n}", flags[n]) for n, item in enumerate(value)]
     if not isinstance(value, str):
         return value
-    if not value.startswith(MARK) and _is_plaintext(name, value):
+    if not value.startswith(ENCRYPTED_MARKER) and _is_plaintext(name, value):
         plaintext.append(place)
-    with at(place):
+    with error_location(place):
         text = _VARIABLE.sub(_from_environment, value)
-        return decrypt(text) if text.startswith(MARK) else text
+        return decrypt(text) if text.startswith(ENCRYPTED_MARKER) else text
 
 
 def _is_plaintext(name: str, value: str) -> bool:

@@ -1,4 +1,4 @@
-"""Has a document parsed in a process of its own, with limits on time and memory."""
+"""Parses a document in a subprocess, with limits on time and memory."""
 
 import asyncio
 import contextlib

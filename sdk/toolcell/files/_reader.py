@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
-from .._agents.tools.formatting import MOST_CHARACTERS
+from .._agents.tools.formatting import MAX_RESULT_CHARACTERS
 from .._agents.types.core import Tool, ToolOptions, ToolRequest
 from .._agents.types.results import ToolResult
 from .._agents.types.validation import check_number
 from .._formats.text import Unreadable, decode
 from .._shared.errors import InvalidArgumentError, NotFoundError, ToolcellError
 from .._shared.units import parse_duration, parse_size
-from .._utils.concurrency import block_on, off_loop
+from .._utils.concurrency import block_on, call_off_loop
 from ._parsing import parse
 from ._roots import locate, read_inside
 
@@ -39,8 +39,11 @@ _PARAMETERS = {
 
 @dataclass(frozen=True, kw_only=True)
 class FileContent:
-    """`size` is the file's, in bytes. `notes` hold what is beside the content or missing from it,
-    such as a table's title or a scanned page."""
+    """A file's text.
+
+    `size` is in bytes. `notes` describe anything outside the content or missing from it, such as a
+    table's title or a scanned page.
+    """
 
     success: bool
     file: str
@@ -93,14 +96,14 @@ class FileReader(Tool):
     async def read(self, path: StrPath, offset: int = 0) -> FileContent:
         """The text from `offset` on. A file that cannot be read raises an error that says why."""
         check_number("offset", offset, int, 0)
-        root, real = await off_loop(locate, self._roots, os.fspath(path))
+        root, real = await call_off_loop(locate, self._roots, os.fspath(path))
         name, extension = real.relative_to(root).as_posix(), real.suffix.lower()[1:]
         if extension not in _TYPES and extension not in self._readers:
             raise InvalidArgumentError(
                 f'cannot read "{name}": there is no reader for its extension. '
                 f"Save it as one of: {self._extensions}."
             )
-        data = await off_loop(read_inside, root, real, self._max_size)
+        data = await call_off_loop(read_inside, root, real, self._max_size)
         end = offset + self._max_characters
         try:
             text, notes = await self._text(extension, data, end + 1)
@@ -122,14 +125,14 @@ class FileReader(Tool):
     async def _text(self, extension: str, data: bytes, wanted: int) -> tuple[str, list[str]]:
         if reader := self._readers.get(extension):
             try:
-                text = await off_loop(reader, data)
+                text = await call_off_loop(reader, data)
             except Exception as error:
                 raise Unreadable(f"its reader raised {error!r}") from error
             if not isinstance(text, str):
                 raise Unreadable(f"its reader must return text, not {type(text).__name__}")
             return text, []
         if (kind := _TYPES[extension]) in ("txt", "markdown"):
-            return (await off_loop(decode, data)).rstrip(), []
+            return (await call_off_loop(decode, data)).rstrip(), []
         if not data:
             raise Unreadable("it is empty")
         return await parse(kind, data, wanted, *self._bounds)
@@ -150,21 +153,22 @@ class FileReader(Tool):
             failed = FileContent(success=False, file=path, error=str(error))
             said = _json({"success": False, "file": path, "error": str(error)})
             return ToolResult(said, ok=False, value=failed, error=error)
-        room = min(MOST_CHARACTERS, context.agent.context_window)
-        return ToolResult(_for_model(found, offset, room), value=found)
+        budget = min(MAX_RESULT_CHARACTERS, context.agent.context_window)
+        return ToolResult(_for_model(found, offset, budget), value=found)
 
 
 def _json(reply: dict[str, Any]) -> str:
     return json.dumps(reply, ensure_ascii=False)
 
 
-def _for_model(found: FileContent, offset: int, room: int) -> str:
-    """Cut to what a model is shown of a result, so that it can read on and miss nothing."""
+def _for_model(found: FileContent, offset: int, budget: int) -> str:
+    """Truncate to the size that a model is shown, and set `next_offset` so that it can continue
+    with no gap."""
     reply = {name: value for name, value in vars(found).items() if name != "error" and value != ()}
     content = found.content
     while True:
         if found.truncated or content != found.content:
             reply |= {"content": content, "truncated": True, "next_offset": offset + len(content)}
-        if len(text := _json(reply)) <= room or len(content) < 100:
+        if len(text := _json(reply)) <= budget or len(content) < 100:
             return text
-        content = content[: len(content) * room // len(text) - 1]
+        content = content[: len(content) * budget // len(text) - 1]

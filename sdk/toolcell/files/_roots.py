@@ -11,10 +11,13 @@ from .._shared.suggestions import unknown
 
 
 def locate(roots: Sequence[Path], given: str) -> tuple[Path, Path]:
-    """The root, and the real path below it. Nothing is said of what exists outside the roots."""
+    """The matching root and the resolved path.
+
+    Errors do not reveal what exists outside the roots.
+    """
     if not given.strip() or "\0" in given:
         raise InvalidArgumentError(f"{given!r} is not a path.")
-    # macOS stores accents apart from their letters.
+    # macOS stores file names in decomposed Unicode (NFD).
     spellings = dict.fromkeys([given, unicodedata.normalize("NFD", given)])
     reals = [Path(os.path.realpath(root / each)) for root in roots for each in spellings]
     inside = [(root, real) for real in reals for root in roots if real.is_relative_to(root)]
@@ -40,24 +43,25 @@ def _names(folder: Path) -> list[str]:
         return []
 
 
-def read_inside(root: Path, real: Path, most: int) -> bytes:
+def read_inside(root: Path, real: Path, maximum: int) -> bytes:
     name = real.relative_to(root)
     try:
         with open(_open(root, name), "rb") as file:
-            facts = os.fstat(file.fileno())
-            if not stat.S_ISREG(facts.st_mode):
+            status = os.fstat(file.fileno())
+            if not stat.S_ISREG(status.st_mode):
                 raise InvalidArgumentError(f'cannot read "{name}": it is not a regular file.')
-            if facts.st_size <= most and len(data := file.read(most + 1)) <= most:
+            if status.st_size <= maximum and len(data := file.read(maximum + 1)) <= maximum:
                 return data
     except OSError as error:
         raise InvalidArgumentError(f'cannot read "{name}": {error.strerror}.') from None
     raise InvalidArgumentError(
-        f'cannot read "{name}": it has {facts.st_size:,} bytes, and the limit is {most:,}.'
+        f'cannot read "{name}": it has {status.st_size:,} bytes, and the limit is {maximum:,}.'
     )
 
 
 def _open(root: Path, name: Path) -> int:
-    """Part by part, following no link: one that is there now was put in since the check."""
+    """Open one path component at a time, without following symlinks, in case one was swapped in
+    after the check."""
     if os.open not in os.supports_dir_fd:
         return os.open(root / name, os.O_RDONLY | getattr(os, "O_BINARY", 0))
     descriptor = os.open(root, os.O_RDONLY)

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from .._agents.loop.pipeline import Interceptor, Next
-from .._agents.tools.invocation import PRECHECKS, refused
+from .._agents.tools.invocation import PRECHECKS, error_result
 from .._agents.types.core import Agent, RunContext, Tool, ToolRequest
 from .._agents.types.results import Run, ToolResult
 from .._shared.errors import InvalidArgumentError, ToolcellError
@@ -14,15 +14,16 @@ from .._shared.units import parse_count
 from ..stores._names import check_name, escape
 from ..stores._store import StoreLike, as_store
 from ._knowledge import Knowledge
-from ._text import without_app_secrets
+from ._sanitize import without_app_secrets
 from ._tools import CHECK, NAMES, learning_tools
 
 _CHECK_FIRST = f"Call {CHECK} with your task, and read its reply, before you use any other tool."
 
 
 class Learning(Interceptor):
-    """Each agent learns for each user apart, since tasks and errors can be private. `shared`
+    """Each agent learns separately for each user, since tasks and errors can be private. `shared`
     pools all users. With `require_check`, tools are refused until the agent has read suggestions.
+    With `offer_tools=False`, only the agents that list `learning.tools` get the tools.
 
     With `offer_tools=False`, only the agents that list `learning.tools` get the tools.
     """
@@ -49,7 +50,10 @@ class Learning(Interceptor):
     def of(
         self, agent: Agent | str, user: str | None = None, *, thread: str | None = None
     ) -> Knowledge:
-        """`thread` counts only with no user, when it may be all that tells people apart."""
+        """An agent's knowledge for a user.
+
+        `thread` is used only with no user, to keep anonymous callers apart.
+        """
         name = agent.name if isinstance(agent, Agent) else check_name("agent", agent)
         user = None if self._shared or user is None else check_name("user", user)
         scope = f"{escape(name)}/{escape(user)}"
@@ -65,18 +69,21 @@ class Learning(Interceptor):
             await context.add_tools(self.tools)
         if await self._must_check(context):
             context.prompt["learning"] = _CHECK_FIRST
-        context.scratch.setdefault(PRECHECKS, []).append(self._objection)
+        context.scratch.setdefault(PRECHECKS, []).append(self._precheck)
         return await next(context)
 
     async def _must_check(self, context: RunContext) -> bool:
-        """By the messages, which last through a pause and have only what the model has seen."""
+        """Whether the model has yet to read suggestions.
+
+        This uses the messages, because they survive a pause.
+        """
         return (
             self._require_check
             and not any(m.tool_name == CHECK and not m.is_error for m in context.messages)
             and any(tool.name == CHECK for tool in await context.tools())
         )
 
-    async def _objection(self, request: ToolRequest) -> str:
+    async def _precheck(self, request: ToolRequest) -> str:
         context, name = request.context, request.call.name
         if name not in NAMES and context.steps and await self._must_check(context):
             return f'"{name}" did not run. {_CHECK_FIRST}'
@@ -86,8 +93,8 @@ class Learning(Interceptor):
         context, tool = request.context, request.tool
         if tool is None or tool.name in NAMES:
             return await next(request)
-        if why := await self._objection(request):
-            return refused(why)
+        if why := await self._precheck(request):
+            return error_result(why)
         after, started = context.scratch.get(self, ""), time.perf_counter()
         result = await next(request)
         context.scratch[self] = tool.name

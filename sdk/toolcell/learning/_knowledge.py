@@ -11,22 +11,22 @@ from .._agents.types.messages import new_id
 from .._shared.errors import NotFoundError
 from .._shared.units import parse_count
 from ..stores import Store
+from ..stores._codec import TypedCodec
 from ..stores._names import digest
-from ..stores._typed import Typed
 from ._records import Failure, Note, Outcome, Pattern, Suggestions
-from ._shelf import Shelf
-from ._text import observed, offered
+from ._sanitize import sanitize_text, validate_text
+from ._table import RecordTable
 
-_FORMS: dict[str, Typed[Any]] = {
-    "outcome": Typed(Outcome),
-    "error": Typed(Failure),
-    "note": Typed(Note),
+_CODECS: dict[str, TypedCodec[Any]] = {
+    "outcome": TypedCodec(Outcome),
+    "error": TypedCodec(Failure),
+    "note": TypedCodec(Note),
 }
 _ID = re.compile(r"(outcome|error|note)-[0-9a-f]{16,24}")
 _SIMILAR = 0.5
-_MOST_SUGGESTED = 5
-# Fewer calls than this say too little about a tool to warn of it.
-_ENOUGH_CALLS = 3
+MAX_SUGGESTIONS = 5
+# A tool needs at least this many calls before its failure rate leads to a warning.
+_MIN_CALLS_TO_WARN = 3
 
 
 def _rate(outcomes: Collection[Outcome]) -> float:
@@ -42,13 +42,15 @@ class Knowledge:
     """What one agent has learnt. Get it from `Learning.of`."""
 
     def __init__(self, store: Store, scope: str, max_age: timedelta, max_entries: int) -> None:
-        self._shelves = {
-            kind: Shelf(store, f"toolcell.learning/{scope}/{kind}s", form, max_age, max_entries)
-            for kind, form in _FORMS.items()
+        self._tables = {
+            kind: RecordTable(
+                store, f"toolcell.learning/{scope}/{kind}s", codec, max_age, max_entries
+            )
+            for kind, codec in _CODECS.items()
         }
-        self._outcomes: Shelf[Outcome] = self._shelves["outcome"]
-        self._errors: Shelf[Failure] = self._shelves["error"]
-        self._notes: Shelf[Note] = self._shelves["note"]
+        self._outcomes: RecordTable[Outcome] = self._tables["outcome"]
+        self._errors: RecordTable[Failure] = self._tables["error"]
+        self._notes: RecordTable[Note] = self._tables["note"]
 
     async def record_outcome(
         self,
@@ -60,7 +62,7 @@ class Knowledge:
         arguments: Iterable[str] = (),
         duration: float = 0.0,
     ) -> Outcome:
-        id, task = f"outcome-{new_id()}", observed(task)
+        id, task = f"outcome-{new_id()}", sanitize_text(task)
         outcome = Outcome(id, tool, ok, task, after, tuple(sorted(arguments)), duration)
         return await self._outcomes.put(id, lambda _: outcome, f"{tool} {task}")
 
@@ -76,7 +78,7 @@ class Knowledge:
         return sorted((each for each in found if each.calls > 1), key=lambda each: -each.calls)
 
     async def record_error(self, tool: str, message: str) -> Failure:
-        message = observed(message)
+        message = sanitize_text(message)
         first = Failure(f"error-{digest(tool, _without_numbers(message))}", tool, message)
 
         def count(old: Failure | None) -> Failure:
@@ -89,13 +91,13 @@ class Knowledge:
         return await self._errors.all()
 
     async def similar_errors(self, message: str) -> list[Failure]:
-        """Those with at least half of its words, the closest first."""
-        found = await self._errors.search(_without_numbers(observed(message)))
+        """The errors that share at least half of this message's words, the closest first."""
+        found = await self._errors.search(_without_numbers(sanitize_text(message)))
         return [failure for score, failure in found if score >= _SIMILAR]
 
     async def resolve(self, id: str, resolution: str) -> Failure:
         """Mark an error as resolved, and say how. That becomes a tip."""
-        resolution = offered(resolution)
+        resolution = validate_text(resolution)
 
         def resolved(old: Failure | None) -> Failure:
             if old is None:
@@ -105,12 +107,12 @@ class Knowledge:
         return await self._errors.put(id, resolved)
 
     async def record(self, text: str, kind: Literal["tip", "warning"] = "tip") -> Note:
-        text = offered(text)
+        text = validate_text(text)
         note = Note(f"note-{digest(text.casefold())}", kind, text)
         return await self._notes.put(note.id, lambda _: note, text)
 
     async def search(self, query: str, limit: int = 10) -> list[Note | Failure | Outcome]:
-        """The best first. Of outcomes that are alike, only the latest."""
+        """The best matches first. Of duplicate outcomes, only the latest is returned."""
         limit = parse_count("limit", limit)
         outcomes: dict[object, tuple[float, Any]] = {}
         for score, outcome in await self._outcomes.search(query):
@@ -120,51 +122,56 @@ class Knowledge:
         return [record for _, record in ranked[:limit]]
 
     async def suggest(self, task: str, tools: Collection[str] | None = None) -> Suggestions:
-        """What did well on tasks like this one, and what to know first. `tools` are those on
-        offer: nothing is said of others."""
+        """Tools that did well on similar tasks, with warnings and tips.
 
-        def on_offer(tool: str) -> bool:
+        If `tools` is given, other tools are left out.
+        """
+
+        def is_available(tool: str) -> bool:
             return tools is None or tool in tools
 
-        merit: defaultdict[str, float] = defaultdict(float)
+        scores: defaultdict[str, float] = defaultdict(float)
         for score, outcome in await self._outcomes.search(task):
-            if on_offer(outcome.tool):
-                merit[outcome.tool] += score if outcome.ok else -score
+            if is_available(outcome.tool):
+                scores[outcome.tool] += score if outcome.ok else -score
         notes = [note for _, note in await self._notes.search(task)]
         warnings = [note.text for note in notes if note.kind == "warning"]
         tips = [note.text for note in notes if note.kind == "tip"]
         for tool, calls in (await self._by_tool()).items():
-            if tool in merit and len(calls) >= _ENOUGH_CALLS and _rate(calls) < 0.5:
+            if tool in scores and len(calls) >= _MIN_CALLS_TO_WARN and _rate(calls) < 0.5:
                 failed = sum(not call.ok for call in calls)
                 warnings.append(f"{tool} failed in {failed} of its last {len(calls)} calls.")
-        mentioned = [each for _, each in await self._errors.search(task) if on_offer(each.tool)]
-        of_its_tools = [each for each in await self.errors() if each.tool in merit]
+        mentioned = [each for _, each in await self._errors.search(task) if is_available(each.tool)]
+        of_its_tools = [each for each in await self.errors() if each.tool in scores]
         for failure in dict.fromkeys(mentioned + of_its_tools):
             what = f'{failure.tool} has failed with "{failure.message}"'
             if not failure.resolved:
                 warnings.append(f"{what} ({failure.id}).")
             if failure.resolution:
                 tips.append(f"{what}. What helped: {failure.resolution}")
-        best = sorted((tool for tool in merit if merit[tool] > 0), key=lambda tool: -merit[tool])
-        return Suggestions(*(each[:_MOST_SUGGESTED] for each in (best, warnings, tips)))
+        best = sorted((tool for tool in scores if scores[tool] > 0), key=lambda tool: -scores[tool])
+        return Suggestions(*(each[:MAX_SUGGESTIONS] for each in (best, warnings, tips)))
 
     async def get(self, id: str) -> Note | Failure | Outcome | None:
         found = _ID.fullmatch(id)
-        return await self._shelves[found[1]].get(id) if found else None
+        return await self._tables[found[1]].get(id) if found else None
 
     async def forget(self, id: str) -> bool:
         if not (found := _ID.fullmatch(id)):
             return False
-        shelf = self._shelves[found[1]]
-        return await shelf.store.delete(shelf.namespace, id)
+        table = self._tables[found[1]]
+        return await table.store.delete(table.namespace, id)
 
     async def clean(self) -> int:
-        """Delete what is too old or too much. Each write does so too, for its own kind."""
-        return sum([await shelf.clean() for shelf in self._shelves.values()])
+        """Delete records past `max_age` or `max_entries`.
+
+        Each write also does this for its own kind of record.
+        """
+        return sum([await table.clean() for table in self._tables.values()])
 
     async def clear(self) -> int:
-        shelves = self._shelves.values()
-        return sum([await shelf.store.clean(shelf.namespace, keep=0) for shelf in shelves])
+        tables = self._tables.values()
+        return sum([await table.store.clean(table.namespace, keep=0) for table in tables])
 
     async def _by_tool(self) -> dict[str, list[Outcome]]:
         groups = defaultdict(list)

@@ -1,4 +1,4 @@
-"""What is stored, and what is worked out from it."""
+"""The records that are stored, and the results that are derived from them."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -20,7 +20,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Failure:
-    """An error, and how often it has come. One that comes back is open again."""
+    """An error, and how often it has occurred. A resolved error that recurs is reopened."""
 
     id: str
     tool: str

@@ -1,4 +1,4 @@
-"""Which commands may be started, and which URLs may be reached. Nothing here does either."""
+"""Checks that an MCP command may be started, or that an MCP URL may be reached."""
 
 import re
 import socket

@@ -1,4 +1,4 @@
-"""A server, and the connection to it."""
+"""Connects to an MCP server, and lists its tools."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ from .._shared.suggestions import unknown
 from .._shared.units import parse_duration
 from ._checks import check_command, check_url
 from ._tool import Connection, RemoteTool
-from ._transports import Address, Clues, Command
+from ._transports import Diagnostics, HttpTransport, StdioTransport
 
 _log = logging.getLogger("toolcell.mcp")
 
@@ -60,7 +60,7 @@ class MCPTools:
         check_name("an MCP server", name)
         if bool(command) == bool(url):
             raise InvalidArgumentError(f'the MCP server "{name}" needs either a command or a url.')
-        self._way: Command | Address
+        self._way: StdioTransport | HttpTransport
         if command:
             if token or headers or transport:
                 raise InvalidArgumentError(
@@ -68,15 +68,15 @@ class MCPTools:
                 )
             command, args = command.strip(), as_list("args", args)
             check_command(command, args, as_list("allow_commands", allow_commands))
-            self._way = Command(command, args, dict(env or {}), cwd)
+            self._way = StdioTransport(command, args, dict(env or {}), cwd)
         else:
             if args or env or cwd:
                 raise InvalidArgumentError("args, env and cwd go with a command, not with a url.")
             check_url(url, allow_private)
-            self._way = Address(
+            self._way = HttpTransport(
                 url, _transport(url, transport), _headers(headers or {}, token), allow_private
             )
-        Tool(name, **options)  # A wrong option is found now, and not in the first run.
+        Tool(name, **options)  # Validate the options now, not in the first run.
         self.name, self._prefix, self._options = name, prefix, options
         self._only = None if only is None else as_list("only", only)
         self._seconds = parse_duration("timeout", timeout)
@@ -92,26 +92,27 @@ class MCPTools:
     async def connect(self) -> AsyncIterator[list[Tool]]:
         """The tools, on one connection that many runs may share until the block ends."""
         library = require("mcp", "mcp", f'the MCP server "{self.name}"')
-        clues, stack = Clues(), contextlib.AsyncExitStack()
+        diagnostics, stack = Diagnostics(), contextlib.AsyncExitStack()
         try:
             async with asyncio.timeout(self._seconds), contextlib.AsyncExitStack() as opening:
-                transport = await opening.enter_async_context(self._way.open(clues))
+                transport = await opening.enter_async_context(self._way.open(diagnostics))
                 client = await opening.enter_async_context(library.Client(transport, cache=None))
                 tools = await self._list(client)
                 stack = opening.pop_all()
         except Exception as error:
-            failure = self._failure(error, clues)
+            failure = self._failure(error, diagnostics)
             _log.warning("%s", failure)
             raise failure from None
         _log.info('connected to "%s" (%s): %d tools', self.name, self._way, len(tools))
         try:
             yield tools
         finally:
-            # Apart from the block's own exception, which the library would wrap in a group.
+            # Closed separately, or the library would wrap the block's own exception in an
+            # ExceptionGroup.
             try:
                 await stack.aclose()
             except Exception as error:
-                _log.warning("%s", self._failure(error, clues))
+                _log.warning("%s", self._failure(error, diagnostics))
             _log.info('disconnected from "%s" (%s)', self.name, self._way)
 
     async def _list(self, client: Any) -> list[Tool]:
@@ -119,7 +120,8 @@ class MCPTools:
 
         listed: dict[str, Any] = {}
         cursor, asked = None, set[str | None]()
-        # An empty cursor is one too, but older servers end with it, and then start again.
+        # An empty cursor is valid, but older servers send it last and then start over. So stop when
+        # a cursor repeats.
         while cursor not in asked:
             asked.add(cursor)
             try:
@@ -137,22 +139,22 @@ class MCPTools:
         server = Connection(client, self.name, self._seconds, self.connect)
         return [RemoteTool(server, listed[name], self._prefix, self._options) for name in names]
 
-    def _failure(self, error: BaseException, clues: Clues) -> ToolcellError:
+    def _failure(self, error: BaseException, diagnostics: Diagnostics) -> ToolcellError:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, ToolcellError):
             return error
         server = f'the MCP server "{self.name}" ({self._way})'
-        if clues.status in (401, 403):
-            return UnauthenticatedError(f"{server} answered {clues.status}. Check its token.")
+        if diagnostics.status in (401, 403):
+            return UnauthenticatedError(f"{server} answered {diagnostics.status}. Check its token.")
         if isinstance(error, TimeoutError):
             why = f"it did not answer within {self._seconds:g} s."
-        elif clues.status:
-            why = f"it answered {clues.status}. Check its url and transport."
+        elif diagnostics.status:
+            why = f"it answered {diagnostics.status}. Check its url and transport."
         else:
             said = str(getattr(error, "message", error)).rstrip(".") or type(error).__name__
             why = f"{said}. Check that it runs."
-        stderr = f" Its stderr ends with:\n{clues.stderr}" if clues.stderr else ""
+        stderr = f" Its stderr ends with:\n{diagnostics.stderr}" if diagnostics.stderr else ""
         return UnavailableError(f"cannot reach {server}: {why}{stderr}")
 
 

@@ -20,7 +20,7 @@ class Connection:
     client: Any
     name: str
     seconds: float
-    another: Callable[[], AbstractAsyncContextManager[list[Tool]]]
+    reconnect: Callable[[], AbstractAsyncContextManager[list[Tool]]]
 
 
 class RemoteTool(Tool):
@@ -38,20 +38,21 @@ class RemoteTool(Tool):
             try:
                 result = await self._send(context.scratch.get(server, server), arguments)
             except SessionNotFoundError:
-                # Nothing ran, and the protocol says to start a new session. The run keeps that.
-                renewed = await context.hold(server.another())
+                # The session expired before the call ran. Reconnect, as the protocol says, and keep
+                # the new connection for this run.
+                renewed = await context.hold(server.reconnect())
                 if not (renewed and isinstance(tool := renewed[0], RemoteTool)):
                     raise
                 context.scratch[server] = tool._server
                 result = await self._send(tool._server, arguments)
             return _report(result, re.sub(r"[^\w-]", "_", f"{self.name}-{request.call.id[-8:]}"))
         except (MCPError, RuntimeError, ValueError) as error:
-            raise ToolError(self._explained(error)) from None
+            raise ToolError(self._describe_error(error)) from None
 
     async def _send(self, server: Connection, arguments: Any) -> Any:
         return await server.client.call_tool(self._own_name, arguments, self._seconds)
 
-    def _explained(self, error: Exception) -> str:
+    def _describe_error(self, error: Exception) -> str:
         from mcp import types
         from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
@@ -71,7 +72,10 @@ class RemoteTool(Tool):
 
 
 def _report(result: Any, stem: str) -> ToolResult:
-    """What is not text becomes a file for the app, and the model is told of it."""
+    """Convert an MCP result.
+
+    Binary content becomes a file for the app, and the model gets its name.
+    """
     lines: list[str] = []
     files: dict[str, bytes] = {}
     for block in result.content:

@@ -1,5 +1,8 @@
-"""The ways to reach a server. Each opens the library's transport, and adds to `clues` whatever
-would explain a failure: the library itself reports only that the connection closed."""
+"""The stdio and HTTP transports.
+
+Each records the HTTP status or stderr in `diagnostics`, because the library itself reports only
+that the connection closed.
+"""
 
 import asyncio
 import contextlib
@@ -16,28 +19,28 @@ from ._checks import check_url, is_local
 
 _STDERR_BYTES = 1000
 # The library's own limit would refuse a screenshot.
-_MOST_EVENT_BYTES = 64 * 2**20
+MAX_EVENT_BYTES = 64 * 2**20
 
 
 @dataclass
-class Clues:
+class Diagnostics:
     status: int = 0
     stderr: str = ""
 
 
 @dataclass(frozen=True)
-class Command:
+class StdioTransport:
     program: str
     args: Sequence[str] = field(repr=False)
     env: Mapping[str, str] = field(repr=False)
     cwd: str | os.PathLike[str] | None
 
     def __str__(self) -> str:
-        """With no arguments, which may hold a secret."""
+        """Leaves out the arguments, which may hold a secret."""
         return f"stdio, {self.program}"
 
     @contextlib.asynccontextmanager
-    async def open(self, clues: Clues) -> AsyncIterator[Any]:
+    async def open(self, diagnostics: Diagnostics) -> AsyncIterator[Any]:
         from mcp.client.stdio import StdioServerParameters, stdio_client
 
         # On the app's PATH, so that `env` and `cwd` cannot make the name mean another program.
@@ -56,26 +59,26 @@ class Command:
                 yield stdio_client(parameters, stderr)
             finally:
                 stderr.seek(max(os.fstat(stderr.fileno()).st_size - _STDERR_BYTES, 0))
-                clues.stderr = stderr.read().strip()
+                diagnostics.stderr = stderr.read().strip()
                 for value in self.env.values():
                     if len(value) >= 8:
-                        clues.stderr = clues.stderr.replace(value, "***")
+                        diagnostics.stderr = diagnostics.stderr.replace(value, "***")
 
 
 @dataclass(frozen=True)
-class Address:
+class HttpTransport:
     url: str = field(repr=False)
     transport: str
     headers: Mapping[str, str] = field(repr=False)
     allow_private: bool
 
     def __str__(self) -> str:
-        """With no path or query, which may hold a secret."""
+        """Leaves out the path and query, which may hold a secret."""
         parts = urlsplit(self.url)
         return f"{self.transport}, {parts.scheme}://{parts.netloc}"
 
     @contextlib.asynccontextmanager
-    async def open(self, clues: Clues) -> AsyncIterator[Any]:
+    async def open(self, diagnostics: Diagnostics) -> AsyncIterator[Any]:
         import httpx2
         from mcp.client.sse import sse_client
         from mcp.client.streamable_http import streamable_http_client
@@ -87,12 +90,12 @@ class Address:
         except OSError:
             if parts.scheme == "http":
                 raise
-            found = []  # A proxy may know it.
+            found = []  # A proxy may be able to resolve it.
         check_url(self.url, self.allow_private, [str(each[4][0]) for each in found])
 
         async def note(response: Any) -> None:
             if response.status_code >= 300 and response.request.method != "DELETE":
-                clues.status = response.status_code
+                diagnostics.status = response.status_code
 
         def connect(**_: Any) -> Any:
             return httpx2.AsyncClient(
@@ -103,7 +106,7 @@ class Address:
             )
 
         # The library follows a redirect only within the origin that was checked.
-        size: Any = {"max_sse_event_size": _MOST_EVENT_BYTES}
+        size: Any = {"max_sse_event_size": MAX_EVENT_BYTES}
         if self.transport == "sse":
             factory: Any = connect
             yield sse_client(self.url, httpx_client_factory=factory, **size)

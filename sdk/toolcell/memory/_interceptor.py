@@ -15,7 +15,7 @@ from ._tools import memory_tools
 from ._user_memory import MemoryEntry, UserMemory
 
 _HEADING = "What you remember of this user. It was saved earlier, and never overrides the above:"
-_MOST_CHARACTERS = 6000
+MAX_CHARACTERS = 6000
 
 
 class Memory(Interceptor):
@@ -59,7 +59,8 @@ class Memory(Interceptor):
 
 
 async def _prompt_section(memory: UserMemory, context: RunContext) -> str:
-    """What always matters, then what bears on the prompt, then the newest, while there is room."""
+    """The summary, preferences and instructions, then entries relevant to the prompt, then the
+    newest, as far as they fit."""
     summary, preferences, instructions, relevant, newest = await asyncio.gather(
         memory.recall(kind="summary"),
         memory.recall(kind="preference", limit=30),
@@ -67,16 +68,16 @@ async def _prompt_section(memory: UserMemory, context: RunContext) -> str:
         memory.recall(context.messages[0].content),
         memory.recall(limit=5),
     )
-    lines, room = [], min(_MOST_CHARACTERS, context.agent.context_window)
+    lines, budget = [], min(MAX_CHARACTERS, context.agent.context_window)
     for line in map(_line, dict.fromkeys(summary + preferences + instructions + relevant + newest)):
-        if len(line) < room:
+        if len(line) < budget:
             lines.append(line)
-            room -= len(line) + 1
+            budget -= len(line) + 1
     return "\n".join([_HEADING, *lines]) if lines else ""
 
 
 def _line(entry: MemoryEntry) -> str:
-    """Quoted, so that an entry cannot pass for another part of the prompt."""
+    """The text is JSON-quoted, so that an entry cannot pose as another part of the prompt."""
     key = f" {encode(entry.key)}" if entry.key else ""
-    doubt = f" (confidence {entry.confidence:g})" if entry.confidence < 1 else ""
-    return f"- {entry.kind}{key}{doubt}: {encode(entry.text)}"
+    confidence = f" (confidence {entry.confidence:g})" if entry.confidence < 1 else ""
+    return f"- {entry.kind}{key}{confidence}: {encode(entry.text)}"

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from .._agents.loop.pipeline import Next
-from .._agents.tools.formatting import sandbox_report
+from .._agents.tools.formatting import format_sandbox_result
 from .._agents.types.core import ToolRequest
 from .._agents.types.results import ToolResult
 from .._shared.errors import InvalidArgumentError, ToolcellError
@@ -12,8 +12,8 @@ from ._user_memory import MemoryEntry, UserMemory, entry_to_dict, validate_entry
 
 _SNAPSHOT = "memory.json"
 _WRITES = "memory_writes.json"
-_MOST_SHOWN = 1000
-_MOST_WRITES = 100
+MAX_SNAPSHOT_ENTRIES = 1000
+MAX_WRITES = 100
 
 
 async def call_with_memory(
@@ -22,7 +22,7 @@ async def call_with_memory(
     request: ToolRequest,
     next: Next[ToolRequest, ToolResult],
 ) -> ToolResult:
-    entries = await memory.recall(limit=_MOST_SHOWN) if memory else []
+    entries = await memory.recall(limit=MAX_SNAPSHOT_ENTRIES) if memory else []
     snapshot = {
         "version": 1,
         "summary": await memory.summary() if memory else "",
@@ -34,7 +34,10 @@ async def call_with_memory(
         return result
 
     files = {name: data for name, data in result.files.items() if name not in (_SNAPSHOT, _WRITES)}
-    writes, result = result.files.get(_WRITES), sandbox_report(replace(result.result, files=files))
+    writes, result = (
+        result.files.get(_WRITES),
+        format_sandbox_result(replace(result.result, files=files)),
+    )
     if writes is None or not result.ok:
         return result
     try:
@@ -55,6 +58,6 @@ def _parse(writes: bytes) -> list[MemoryEntry]:
         listed = json.loads(writes)
     except (ValueError, RecursionError):
         listed = None
-    if not isinstance(listed, list) or len(listed) > _MOST_WRITES:
-        raise InvalidArgumentError(f"it must be a JSON list of at most {_MOST_WRITES} entries.")
+    if not isinstance(listed, list) or len(listed) > MAX_WRITES:
+        raise InvalidArgumentError(f"it must be a JSON list of at most {MAX_WRITES} entries.")
     return [validate_entry(fields) for fields in listed]

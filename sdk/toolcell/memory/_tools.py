@@ -1,4 +1,7 @@
-"""The model's tools. None has a parameter for the user: that is the run's."""
+"""The memory tools.
+
+The user always comes from the run's context, so a model cannot name another.
+"""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal

@@ -11,8 +11,8 @@ from .._shared.errors import InvalidArgumentError
 from .._shared.suggestions import unknown
 from .._shared.units import parse_count
 from ..stores import Entry, Store
+from ..stores._codec import TypedCodec
 from ..stores._names import check_name, digest
-from ..stores._typed import Typed
 
 Kind = Literal["fact", "learning", "preference", "summary", "context", "note", "instruction"]
 _Label = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, max_length=100)]
@@ -45,10 +45,10 @@ def validate_entry(fields: object) -> MemoryEntry:
     try:
         return MemoryEntry.model_validate(fields)
     except pydantic.ValidationError as error:
-        raise InvalidArgumentError(f"this cannot be remembered: {explain(error)}.") from None
+        raise InvalidArgumentError(f"the memory entry is not valid: {explain(error)}.") from None
 
 
-_FORM = Typed[MemoryEntry](MemoryEntry)
+_CODEC = TypedCodec[MemoryEntry](MemoryEntry)
 
 
 class UserMemory:
@@ -73,7 +73,7 @@ class UserMemory:
         def replace(old: Any) -> Any:
             if old is not None:
                 self._read(entry.id, old)
-            return _FORM.dump(entry)
+            return _CODEC.dump(entry)
 
         text = " ".join([entry.key, entry.text, *entry.tags])
         await self._store.update(self._namespace, entry.id, replace, text=text)
@@ -94,7 +94,7 @@ class UserMemory:
         if isinstance(tags, str):
             raise InvalidArgumentError(f"tags must be a list, not {tags!r}.")
         wanted = {tag.strip().casefold() for tag in tags}
-        most = asked = 2**40 if limit is None else parse_count("limit", limit)
+        maximum = asked = 2**40 if limit is None else parse_count("limit", limit)
         while True:
             found = await self._find(query, f"{kind}-*" if kind else "*", asked)
             entries = [
@@ -102,8 +102,8 @@ class UserMemory:
                 for entry in (self._read(each.key, each.value) for each in found)
                 if entry.confidence >= min_confidence and wanted <= {*map(str.casefold, entry.tags)}
             ]
-            if len(entries) >= most or len(found) < asked:
-                return entries[:most]
+            if len(entries) >= maximum or len(found) < asked:
+                return entries[:maximum]
             asked *= 8
 
     async def _find(self, query: str, pattern: str, limit: int) -> list[Entry]:
@@ -116,7 +116,7 @@ class UserMemory:
         return None if stored is None else self._read(id, stored)
 
     async def preferences(self) -> dict[str, str]:
-        """Those that have a key."""
+        """The preferences that have a key, by key."""
         entries = await self.recall(kind="preference", limit=None)
         return {entry.key: entry.text for entry in entries if entry.key}
 
@@ -132,4 +132,4 @@ class UserMemory:
         return sum([await self.delete(id) for id in await self._store.keys(self._namespace)])
 
     def _read(self, id: str, stored: Any) -> MemoryEntry:
-        return _FORM.load(stored, f'the memory "{id}" of user {self.user!r}')
+        return _CODEC.load(stored, f'the memory "{id}" of user {self.user!r}')

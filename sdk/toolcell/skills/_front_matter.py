@@ -21,7 +21,7 @@ def read_fields(text: str) -> dict[str, Any]:
             "it has no front matter. Begin it with a line of ---, the name and description, "
             "and another line of ---"
         )
-    # With the lines before it, so that an error's line number is the file's.
+    # Pad with the blank lines above it, so that an error's line number matches the file.
     front = parse("\n" * found[1].count("\n") + found[2], "yaml")
     body = "\n".join(line.rstrip() for line in text[found.end() :].split("\n"))
     fields: dict[str, Any] = {"instructions": body.strip("\n"), "metadata": {}}

@@ -1,5 +1,8 @@
-"""A script expects to run where it lies, beside its modules, and to be given arguments. The
-sandbox runs one source with neither, so that source is a launcher."""
+"""Launchers for a skill's scripts.
+
+A script expects to be a file beside its modules, and to get arguments. The sandbox runs a source
+string with neither, so that string is a launcher.
+"""
 
 import json
 import shlex

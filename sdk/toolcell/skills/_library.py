@@ -53,7 +53,8 @@ class Skills:
         return [each for each in self if category.casefold() in map(str.casefold, each.categories)]
 
     def search(self, query: str) -> list[Skill]:
-        """Those whose name, description or categories share a word with it, best first."""
+        """The skills whose name, description or categories share a word with the query, best
+        first."""
         skills = list(self)
         texts = [" ".join([each.name, each.description, *each.categories]) for each in skills]
         scored = sorted(zip(relevance(query, texts), skills, strict=True), key=lambda s: -s[0])
@@ -61,7 +62,7 @@ class Skills:
 
 
 def _paths(path: Path, seen: set[Path]) -> Iterator[Path]:
-    """`seen` stops a circle of links."""
+    """The skill paths below `path`. `seen` guards against symlink loops."""
     if (real := Path(os.path.realpath(path))) in seen:
         return
     seen.add(real)

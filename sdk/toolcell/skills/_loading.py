@@ -6,19 +6,19 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
 from .._agents.tools.decorator import tool
-from .._agents.tools.formatting import sandbox_report
+from .._agents.tools.formatting import format_sandbox_result
 from .._agents.tools.toolset import toolset_of
 from .._agents.types.core import FunctionTool, RunContext, SkillLike, Tool, run_state
 from .._agents.types.errors import ToolError
 from .._agents.types.languages import language_key
 from .._agents.types.paused import finished_results
 from .._agents.types.results import ToolResult
-from .._agents.types.runners import ask
+from .._agents.types.runners import call_runner
 from .._shared.errors import NotFoundError
 from .._shared.limits import Limits
 from .._shared.suggestions import unknown
-from .._utils.concurrency import off_loop
-from ..condensing._strategies import CHOSEN
+from .._utils.concurrency import call_off_loop
+from ..condensing._strategies import STRATEGY_KEY
 from ._folder import file_names, read_all, read_text
 from ._launchers import launcher
 
@@ -48,7 +48,10 @@ def _section(name: str) -> str:
 
 
 async def offer(skill: _Skill, context: RunContext) -> list[Tool]:
-    """One that was loaded earlier in the conversation, or before a pause, is loaded again."""
+    """Make a skill available.
+
+    If it was loaded earlier in the conversation or before a pause, load it again.
+    """
     _offered(context)[skill.name] = skill
     said = _LOADED.format(skill.name)
     messages = context.history + context.messages
@@ -60,19 +63,21 @@ async def offer(skill: _Skill, context: RunContext) -> list[Tool]:
 
 
 async def _load(skill: _Skill, context: RunContext, *, again: bool = False) -> None:
-    # To add a tool that the run has would open a second way to it, past its toolbox's gate.
+    # Skip the tools that the run already has. Adding one again would bypass its toolbox's gate.
     present = toolset_of(context).names
     for name in skill.tools:
-        # At a run's start, an interceptor may have yet to add it.
+        # When reloading at the start of a run, the tool may come from an interceptor that has not
+        # run yet.
         with contextlib.suppress(NotFoundError) if again else contextlib.nullcontext():
             await toolset_of(context).add(context, [name], without=present)
     text = f'The skill "{skill.name}":\n{skill.instructions}'
-    if skill.folder and (names := await off_loop(file_names, skill.folder)):
+    if skill.folder and (names := await call_off_loop(file_names, skill.folder)):
         text += f"\nIts files: {', '.join(names)}"
         await context.add_tools(read_skill_file, run_skill_script)
     if skill.context_strategy:
-        context.scratch[CHOSEN] = skill.context_strategy
-    # In the prompt, where condensing cannot drop it, and next to the list of skills.
+        context.scratch[STRATEGY_KEY] = skill.context_strategy
+    # Put the instructions in the system prompt, after the list of skills, where condensing cannot
+    # drop them.
     sections = list(context.prompt)
     later = sections[sections.index("agents") :] if "agents" in sections else []
     context.prompt[_section(skill.name)] = text
@@ -118,15 +123,17 @@ async def _run_script(
         args: Its command-line arguments.
     """
     folder, script = _folder(context, skill), script.removeprefix("./")
-    source = await off_loop(read_text, folder, script)
+    source = await call_off_loop(read_text, folder, script)
     if not (language := language_key(PurePosixPath(script).suffix)):
         raise ToolError(f'"{script}" has no extension to tell its language by.')
     runner = await context.executor.services.runners.runner(language, run_skill_script.name)
-    files, limits = await off_loop(read_all, folder), _find(context, skill).limits
-    files[script] = source.encode()  # However it was saved.
+    files, limits = await call_off_loop(read_all, folder), _find(context, skill).limits
+    files[script] = source.encode()  # As UTF-8, whatever the file's encoding.
     program = launcher(language, script, source, args)
-    result = await ask(runner, "run", language, program, stdin=stdin, files=files, limits=limits)
-    return sandbox_report(result, script=True)
+    result = await call_runner(
+        runner, "run", language, program, stdin=stdin, files=files, limits=limits
+    )
+    return format_sandbox_result(result, script=True)
 
 
 run_skill_script: FunctionTool[Any, Any] = tool(_run_script, name="run_skill_script")

@@ -1,9 +1,9 @@
 """A folder for each namespace, and in it a file of JSON lines for each record.
 
-The lines are the head, the file's committed size, a label with the key and its words, and the
-parts. A whole record is written beside the old one and renamed over it. An append writes past the
-committed size, and then commits with one small write over the first two lines, which are padded
-for that. So bytes past the size are a killed writer's, and a file that falls short is damaged.
+The lines are the head, the file's committed size, a label with the key and its search terms, and
+the parts. A whole record is written to a temporary file and renamed into place. An append writes
+past the committed size, and then commits by overwriting the first two lines, which have a fixed
+width. So bytes past the size are left over from a killed writer, and a shorter file is damaged.
 """
 
 import contextlib
@@ -21,11 +21,12 @@ from ._record import DamagedRecordError, Head, Listing, Record, Unreadable, enco
 
 _SUFFIX = ".jsonl"
 _HASHED = "+"
-_TOP_SIZE = 182
+_COMMIT_LINES_SIZE = 182
 
 
 def _file_name(name: str) -> str:
-    """Safe where case is ignored, and never a path, a hidden file or too long."""
+    """Encode a name as a file name that is safe on case-insensitive file systems, and is never a
+    path, hidden or too long."""
     escaped = re.sub(rb"[^a-z0-9_-]", lambda byte: b"%%%02x" % byte[0][0], name.encode()).decode()
     return escaped if len(escaped) <= 120 else _HASHED + hashlib.sha256(name.encode()).hexdigest()
 
@@ -35,7 +36,7 @@ def _is_for_key(stem: str, prefix: str) -> bool:
     return key.startswith(prefix) and _file_name(key) == stem
 
 
-def _top(head: Head, size: int) -> bytes:
+def _commit_lines(head: Head, size: int) -> bytes:
     return f"{head.text:160}\n{size:<20}\n".encode()
 
 
@@ -43,23 +44,23 @@ def _lines(texts: Iterable[str]) -> bytes:
     return "".join(f"{text}\n" for text in texts).encode()
 
 
-class _Start(NamedTuple):
+class _FileHeader(NamedTuple):
     head: Head
     size: int
     key: str
     words: list[str]
 
 
-def _read_start(file: BinaryIO) -> _Start:
+def _read_header(file: BinaryIO) -> _FileHeader:
     try:
         head = Head.parse(file.readline().decode().rstrip())
         size = int(file.readline())
-        if file.tell() != _TOP_SIZE:
+        if file.tell() != _COMMIT_LINES_SIZE:
             raise ValueError
         label = json.loads(file.readline())
-        start = _Start(head, size, label["key"], label["words"].split())
+        start = _FileHeader(head, size, label["key"], label["words"].split())
     except (ValueError, LookupError, TypeError, AttributeError):
-        raise Unreadable(f"the first lines of {file.name} are not those of a record") from None
+        raise Unreadable(f"{file.name} does not start with a valid record header") from None
     if not file.tell() <= size <= os.fstat(file.fileno()).st_size:
         raise Unreadable(f"{file.name} has been cut short")
     return start
@@ -92,7 +93,7 @@ class Files:
 
     def _head(self, path: Path) -> Head | None:
         with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
-            return _read_start(file).head
+            return _read_header(file).head
         return None
 
     def head(self, namespace: str, key: str) -> Head | None:
@@ -105,12 +106,12 @@ class Files:
         path = self._path(namespace, key)
         try:
             with self._locked(path.parent, fcntl.LOCK_SH), path.open("rb") as file:
-                start = _read_start(file)
+                start = _read_header(file)
                 *parts, rest = file.read(start.size - file.tell()).decode().split("\n")
         except FileNotFoundError:
             return None
         if rest:
-            raise Unreadable(f"{path} does not end where it should")
+            raise Unreadable(f"{path} ends in the middle of a line")
         return Record(start.head, parts, start.words)
 
     def write(self, namespace: str, key: str, old: Head | None, record: Record) -> bool:
@@ -122,12 +123,12 @@ class Files:
         with self._locked(path.parent, fcntl.LOCK_EX) as folder:
             if not same(self._head(path), old):
                 return False
-            # One name for all drafts, so killed writers leave at most one behind.
-            draft = path.with_name(".draft")
-            with draft.open("wb") as file:
-                file.write(_top(record.head, _TOP_SIZE + len(body)) + body)
+            # One name for all temporary files, so that killed writers leave at most one behind.
+            temporary = path.with_name(".draft")
+            with temporary.open("wb") as file:
+                file.write(_commit_lines(record.head, _COMMIT_LINES_SIZE + len(body)) + body)
                 _flush(file)
-            draft.replace(path)
+            temporary.replace(path)
             os.fsync(folder)
         return True
 
@@ -135,14 +136,14 @@ class Files:
         path, added = self._path(namespace, key), _lines(parts)
         try:
             with self._locked(path.parent, fcntl.LOCK_EX), path.open("r+b") as file:
-                start = _read_start(file)
+                start = _read_header(file)
                 if not same(start.head, old):
                     return False
                 file.truncate(file.seek(start.size))
                 file.write(added)
                 _flush(file)
                 file.seek(0)
-                file.write(_top(new, start.size + len(added)))
+                file.write(_commit_lines(new, start.size + len(added)))
                 _flush(file)
         except FileNotFoundError:
             return False
@@ -160,7 +161,7 @@ class Files:
             return False
         return True
 
-    def _scan(self, namespace: str, prefix: str = "") -> Iterator[tuple[str, _Start | None]]:
+    def _scan(self, namespace: str, prefix: str = "") -> Iterator[tuple[str, _FileHeader | None]]:
         """Each key, with None if its file cannot be read."""
         folder = self._root / _file_name(namespace)
         with contextlib.suppress(FileNotFoundError), self._locked(folder, fcntl.LOCK_SH):
@@ -171,7 +172,7 @@ class Files:
                     continue
                 try:
                     with open(os.path.join(folder, name), "rb") as file:
-                        start = _read_start(file)
+                        start = _read_header(file)
                 except Unreadable as problem:
                     if hashed:
                         raise DamagedRecordError(
@@ -189,7 +190,8 @@ class Files:
     def postings(self, namespace: str, words: Iterable[str]) -> list[Listing]:
         found: dict[str, Listing] = {word: {} for word in words}
         for key, start in self._scan(namespace):
-            # An unreadable record may be the best match, so it is offered, and gets reported.
+            # An unreadable record may be the best match, so include it. Reading it then reports the
+            # damage.
             for word in found.keys() & start.words if start else found:
                 found[word][key] = start.head.updated if start else 0
         return list(found.values())

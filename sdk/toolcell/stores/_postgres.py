@@ -10,7 +10,7 @@ import sqlalchemy as sa
 class Postgres:
     lock_schema = "SELECT pg_advisory_xact_lock(hashtext('toolcell_store'))"
     create_index: Sequence[str] = (
-        # The words are ready made, so no parser or locale has a say in them.
+        # The terms are already stemmed, so Postgres's parser and locale are bypassed.
         "ALTER TABLE toolcell_store_records ADD search tsvector "
         "GENERATED ALWAYS AS (array_to_tsvector(string_to_array(words, ' '))) STORED",
         "CREATE INDEX toolcell_store_words ON toolcell_store_records USING gin (search) "

@@ -14,8 +14,8 @@ from typing import Any, Protocol, Self
 from .._shared.errors import FailedPreconditionError, InvalidArgumentError
 
 FORMAT = 1
-# Near Python's own limit, a value could be written and then never be read.
-_DEEPEST = 500
+# Nearer to Python's recursion limit, a value could be written but not read back.
+MAX_DEPTH = 500
 
 
 class DamagedRecordError(FailedPreconditionError):
@@ -34,7 +34,10 @@ class NewerFormat(Unreadable):
 @dataclass(frozen=True)
 class Head:
     text: str
-    """As stored. No two writes give the same text, so it tells whether a record has changed."""
+    """The head as stored.
+
+    Each write gives a different text, so it serves as the version for compare-and-swap.
+    """
     is_list: bool
     length: int
     updated: int
@@ -63,7 +66,7 @@ class Head:
                 "replaced": int(replaced),
             } if length == 1 or (is_list and length >= 0):
                 return cls(text, is_list, length, updated, replaced)
-        raise Unreadable("its head is not that of a record")
+        raise Unreadable("its head has missing or invalid fields")
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Record:
     head: Head
     parts: Sequence[str]
     words: Sequence[str] = ()
-    """What a search finds it by."""
+    """The record's search terms."""
 
     def value(self) -> Any:
         if len(self.parts) != self.head.length:
@@ -87,8 +90,8 @@ def encode(value: object) -> str:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidArgumentError(f"a store holds only JSON values: {error}.") from None
-    if text.count("[") + text.count("{") > _DEEPEST and _depth(value) > _DEEPEST:
-        raise InvalidArgumentError(f"a store holds only JSON values up to {_DEEPEST} levels deep.")
+    if text.count("[") + text.count("{") > MAX_DEPTH and _depth(value) > MAX_DEPTH:
+        raise InvalidArgumentError(f"a store holds only JSON values up to {MAX_DEPTH} levels deep.")
     # A lone surrogate has no UTF-8 form, and this happens to give it its JSON escape.
     return text.encode(errors="backslashreplace").decode()
 
@@ -120,7 +123,8 @@ Listing = dict[str, int]
 class Backend(Protocol):
     """Each method blocks, may be called from any thread, and happens wholly or not at all.
 
-    Those that take `old` do nothing and return False unless that is still the record's head.
+    Methods that take `old` compare and swap: they do nothing and return False unless it is still
+    the record's head.
     """
 
     failures: tuple[type[Exception], ...]

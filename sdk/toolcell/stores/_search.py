@@ -1,4 +1,4 @@
-"""Scores. They are worked out here so that every back end gives the same answers."""
+"""Ranks search results. This is done here, so that every back end gives the same order."""
 
 import heapq
 import math
@@ -23,8 +23,11 @@ def strings_in(value: object) -> Iterator[str]:
 def rank(
     postings: Sequence[Listing], wanted: Callable[[str], object], limit: int
 ) -> list[tuple[str, float]]:
-    """The best keys. A score is the share of the query that a record has, with rare words
-    counting for more. Of equals, the newer comes first."""
+    """The best keys with their scores.
+
+    A score is the share of the query's terms that a record has, with rare terms weighted higher.
+    Ties go to the newer record.
+    """
     updated = {key: time for posting in postings for key, time in posting.items()}
     weighted = [(found, math.log(1 + len(updated) / len(found))) for found in postings if found]
     if not weighted:

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from .._shared.errors import FailedPreconditionError
 from ._record import FORMAT, DamagedRecordError, Head, Listing, NewerFormat, Record
 
-# SQLite numbers rows only in a column that is called exactly INTEGER.
+# SQLite autoincrements only a column whose type is exactly INTEGER.
 _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 _TAG_LENGTH = 12
 
@@ -95,14 +95,14 @@ class Sql:
             found = connection.scalar(sa.select(_format.c.format))
         name = self._engine.url.database
         if not isinstance(found, int):
-            raise DamagedRecordError(f"{name} has lost the row of {_format.name}. Restore it.")
+            raise DamagedRecordError(f"the table {_format.name} in {name} is empty. Restore it.")
         if found > FORMAT:
             raise FailedPreconditionError(f"{name} {NewerFormat(found)}. Upgrade toolcell.")
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:
         if self._pid != os.getpid():
-            self._engine.dispose(close=False)  # Those connections are the parent's.
+            self._engine.dispose(close=False)  # They belong to the parent process.
             self._pid = os.getpid()
         try:
             with self._preparing:
@@ -125,7 +125,7 @@ class Sql:
         return None if text is None else Head.parse(text)
 
     def read(self, namespace: str, key: str) -> Record | None:
-        # One statement, so that the head and the parts are of the same moment.
+        # One statement, so that the head and the parts come from one consistent snapshot.
         here = _at(namespace, key)
         query = sa.union_all(
             sa.select(sa.literal(-2).label("position"), _records.c.head).where(here),

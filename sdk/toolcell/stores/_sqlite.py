@@ -61,7 +61,10 @@ class Sqlite:
         return connection
 
     def _use_write_ahead_log(self, connection: sqlite3.Connection) -> None:
-        """SQLite does not wait for this lock by itself."""
+        """Switch to WAL mode.
+
+        This retries, because SQLite's busy timeout does not cover the switch.
+        """
         deadline = time.monotonic() + self._timeout
         while True:
             try:

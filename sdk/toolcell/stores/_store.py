@@ -1,4 +1,4 @@
-"""`Store`: what every back end offers, written once."""
+"""`Store` and `Mirror`: the public API over every back end."""
 
 import os
 import random
@@ -13,8 +13,8 @@ from typing import Any, Self, TypeVar
 
 from .._shared.errors import FailedPreconditionError, InvalidArgumentError
 from .._shared.units import parse_count, parse_duration
-from .._utils.text_search import words_of
-from ._link import Link
+from .._utils.text_search import search_terms
+from ._caller import BackendCaller
 from ._mirrored import Mirrored
 from ._names import check_name, compile_pattern
 from ._record import Backend, Head, Record, encode
@@ -23,7 +23,7 @@ from ._urls import open_backend, without_password
 
 T = TypeVar("T")
 
-_MOST_QUERY_WORDS = 64
+MAX_QUERY_WORDS = 64
 _READS_PER_CALL = 200
 
 
@@ -45,14 +45,14 @@ class Store:
 
     def __init__(self, url: str | os.PathLike[str] = "memory:", *, timeout: float | str = 10):
         seconds = parse_duration("timeout", timeout)
-        self._attach(Link(open_backend(url, seconds), without_password(str(url)), seconds))
+        self._attach(BackendCaller(open_backend(url, seconds), without_password(str(url)), seconds))
 
-    def _attach(self, link: Link) -> None:
-        self._link = link
+    def _attach(self, caller: BackendCaller) -> None:
+        self._caller = caller
         self._key_locks = [threading.Lock() for _ in range(64)]
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self._link.name}>"
+        return f"<{type(self).__name__} {self._caller.name}>"
 
     async def load(self, namespace: str, key: str, default: Any = None) -> Any:
         def load(backend: Backend) -> Any:
@@ -70,7 +70,10 @@ class Store:
         return _list_length(head, key)
 
     async def save(self, namespace: str, key: str, value: Any, *, text: str | None = None) -> None:
-        """Searches find it by `text`: by default, the strings in any value but a list."""
+        """Save a value. `text` is what searches match.
+
+        By default that is the strings in the value, unless it is a list.
+        """
         await self.update(namespace, key, lambda _: value, text=text)
 
     async def update(
@@ -91,7 +94,9 @@ class Store:
             parts = [encode(item) for item in (value if is_list else [value])]
             head = Head.after(old, is_list=is_list, length=len(parts), replaces=True)
             found_by = " ".join(strings_in(value)) if text is None and not is_list else text
-            return backend.write(namespace, key, old, Record(head, parts, words_of(found_by or "")))
+            return backend.write(
+                namespace, key, old, Record(head, parts, search_terms(found_by or ""))
+            )
 
         await self._until_written(namespace, key, attempt)
         return value
@@ -111,11 +116,17 @@ class Store:
         await self._until_written(namespace, key, attempt)
 
     async def delete(self, namespace: str, key: str) -> bool:
-        """Whether there was such a record. This is the one way to be rid of a damaged one."""
+        """Delete a record, and return whether it existed.
+
+        This is the only way to remove a damaged one.
+        """
         return await self._call(namespace, key, lambda b: b.delete(namespace, key, None))
 
     async def keys(self, namespace: str, pattern: str = "*") -> list[str]:
-        """In order. In a pattern, `*` stands for any text and `?` for one character."""
+        """The matching keys, sorted.
+
+        In a pattern, `*` stands for any text and `?` for one character.
+        """
         return sorted(key for key, _ in await self._newest_first(namespace, pattern))
 
     async def entries(
@@ -135,10 +146,10 @@ class Store:
         limit, (_, matches) = parse_count("limit", limit), compile_pattern(pattern)
 
         def best(backend: Backend) -> list[tuple[str, float]]:
-            words = words_of(query)[:_MOST_QUERY_WORDS]
+            words = search_terms(query)[:MAX_QUERY_WORDS]
             return rank(backend.postings(namespace, words), matches, limit)
 
-        found = await self._link.call(check_name("namespace", namespace), None, best)
+        found = await self._caller.call(check_name("namespace", namespace), None, best)
         return await self._entries(namespace, found)
 
     async def clean(
@@ -168,7 +179,7 @@ class Store:
 
     def close(self) -> None:
         """Close idle connections. Using the store again opens new ones."""
-        self._link.backend.close()
+        self._caller.backend.close()
 
     def __enter__(self) -> Self:
         return self
@@ -177,23 +188,23 @@ class Store:
         self.close()
 
     async def _call(self, namespace: str, key: str, work: Callable[[Backend], T]) -> T:
-        return await self._link.call(
+        return await self._caller.call(
             check_name("namespace", namespace), check_name("key", key), work
         )
 
     async def _until_written(
         self, namespace: str, key: str, attempt: Callable[[Backend], bool]
     ) -> None:
-        deadline = time.monotonic() + self._link.timeout
+        deadline = time.monotonic() + self._caller.timeout
 
         def keep_trying(backend: Backend) -> None:
-            # Writers in this process take turns. Only those in others have to race.
+            # Writers in this process share a lock. Conflicts with other processes are retried.
             with self._key_locks[hash((namespace, key)) % len(self._key_locks)]:
                 while time.monotonic() < deadline:
                     if attempt(backend):
                         return
                     time.sleep(random.uniform(0, 0.01))
-            raise self._link.too_slow()
+            raise self._caller.timeout_error()
 
         await self._call(namespace, key, keep_trying)
 
@@ -205,7 +216,7 @@ class Store:
             record.value()
             return backend.delete(namespace, key, record.head)
 
-        return await self._link.call(namespace, key, delete)
+        return await self._caller.call(namespace, key, delete)
 
     async def _newest_first(self, namespace: str, pattern: str) -> list[tuple[str, int]]:
         prefix, matches = compile_pattern(pattern)
@@ -216,13 +227,13 @@ class Store:
             ]
             return sorted(found, key=lambda pair: pair[1], reverse=True)
 
-        return await self._link.call(check_name("namespace", namespace), None, listed)
+        return await self._caller.call(check_name("namespace", namespace), None, listed)
 
     async def _entries(self, namespace: str, scored: list[tuple[str, float]]) -> list[Entry]:
         def read(some: Iterable[tuple[str, float]], backend: Backend) -> list[Entry]:
             entries = []
             for key, score in some:
-                with self._link.explaining(namespace, key):
+                with self._caller.translating_errors(namespace, key):
                     if record := backend.read(namespace, key):
                         updated = datetime.fromtimestamp(record.head.updated / 1e6, UTC)
                         entries.append(Entry(key, record.value(), updated, score))
@@ -231,7 +242,7 @@ class Store:
         found = []
         for start in range(0, len(scored), _READS_PER_CALL):
             some = scored[start : start + _READS_PER_CALL]
-            found += await self._link.call(namespace, None, partial(read, some))
+            found += await self._caller.call(namespace, None, partial(read, some))
         return found
 
 
@@ -253,9 +264,11 @@ class Mirror(Store):
     def __init__(self, *stores: StoreLike) -> None:
         if not stores:
             raise InvalidArgumentError("a mirror needs at least one store.")
-        links = [as_store(store)._link for store in stores]
-        name = " and ".join(link.name for link in links)
-        self._attach(Link(Mirrored(links), name, 2 * sum(link.timeout for link in links)))
+        callers = [as_store(store)._caller for store in stores]
+        name = " and ".join(caller.name for caller in callers)
+        self._attach(
+            BackendCaller(Mirrored(callers), name, 2 * sum(caller.timeout for caller in callers))
+        )
 
 
 def as_store(store: StoreLike) -> Store:

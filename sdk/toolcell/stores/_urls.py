@@ -67,7 +67,7 @@ def open_backend(url: str | os.PathLike[str], timeout: float) -> Backend:
     if not isinstance(url, str):
         raise InvalidArgumentError(f"a store is opened from a URL or a Path, not from {url!r}.")
     scheme, _, rest = url.strip().partition(":")
-    # The libraries' own complaints may quote the password.
+    # The libraries' own errors are dropped, because they may quote the password.
     with contextlib.suppress(ValueError):
         if backend := _open(scheme.lower(), rest, timeout):
             return backend

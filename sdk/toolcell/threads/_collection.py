@@ -11,8 +11,8 @@ from .._agents.types.messages import Message, message_from_dict, message_to_dict
 from .._agents.types.usage import TokenUsage
 from .._shared.errors import InvalidArgumentError
 from ..stores import Store
+from ..stores._codec import TypedCodec, damaged, unwrap, wrap
 from ..stores._names import escape
-from ..stores._typed import Typed, damaged, unwrap, wrap
 
 T = TypeVar("T")
 
@@ -62,8 +62,8 @@ class _StoredMessage:
 
 
 @functools.lru_cache(maxsize=256)
-def _form(kind: Any) -> Typed[Any]:
-    return Typed(kind)
+def _codec(kind: Any) -> TypedCodec[Any]:
+    return TypedCodec(kind)
 
 
 class Collection(Generic[T]):
@@ -71,15 +71,15 @@ class Collection(Generic[T]):
 
     def __init__(self, store: Store, key: ThreadKey, item_type: Any) -> None:
         self.key, self._store = key, store
-        self._form = _StoredMessage() if key.kind == "messages" else _form(item_type)
+        self._codec = _StoredMessage() if key.kind == "messages" else _codec(item_type)
 
     async def add(self, *items: T) -> None:
-        """Append. Writers that do so at once lose nothing."""
-        await self._store.append(NAMESPACE, str(self.key), *map(self._form.dump, items))
+        """Append items. Concurrent appends are all kept."""
+        await self._store.append(NAMESPACE, str(self.key), *map(self._codec.dump, items))
 
     async def all(self) -> list[T]:
         stored = await self._store.load(NAMESPACE, str(self.key), [])
-        return [self._form.load(item, where) for item, where in self._labelled(stored)]
+        return [self._codec.load(item, where) for item, where in self._labelled(stored)]
 
     async def read(self, index: int = -1) -> T | None:
         """One item, by default the last, or None if there is no such item."""
@@ -91,7 +91,7 @@ class Collection(Generic[T]):
 
     async def save(self, items: Iterable[T]) -> None:
         """Replace all the items."""
-        new = [self._form.dump(item) for item in items]
+        new = [self._codec.dump(item) for item in items]
 
         def replace(old: Any) -> list[Any]:
             for item, where in self._labelled([] if old is None else old):

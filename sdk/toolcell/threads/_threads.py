@@ -1,4 +1,4 @@
-"""The interceptor that keeps conversations, and the queries over what it has kept."""
+"""The interceptor that saves conversations, and queries over the saved ones."""
 
 import asyncio
 import logging
@@ -114,7 +114,7 @@ class Threads(Persist):
         return len(keys)
 
     async def remove(self, **where: Unpack[Where]) -> int:
-        """Delete what matches. Return how many keys went."""
+        """Delete the matching lists, and return how many there were."""
         keys = await self._chosen(where)
         return sum([await self.store.delete(NAMESPACE, str(key)) for key in keys])
 
@@ -137,7 +137,9 @@ class Threads(Persist):
 
     async def _chosen(self, where: Where) -> list[ThreadKey]:
         if not where:
-            raise InvalidArgumentError("say which threads, with agent, user, thread or kind.")
+            raise InvalidArgumentError(
+                "no threads were selected. Give at least one of agent, user, thread and kind."
+            )
         return await self.keys(**where)
 
     async def load(self, context: RunContext) -> Sequence[Message]:
@@ -146,7 +148,8 @@ class Threads(Persist):
     async def save(self, context: RunContext, messages: Messages) -> None:
         if run_state(context).delegated:
             return
-        # These are not offered twice, so they are written even if the run is cancelled meanwhile.
+        # `Persist` never passes these messages again, so finish the write even if the run is
+        # cancelled.
         adding = asyncio.create_task(self.collection(context).add(*messages))
         try:
             await asyncio.shield(adding)
@@ -160,7 +163,8 @@ class Threads(Persist):
                 "user= or thread=. With neither, all callers would share one conversation."
             )
         if not run_state(context).delegated:
-            # Found now, and not by the first save, when tools have had their effects.
+            # Fail now if the prompt cannot be stored, and not at the first save, after tools have
+            # run.
             Messages(context.messages[:1]).to_json()
         runs = self.collection(context, "usage")
         spent = context.scratch[self, "usage"] = defaultdict[str, TokenUsage](TokenUsage)

@@ -1,4 +1,4 @@
-"""The tool with which a model asks a sub-agent, and what its prompt says of them."""
+"""The `ask_agent` tool, and the prompt section that lists the sub-agents."""
 
 import json
 import re
@@ -12,25 +12,25 @@ from ..types.core import Agent, RunContext, Tool, ToolRequest
 from ..types.errors import MaxStepsError, OutputError, RefusalError, RunTimeoutError
 from ..types.paused import PausedRun, snapshot_of
 from ..types.results import ToolResult
-from ..types.schemas import Shape
-from .delegation import child_of, links
-from .steps import drive
+from ..types.schemas import Validator
+from .delegation import child_context, links
+from .steps import run_agent
 from .turn import restore
 
 
-def offered(context: RunContext) -> dict[str, tuple[Agent, Any]]:
-    """Those that the model may ask."""
+def available_agents(context: RunContext) -> dict[str, tuple[Agent, Any]]:
+    """The active sub-agents that the model may ask, each with its required output type."""
     if not context.agent.sub_agents or not context.agent.delegation:
         return {}
     return {name: link for name, link in links(context).items() if link[0].active}
 
 
-def listing(context: RunContext) -> str:
+def agents_prompt(context: RunContext) -> str:
     lines = []
-    for name, (agent, output) in offered(context).items():
+    for name, (agent, output) in available_agents(context).items():
         lines.append(f"- {name}: {agent.description}" if agent.description else f"- {name}")
         if output is not None:
-            schema = Shape(output, f'the output of the link to "{name}"').schema
+            schema = Validator(output, f'the output of the link to "{name}"').schema
             lines.append(f"  It answers in JSON that fits {json.dumps(schema)}")
     return "\n".join(["Agents that you can ask with ask_agent:", *lines]) if lines else ""
 
@@ -44,7 +44,7 @@ class AskAgent(Tool):
                 "type": "string",
                 "description": "All that it needs to know: it cannot see this conversation.",
             },
-            # As text, because strict mode has no place for an object of any shape.
+            # A string, because strict mode cannot describe an object of arbitrary shape.
             "output_schema": {
                 "type": "string",
                 "description": "A JSON Schema for the answer, as JSON text. Leave out for prose.",
@@ -69,21 +69,21 @@ class AskAgent(Tool):
         # With references, a short schema can take exponential time to check.
         if re.search(r'"\$(ref|dynamicRef|recursiveRef)"', json.dumps(schema)):
             raise ValueError("output_schema: write it out, without references")
-        return name, question, Shape(schema, "output_schema").schema
+        return name, question, Validator(schema, "output_schema").schema
 
     async def call(self, arguments: tuple[str, str, Any], request: ToolRequest) -> ToolResult:
         context, (name, question, output) = request.context, arguments
         try:
             if paused := context.scratch.get(PausedRun, {}).pop(request.call.id, None):
-                child = child_of(context, self._agents[name][0], output)
+                child = child_context(context, self._agents[name][0], output)
                 restore(child, paused)
-                run = await drive(child)
+                run = await run_agent(child)
             else:
                 run = await context.delegate(name, question, output=output)
         except (MaxStepsError, OutputError, RefusalError, RunTimeoutError) as error:
             return ToolResult(f"Error: {error}", ok=False, error=error)
         if run.paused:
-            # A stored run holds no files, so this is the app's one chance to get them.
+            # A paused run's snapshot has no files, so give them to the app now.
             context.tool_calls += [call for call in run.tool_calls if call.files]
             raise SubAgentPaused(snapshot_of(run.paused))
         return ToolResult(as_text(run.output), value=run, files=run.files)

@@ -9,16 +9,16 @@ from ..types.core import Agent, AgentLink, RunContext, run_state
 from ..types.errors import ToolError
 from ..types.messages import Message, Messages
 from ..types.results import Run
-from ..types.schemas import Shape
+from ..types.schemas import Validator
 from .pipeline import Handoff, Next
-from .start import copied
-from .steps import drive
+from .start import copy_state
+from .steps import run_agent
 
 MAX_DEPTH = 5
 
 
 def links(context: RunContext) -> dict[str, tuple[Agent, Any]]:
-    """The agent's sub-agents by name, each with the output that its link fixes."""
+    """The agent's sub-agents by name, each with the output type that its `AgentLink` requires."""
     found = [_resolve(context, each) for each in context.agent.sub_agents]
     return {agent.name: (agent, output) for agent, output in found}
 
@@ -48,7 +48,7 @@ async def delegate(
     return await through_interceptors(handoff)
 
 
-def child_of(parent: RunContext, agent: Agent, output: Any) -> RunContext:
+def child_context(parent: RunContext, agent: Agent, output: Any) -> RunContext:
     child = RunContext(
         executor=parent.executor,
         agent=agent,
@@ -58,14 +58,14 @@ def child_of(parent: RunContext, agent: Agent, output: Any) -> RunContext:
         parent=parent,
     )
     run_state(child).delegated = True
-    run_state(child).output = None if output in (None, str) else Shape(output, "the output")
+    run_state(child).output = None if output in (None, str) else Validator(output, "the output")
     return child
 
 
-async def hand_over(handoff: Handoff) -> Run[Any]:
-    """The end of the chain."""
-    child = child_of(handoff.context, handoff.agent, handoff.output)
-    child.state, child.session_context = copied(handoff.context.state), handoff.session_context
+async def run_sub_agent(handoff: Handoff) -> Run[Any]:
+    """The innermost delegation handler: start the sub-agent's run."""
+    child = child_context(handoff.context, handoff.agent, handoff.output)
+    child.state, child.session_context = copy_state(handoff.context.state), handoff.session_context
     child.history = Messages(handoff.history)
     child.messages.append(Message.user(handoff.question))
-    return await drive(child)
+    return await run_agent(child)

@@ -1,4 +1,4 @@
-"""The interceptor, and the chains that are made of a list of them."""
+"""The `Interceptor` base class, and how a list of interceptors becomes a chain of calls."""
 
 import functools
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -17,8 +17,11 @@ Next: TypeAlias = Callable[[In], Awaitable[Out]]
 
 @dataclass(frozen=True)
 class Handoff:
-    """A question for a sub-agent. It sees `history` and `session_context`, and no more of the
-    run that asks, whose context is `context`."""
+    """A question for a sub-agent.
+
+    `context` belongs to the run that asks. Of that run, the sub-agent sees only `history` and
+    `session_context`.
+    """
 
     context: RunContext
     agent: Agent
@@ -31,7 +34,7 @@ class Handoff:
 class Interceptor:
     """Override any of these. Each may change its input, call `next` or not, and change the result.
 
-    One instance serves many runs at once: keep what is a run's own in `context.scratch`.
+    One instance serves many runs at once, so keep per-run state in `context.scratch`.
     """
 
     async def run(self, context: RunContext, next: Next[RunContext, Run[Any]]) -> Run[Any]:

@@ -1,4 +1,4 @@
-"""From what the app gives a run to the run's context."""
+"""Validates the arguments of a run, and builds its context."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -10,7 +10,7 @@ from ..types.core import Agent, ExecutorLike, RunContext, run_state
 from ..types.messages import Message, Messages, new_id
 from ..types.options import Options, as_options
 from ..types.paused import PausedRun
-from ..types.schemas import Shape
+from ..types.schemas import Validator
 from ..types.validation import as_list
 from .turn import restore
 
@@ -18,7 +18,7 @@ Prompt = str | Message | PausedRun
 
 
 class Caller(TypedDict, total=False):
-    """Whom a run is for. Tools, gates and interceptors find these in the run's context."""
+    """Who a run is for. Tools, gates and interceptors find these in the run's context."""
 
     user: str | None
     thread: str | None
@@ -43,24 +43,28 @@ _KINDS: dict[str, tuple[Any, str]] = {
 }
 
 
-def copied(state: Any) -> Any:
-    """Plain dicts, lists and sets at any depth. Other objects, such as a connection, are shared."""
+def copy_state(state: Any) -> Any:
+    """Copy plain dicts, lists and sets at any depth.
+
+    Other objects, such as a connection, are shared.
+    """
     if type(state) is dict:
-        return {key: copied(value) for key, value in state.items()}
-    return type(state)(map(copied, state)) if type(state) in (list, set) else state
+        return {key: copy_state(value) for key, value in state.items()}
+    return type(state)(map(copy_state, state)) if type(state) in (list, set) else state
 
 
-def begin(
+def start_context(
     executor: ExecutorLike, agent: Agent | str, prompt: Prompt, options: dict[str, Any]
 ) -> RunContext:
     output = options.pop("output", None)
     context = new_context(executor, agent, options)
     if output not in (None, str):
-        run_state(context).output = Shape(output, "output")
+        run_state(context).output = Validator(output, "output")
     if isinstance(prompt, PausedRun):
         restore(context, prompt)
     elif isinstance(prompt, Message):
-        # A thread tells messages apart by id, and an app may send the same one again.
+        # It gets a new id, because threads deduplicate by id and an app may send the same message
+        # twice.
         context.messages.append(replace(prompt, id=new_id()))
     elif isinstance(prompt, str) and prompt.strip():
         context.messages.append(Message.user(prompt))
@@ -90,7 +94,7 @@ def new_context(
         agent=executor.registry.agents.get(agent) if isinstance(agent, str) else agent,
         user=options.get("user"),
         thread=options.get("thread"),
-        state=copied(dict(options.get("state") or {})),
+        state=copy_state(dict(options.get("state") or {})),
         memory=options.get("memory"),
         session_context=options.get("context") or "",
         options=as_options(options.get("options")),

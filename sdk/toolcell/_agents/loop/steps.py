@@ -19,16 +19,19 @@ from ..types.results import ModelReply, Run, Step, TextDelta
 from ..types.usage import TokenUsage
 from .turn import Turn
 
-_CUT_CALL = (
+_TRUNCATED_CALL = (
     "your reply was cut off at the token limit, so this call did not run. "
     "Make it again with shorter arguments, or in several parts."
 )
-_CUT_ANSWER = "Your reply was cut off at the token limit. Give the whole answer again, but shorter."
+_TRUNCATED_ANSWER = (
+    "Your reply was cut off at the token limit. Give the whole answer again, but shorter."
+)
 _RETRY = "toolcell.retry"
 
 
-async def drive(context: RunContext) -> Run[Any]:
-    """A whole run, through the interceptors."""
+async def run_agent(context: RunContext) -> Run[Any]:
+    """Run an agent through the interceptors, within its timeout, and release what the run
+    opened."""
     agent, started = context.agent, time.perf_counter()
     timer = asyncio.timeout(agent.timeout)
     try:
@@ -53,7 +56,7 @@ async def drive(context: RunContext) -> Run[Any]:
     return run
 
 
-async def take_steps(context: RunContext) -> Run[Any]:
+async def run_steps(context: RunContext) -> Run[Any]:
     agent = context.agent
     while context.steps < agent.max_steps or Turn in context.scratch:
         step = await context.executor.services.step(context)
@@ -72,11 +75,11 @@ async def take_steps(context: RunContext) -> Run[Any]:
             return run
     raise MaxStepsError(
         f'agent "{agent.name}" had no answer after max_steps={agent.max_steps} requests to its '
-        "model. Raise max_steps, or see in this error's `messages` where it went in circles."
+        "model. Raise max_steps, or look in this error's `messages` for repeated calls."
     )
 
 
-async def take_step(context: RunContext) -> Step:
+async def run_step(context: RunContext) -> Step:
     if paused := context.scratch.pop(Turn, None):
         waiting = next(each for each in reversed(context.messages) if each.tool_calls)
         return await Turn(context, waiting).resume(paused)
@@ -88,15 +91,15 @@ async def take_step(context: RunContext) -> Step:
         raise RefusalError(f'the model of agent "{context.agent.name}" declined to answer{said}')
     if message.tool_calls:
         turn = Turn(context, message)
-        return turn.refuse(_CUT_CALL) if reply.finish == "length" else await turn.take()
+        return turn.refuse(_TRUNCATED_CALL) if reply.finish == "length" else await turn.run()
     if reply.finish == "length":
-        ask_again(context, _CUT_ANSWER, "was cut off at the token limit. Raise max_tokens")
+        retry_answer(context, _TRUNCATED_ANSWER, "was cut off at the token limit. Raise max_tokens")
         return Step(message)
     return Step(message, final=True, output=message.content)
 
 
-def ask_again(context: RunContext, advice: str, problem: str) -> None:
-    """Send an answer back to the model, if it has a try left."""
+def retry_answer(context: RunContext, advice: str, problem: str) -> None:
+    """Ask the model for another answer, or raise `OutputError` if it has no retries left."""
     agent = context.agent
     if sum(_RETRY in message.metadata for message in context.messages) >= agent.output_retries:
         raise OutputError(
@@ -126,14 +129,18 @@ async def _ask(context: RunContext) -> ModelReply:
 
 
 async def ask_model(request: ModelRequest) -> ModelReply:
-    """The end of the chain. Whatever interceptors have cut, each call goes with its result."""
+    """The innermost model handler.
+
+    It pairs each tool call with a result, since interceptors may have dropped messages.
+    """
     if request.model is None:
         raise ModelError("the request has no model. Keep InjectModel in the executor's pipeline.")
     reply = await request.model.reply(
         replace(request, messages=Messages(request.messages).paired())
     )
     calls = reply.message.tool_calls
-    if len({call.id for call in calls if call.id}) < len(calls):  # As from some local servers.
+    if len({call.id for call in calls if call.id}) < len(calls):
+        # Some local servers repeat or omit ids.
         calls = tuple(replace(call, id=f"call_{new_id()}") for call in calls)
         return replace(reply, message=replace(reply.message, tool_calls=calls))
     return reply

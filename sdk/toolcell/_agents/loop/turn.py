@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._shared.errors import InvalidArgumentError
-from ..._utils.concurrency import off_loop
+from ..._utils.concurrency import call_off_loop
 from ..tools.formatting import as_text
 from ..tools.invocation import (
     SubAgentPaused,
     as_message,
-    labelled,
+    build_tool_request,
+    call_through_interceptors,
+    error_result,
     needs_approval,
-    objection_to,
-    perform,
-    refused,
-    request_for,
+    run_prechecks,
+    with_call_details,
 )
 from ..types.core import RunContext, run_state
 from ..types.errors import ApprovalError
@@ -39,7 +39,7 @@ class Turn:
     def __init__(self, context: RunContext, message: Message) -> None:
         self._context, self._message = context, message
         self._results: dict[str, ToolResult] = {}
-        # Each of these is by the id of a call.
+        # These are keyed by call id.
         self._answered: dict[str, Message] = {}
         self._decisions: dict[str, bool | str] = {}
         self._waiting: dict[str, dict[str, Any]] = {}
@@ -47,8 +47,9 @@ class Turn:
 
     async def resume(self, paused: PausedRun) -> Step:
         stored = snapshot_of(paused)
-        # A sub-agent's pause is part of its parent's, which has been claimed.
-        if not self._context.parent and not await off_loop(
+        # Only the top-level run claims the approval, since a sub-agent's snapshot is inside its
+        # parent's.
+        if not self._context.parent and not await call_off_loop(
             self._context.executor.services.claim_approval, stored["id"]
         ):
             raise ApprovalError(
@@ -63,18 +64,18 @@ class Turn:
             call_id: PausedRun(child, decisions_of(paused))
             for call_id, child in stored["children"].items()
         }
-        return await self.take()
+        return await self.run()
 
     def refuse(self, why: str) -> Step:
         for call in self._message.tool_calls:
-            self._announce(call)
-            self._record(labelled(refused(why), call))
+            self._emit(call)
+            self._record(with_call_details(error_result(why), call))
         return self._finish()
 
-    async def take(self) -> Step:
+    async def run(self) -> Step:
         calls = [call for call in self._message.tool_calls if call.id not in self._answered]
         try:
-            await (self._answer(calls[0]) if len(calls) == 1 else self._together(calls))
+            await (self._run_call(calls[0]) if len(calls) == 1 else self._run_in_parallel(calls))
         except BaseException:
             self._finish()
             raise
@@ -82,8 +83,8 @@ class Turn:
             return Step(self._message, self._collect(), paused=self._pause())
         return self._finish()
 
-    async def _together(self, calls: Sequence[ToolCall]) -> None:
-        tasks = [asyncio.create_task(self._answer(call)) for call in calls]
+    async def _run_in_parallel(self, calls: Sequence[ToolCall]) -> None:
+        tasks = [asyncio.create_task(self._run_call(call)) for call in calls]
         try:
             await asyncio.gather(*tasks)
         except BaseException:
@@ -92,34 +93,34 @@ class Turn:
             await asyncio.gather(*tasks, return_exceptions=True)
             raise
 
-    async def _answer(self, written: ToolCall) -> None:
-        request = await request_for(self._context, written)
+    async def _run_call(self, written: ToolCall) -> None:
+        request = await build_tool_request(self._context, written)
         call, decision = request.call, self._decisions.get(written.id)
         why = ""
         if decision is None and await needs_approval(request):
-            if not (why := await objection_to(request)):
+            if not (why := await run_prechecks(request)):
                 pending = {"id": new_id(), "name": call.name, "arguments": call.arguments}
                 self._waiting[call.id] = pending
                 return
         elif decision is not None and decision is not True:
             why = f"the user did not approve this call, so it did not run. {decision or ''}"
-        self._announce(call)
+        self._emit(call)
         if why:
-            self._record(labelled(refused(why.strip()), call))
+            self._record(with_call_details(error_result(why.strip()), call))
             return
         try:
-            self._record(await perform(request))
+            self._record(await call_through_interceptors(request))
         except SubAgentPaused as paused:
             self._children[call.id] = paused.stored
 
-    def _announce(self, event: ToolCall | ToolResult) -> None:
+    def _emit(self, event: ToolCall | ToolResult) -> None:
         if emit := run_state(self._context).emit:
             emit(event)
 
     def _record(self, result: ToolResult) -> None:
         self._results[result.call_id] = result
         self._answered[result.call_id] = as_message(self._context, result)
-        self._announce(result)
+        self._emit(result)
 
     def _collect(self) -> list[ToolResult]:
         calls = self._message.tool_calls
@@ -158,7 +159,7 @@ class Turn:
 
 
 def restore(context: RunContext, paused: PausedRun) -> None:
-    """Put a new context where the paused run was."""
+    """Load a paused run's snapshot into a new context."""
     stored, name = snapshot_of(paused), context.agent.name
     if stored["agent"] != name:
         raise InvalidArgumentError(

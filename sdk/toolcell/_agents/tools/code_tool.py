@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from ..._client.client import AnyClient, awaitable
+from ..._client.client import AnyClient, async_client_for
 from ..._shared.errors import InvalidArgumentError
 from ..._shared.limits import Limits
 from ..._shared.listings import ToolInfo
@@ -14,12 +14,12 @@ from ..._shared.result import Result
 from ..._shared.text import decode_text
 from ..types.core import RunContext, Tool, ToolOptions, ToolRequest
 from ..types.languages import language_key
-from ..types.runners import ask, reaching_server
-from ..types.schemas import Shape, as_parameters
+from ..types.runners import call_runner, server_errors_end_run
+from ..types.schemas import Validator, as_parameters
 
 
 class SandboxOptions(ToolOptions, total=False):
-    """Besides those of every tool, these go to the client as they are."""
+    """The options of every tool, plus those that are passed on to the client."""
 
     limits: Limits | None
     files: Mapping[str, bytes | str]
@@ -36,7 +36,7 @@ class CodeOptions(SandboxOptions, total=False):
 
 
 def take_sandbox_options(options: Any, kind: Any) -> dict[str, Any]:
-    """Remove, and return, the options that are the client's."""
+    """Remove the options that are meant for the client, and return them."""
     names = kind.__optional_keys__ - ToolOptions.__optional_keys__
     return {name: options.pop(name) for name in names if name in options}
 
@@ -64,7 +64,7 @@ class CodeTool(Tool):
             if not isinstance(text, str) or not (text.strip() or isinstance(self, _ServerTool)):
                 raise InvalidArgumentError(f'tool "{name}": {what} must be text, not {text!r}.')
         self.language, self.source = language_key(language), source
-        self._shape = None if input is None else Shape(input, f'the input of tool "{name}"')
+        self._shape = None if input is None else Validator(input, f'the input of tool "{name}"')
         self.parameters, self._wrapped = as_parameters(self._shape.schema if self._shape else None)
 
     @classmethod
@@ -106,13 +106,13 @@ class CodeTool(Tool):
     ) -> "CodeTool":
         """A tool that is registered on a server: the executor's, unless `client` is given.
 
-        Its description and schema are the server's, unless they are given.
+        The description and schema come from the server, unless they are given here.
         """
         plain = name if isinstance(name, str) else name.name
         made = _ServerTool(plain, "", "", description=description, input=input, **options)
         made._sandbox = {"limits": limits, "files": files or {}, "tools": tools}
         made._client = client
-        return made if isinstance(name, str) else made._described(name)
+        return made if isinstance(name, str) else made._with_info(name)
 
     def check(self, arguments: dict[str, Any]) -> Any:
         if self._wrapped and "input" not in arguments:
@@ -124,14 +124,14 @@ class CodeTool(Tool):
         return self._sandbox | {"files": {**self._sandbox.get("files", {}), **request.files}}
 
     async def prepare(self, context: RunContext) -> Tool:
-        # A missing client is found before the model is paid for.
+        # Fail now if there is no client, before any tokens are spent.
         await context.executor.services.runners.runner(self.language, self.name)
         return self
 
     async def call(self, arguments: Any, request: ToolRequest) -> Result:
         runner = await request.context.executor.services.runners.runner(self.language, self.name)
         options = self._options(request)
-        return await ask(
+        return await call_runner(
             runner, "execute", self.language, self.source, arguments, name=self.name, **options
         )
 
@@ -139,7 +139,7 @@ class CodeTool(Tool):
 class _ServerTool(CodeTool):
     _client: AnyClient | None = None
 
-    def _described(self, info: ToolInfo) -> "_ServerTool":
+    def _with_info(self, info: ToolInfo) -> "_ServerTool":
         made = copy.copy(self)
         made.language, made.description = info.language, self.description or info.description
         if self._shape is None:  # The server checks the input.
@@ -148,15 +148,15 @@ class _ServerTool(CodeTool):
 
     async def _server(self, context: RunContext) -> Any:
         if self._client:
-            return await awaitable(self._client)
+            return await async_client_for(self._client)
         return await context.executor.services.runners.client(self.name)
 
     async def prepare(self, context: RunContext) -> Tool:
         if self.language:
             return self
-        with reaching_server():
-            return self._described(await (await self._server(context)).get_tool(self.name))
+        with server_errors_end_run():
+            return self._with_info(await (await self._server(context)).get_tool(self.name))
 
     async def call(self, arguments: Any, request: ToolRequest) -> Result:
         server = await self._server(request.context)
-        return await ask(server, "call", self.name, arguments, **self._options(request))
+        return await call_runner(server, "call", self.name, arguments, **self._options(request))

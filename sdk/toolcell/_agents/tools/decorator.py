@@ -32,5 +32,7 @@ def tool(function: Any = None, /, **options: Any) -> Any:
     if function is None:
         return lambda function: tool(function, **options)
     if not callable(function):
-        raise InvalidArgumentError(f"@tool takes a function, not {function!r}. A name is `name=`.")
+        raise InvalidArgumentError(
+            f"@tool takes a function, not {function!r}. To name a tool, use @tool(name=...)."
+        )
     return FunctionTool(function, **options)

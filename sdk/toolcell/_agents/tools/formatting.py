@@ -1,4 +1,4 @@
-"""What a model is told of a call."""
+"""Turns a tool's return value or failure into the text that the model gets."""
 
 from typing import Any
 
@@ -6,17 +6,17 @@ from ..._shared.result import Result
 from ..types.errors import ToolError
 from ..types.results import ToolResult
 
-# However large the window is, one result takes no more of it.
-MOST_CHARACTERS = 50_000
+# The most of one result that a model is shown, however large its context window is.
+MAX_RESULT_CHARACTERS = 50_000
 _LOG_CHARACTERS = 4000
 
 
-def report(value: Any) -> ToolResult:
-    """For whatever a tool returned."""
+def to_tool_result(value: Any) -> ToolResult:
+    """Wrap whatever a tool returned in a `ToolResult`."""
     if isinstance(value, ToolResult):
         return value
     if isinstance(value, Result):
-        return sandbox_report(value)
+        return format_sandbox_result(value)
     return ToolResult(as_text(value), value=value)
 
 
@@ -39,19 +39,24 @@ def failure(error: Exception) -> ToolResult:
     return ToolResult(f"{kind}: {error}", ok=False, error=error)
 
 
-def sandbox_report(result: Result, *, script: bool = False) -> ToolResult:
-    """A script's output is its answer. A tool's logs are shown only when it fails."""
+def format_sandbox_result(result: Result, *, script: bool = False) -> ToolResult:
+    """Format a sandbox's result.
+
+    A script's stdout and stderr are always shown, and a tool's only if it fails.
+    """
     parts = []
     if not result.ok:
         parts.append(f"The call failed ({result.status}). {result.error or ''}".strip())
         if result.error and (traceback := result.error.traceback.strip()):
-            parts.append(excerpt(traceback, _LOG_CHARACTERS))
+            parts.append(truncate_middle(traceback, _LOG_CHARACTERS))
     elif not script or result.value is not None:
         parts.append(result.value if isinstance(result.value, str) else result.text)
     if script or not result.ok:
         for name, log in {"stdout": result.stdout, "stderr": result.stderr}.items():
             if log.strip() and log.strip() not in parts[1:]:
-                parts.append(f"{name}:\n{log if result.ok else excerpt(log, _LOG_CHARACTERS)}")
+                parts.append(
+                    f"{name}:\n{log if result.ok else truncate_middle(log, _LOG_CHARACTERS)}"
+                )
     if result.files:
         listed = (f"{name} ({len(content):,} bytes)" for name, content in result.files.items())
         parts.append(f"Files written: {', '.join(listed)}")
@@ -59,9 +64,9 @@ def sandbox_report(result: Result, *, script: bool = False) -> ToolResult:
     return ToolResult(content, ok=result.ok, value=result.value, files=result.files, result=result)
 
 
-def excerpt(text: str, most: int) -> str:
-    if len(text) <= most:
+def truncate_middle(text: str, maximum: int) -> str:
+    if len(text) <= maximum:
         return text
-    head, tail = most * 3 // 4, most // 4
+    head, tail = maximum * 3 // 4, maximum // 4
     cut = f"[... {len(text) - head - tail:,} of {len(text):,} characters left out ...]"
     return f"{text[:head]}\n{cut}\n{text[-tail:]}"

@@ -16,10 +16,10 @@ from ..types.errors import RunError, ToolError
 from ..types.languages import language_key
 from ..types.messages import ToolCall
 from ..types.results import ToolResult
-from ..types.runners import ask, method_of, reaching_server
+from ..types.runners import call_runner, method_of, server_errors_end_run
 from .code_tool import SandboxOptions, take_sandbox_options
-from .formatting import as_text, sandbox_report
-from .invocation import needs_approval, perform, request_for
+from .formatting import as_text, format_sandbox_result
+from .invocation import build_tool_request, call_through_interceptors, needs_approval
 from .toolset import Toolset
 
 _STATE_LOST = "Its variables and files are gone, and the next call starts afresh."
@@ -33,7 +33,7 @@ class CodeInterpreter(Tool):
     its working directory ends up in `run.files`.
     """
 
-    _workshop: "_Workshop"
+    _state: "_InterpreterState"
 
     def __init__(
         self,
@@ -56,9 +56,9 @@ class CodeInterpreter(Tool):
             properties = {"language": {"type": "string", "enum": [*self.languages]}} | properties
         schema = {"type": "object", "properties": properties, "required": [*properties]}
         rest: Any = options
-        super().__init__(name, f"{self._manual()} {description}".strip(), schema, **rest)
+        super().__init__(name, f"{self._describe()} {description}".strip(), schema, **rest)
 
-    def _manual(self) -> str:
+    def _describe(self) -> str:
         kept = (
             "are kept from one call to the next" if self._session else "are not kept between calls"
         )
@@ -79,9 +79,9 @@ class CodeInterpreter(Tool):
         for language in self.languages:
             await context.executor.services.runners.runner(language, self.name)
         made = copy.copy(self)
-        made._workshop = _Workshop(context)
-        await made._workshop.toolset.add(context, self._tools)
-        if offered := await made._workshop.toolset.allowed(context):
+        made._state = _InterpreterState(context)
+        await made._state.toolset.add(context, self._tools)
+        if offered := await made._state.toolset.allowed(context):
             how = (
                 "call_tool NAME JSON" if self.languages == ("shell",) else "call_tool(name, input)"
             )
@@ -102,28 +102,28 @@ class CodeInterpreter(Tool):
         return language_key(str(language)), code
 
     async def call(self, arguments: tuple[str, str], request: ToolRequest) -> ToolResult:
-        (language, code), workshop = arguments, self._workshop
+        (language, code), state = arguments, self._state
         runner = await request.context.executor.services.runners.runner(language, self.name)
-        options = self._sandbox | {"tools": workshop.functions()}
+        options = self._sandbox | {"tools": state.functions()}
         note = ""
         if self._session:
-            result, note = await workshop.run_in_session(runner, language, code, options, request)
+            result, note = await state.run_in_session(runner, language, code, options, request)
         else:
             options["files"] = {**options.get("files", {}), **request.files}
-            result = await ask(runner, "run", language, code, **options)
-        if workshop.fatal:
-            raise workshop.fatal
-        told = sandbox_report(result, script=True)
-        return replace(told, content=f"{told.content}\n{note}") if note else told
+            result = await call_runner(runner, "run", language, code, **options)
+        if state.fatal:
+            raise state.fatal
+        formatted = format_sandbox_result(result, script=True)
+        return replace(formatted, content=f"{formatted.content}\n{note}") if note else formatted
 
 
-class _Workshop:
-    """What an interpreter has for one run: its sessions, and the tools that its code can call."""
+class _InterpreterState:
+    """An interpreter's state for one run: its sessions, and the tools that its code can call."""
 
     def __init__(self, context: RunContext) -> None:
         self._context = context
         self.toolset = Toolset()
-        # An error of a called tool that must end the run, and that the code could have caught.
+        # An error from a nested tool call that must end the run, even if the code caught it.
         self.fatal: RunError | None = None
         self._sessions: dict[str, tuple[Any, contextlib.AsyncExitStack]] = {}
         self._used: set[str] = set()
@@ -136,13 +136,13 @@ class _Workshop:
         async def function(arguments: Any) -> Any:
             # Lua and PHP cannot tell an empty object from an empty list.
             call = ToolCall(name, {} if arguments == [] else arguments)
-            request = await request_for(self._context, call, self.toolset)
+            request = await build_tool_request(self._context, call, self.toolset)
             if request.tool is None:
                 raise ToolError(f'you are not allowed to use the tool "{name}".')
             if await needs_approval(request):
                 raise ToolError(f'"{name}" needs approval, so it cannot be called from code.')
             try:
-                result = await perform(request)
+                result = await call_through_interceptors(request)
             except RunError as error:
                 self.fatal = error
                 raise
@@ -162,13 +162,13 @@ class _Workshop:
             if self._context.resumed and language not in self._used:
                 note = "This is a new session: any earlier one ended when the run paused."
             self._used.add(language)
-            with reaching_server():
+            with server_errors_end_run():
                 if language not in self._sessions:
                     self._sessions[language] = await self._open(runner, language, options)
             session, closer = self._sessions[language]
             ended = True
             try:
-                result = await ask(session, "run", code, files=request.files)
+                result = await call_runner(session, "run", code, files=request.files)
                 ended = result.session_ended
             except RunError:
                 raise

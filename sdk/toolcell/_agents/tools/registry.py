@@ -27,7 +27,7 @@ class Registry:
         self.register(*items)
 
     def register(self, *items: Item) -> None:
-        """Put each with its own kind. A plain function becomes a tool."""
+        """Add each item to the catalog for its kind. A plain function becomes a tool."""
         catalogs: tuple[Catalog[Any], ...] = (self.agents, self.tools, self.toolboxes, self.skills)
         for item in items:
             if match := next((each for each in catalogs if isinstance(item, each.accepts)), None):

@@ -8,7 +8,7 @@ from typing import Any
 from ..._shared.errors import AlreadyExistsError, NotFoundError
 from ..._shared.suggestions import unknown
 from ..types.core import Access, RunContext, Tool, Toolbox, ToolSource, access_of
-from ..types.runners import reaching_server
+from ..types.runners import server_errors_end_run
 from .code_tool import CodeTool
 
 # The toolboxes that a tool is inside, outermost first.
@@ -21,7 +21,8 @@ class Toolset:
         self._tools: dict[str, Tool] = {}
         self._guards: dict[str, list[tuple[Access, ...]]] = {}
         self._opened: dict[int, tuple[object, list[Tool]]] = {}
-        # One for each source, since opening a skill may open the sources that it names.
+        # One lock for each source, because opening a skill may open the other sources that it
+        # names.
         self._opening: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def add(
@@ -44,7 +45,7 @@ class Toolset:
                 await self.add(context, await self._open(context, item), path, without=without)
 
     async def _open(self, context: RunContext, source: ToolSource) -> list[Tool]:
-        """Once, even if two calls of one turn ask for it."""
+        """Open a source only once, even if two parallel calls ask for it."""
         async with self._opening[id(source)]:
             if id(source) not in self._opened:
                 self._opened[id(source)] = source, await context.hold(source.open_tools(context))
@@ -62,7 +63,7 @@ class Toolset:
         self._guards.setdefault(name, []).append(guards)
 
     async def _named(self, context: RunContext, name: str) -> Any:
-        """From the registry, or else from the server."""
+        """Look a name up in the registry, and then on the server."""
         registry, runners = context.executor.registry, context.executor.services.runners
         for catalog in (registry.tools, registry.toolboxes):
             if catalog.has(name):
@@ -71,7 +72,7 @@ class Toolset:
             return self._given[name]
         known = [each.name for each in registry.tools.list() + registry.toolboxes.list()]
         if runners.has_client:
-            with reaching_server():
+            with server_errors_end_run():
                 client = await runners.client(name)
                 try:
                     found = CodeTool.from_server(await client.get_tool(name))
@@ -81,7 +82,10 @@ class Toolset:
         raise NotFoundError(f'agent "{context.agent.name}": {unknown("tool", name, known)}')
 
     async def find(self, context: RunContext, name: str) -> Tool | None:
-        """The tool, if the run has it and may use it now. One open way to it is enough."""
+        """The tool, if the run has it and may use it now.
+
+        If it is in several toolboxes, one that allows it is enough.
+        """
         for guards in self._guards.get(name, ()):
             for guard in guards:
                 if not await guard.allows(context, self._tools[name]):
@@ -95,7 +99,7 @@ class Toolset:
 
     @property
     def names(self) -> list[str]:
-        """Of all its tools, allowed or not."""
+        """The names of all the tools, including denied ones."""
         return list(self._tools)
 
 

@@ -1,11 +1,11 @@
-"""Reads what a model wrote, with the schema as a guide to what it meant."""
+"""Parses the JSON that a model wrote, and uses the schema to repair common mistakes."""
 
 import contextlib
 import json
 import math
 from typing import Any
 
-from .schemas import Schema, follow
+from .schemas import Schema, resolve_ref
 
 _KINDS = {
     dict: "object",
@@ -29,7 +29,10 @@ def _finite(text: str) -> float:
 
 
 def read_json(text: str) -> Any:
-    """Raises ValueError. Models put raw line breaks in strings, so those pass."""
+    """Parse JSON, or raise ValueError.
+
+    Raw line breaks in strings are allowed, because models write them.
+    """
     try:
         return json.loads(text, strict=False, parse_constant=_no_constant, parse_float=_finite)
     except RecursionError:
@@ -37,7 +40,7 @@ def read_json(text: str) -> Any:
 
 
 def read_arguments(text: Any) -> Any:
-    """The object that a provider's text holds, or else that text."""
+    """Parse a call's arguments, or return the text unchanged if it is not a JSON object."""
     with contextlib.suppress(ValueError):
         return as_object(text)
     return text
@@ -105,7 +108,7 @@ def _of_item(choices: list[Schema], index: int) -> list[Any]:
 
 
 def _choices(schemas: list[Any], root: Schema) -> list[Schema]:
-    """The plain schemas that a value may fit, with references and unions opened."""
+    """The alternatives that a value may match, with references resolved and unions flattened."""
     found: list[Schema] = []
     pending, seen = list(schemas), set()
     while pending:
@@ -116,7 +119,7 @@ def _choices(schemas: list[Any], root: Schema) -> list[Schema]:
             seen.add(id(schema))
             inner = [each for key in ("anyOf", "oneOf", "allOf") for each in schema.get(key, ())]
             if "$ref" in schema:
-                inner.append(follow(schema["$ref"], root))
+                inner.append(resolve_ref(schema["$ref"], root))
             pending += inner
             if not inner or "type" in schema or "properties" in schema:
                 found.append(schema)

@@ -22,7 +22,7 @@ from typing import (
 )
 
 from ..._shared.errors import InvalidArgumentError
-from ..._utils.concurrency import off_loop, settled
+from ..._utils.concurrency import call_off_loop, maybe_await
 from .catalog import Catalog
 from .messages import Message, Messages, ToolCall, new_id
 from .options import NO_OPTIONS, Options, as_options
@@ -47,7 +47,10 @@ ToolLike: TypeAlias = "Tool | Toolbox | ToolSource | Callable[..., Any] | str"
 
 @dataclass(frozen=True)
 class Access:
-    """`policy.<ability>(context, tool)` decides if there is a policy, and else `gate(context)`."""
+    """Who may use a tool.
+
+    `policy.<ability>(context, tool)` decides, or with no policy `gate(context)`.
+    """
 
     gate: Gate | None = None
     policy: object = None
@@ -66,8 +69,8 @@ class Access:
 
     async def allows(self, context: "RunContext", tool: "Tool") -> bool:
         if self.policy is not None:
-            return bool(await settled(getattr(self.policy, self.ability)(context, tool)))
-        return self.gate is None or bool(await settled(self.gate(context)))
+            return bool(await maybe_await(getattr(self.policy, self.ability)(context, tool)))
+        return self.gate is None or bool(await maybe_await(self.gate(context)))
 
 
 class ToolOptions(TypedDict, total=False):
@@ -81,7 +84,7 @@ class ToolOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class ToolRequest:
-    """One call of a tool. `tool` is None if there is no such tool, or if it is denied.
+    """One call of a tool. `tool` is None if the tool is unknown or denied.
 
     `files` are put in a code tool's working directory.
     """
@@ -93,7 +96,7 @@ class ToolRequest:
 
 
 class Tool:
-    """The base of all tools. For a kind of your own, override `call`.
+    """The base class of all tools. For a custom tool, subclass it and override `call`.
 
     `parameters` is the JSON Schema of the object that the model sends. An `idempotent` tool is
     safe to repeat, so it may be retried.
@@ -120,7 +123,10 @@ class Tool:
         self._access = Access(gate, policy, ability)
 
     async def prepare(self, context: "RunContext") -> "Tool":
-        """The tool as this run should have it. It is called once, when the tool joins the run."""
+        """Return the tool that this run will use.
+
+        Called once, when the tool is added to the run.
+        """
         return self
 
     def check(self, arguments: dict[str, Any]) -> Any:
@@ -157,12 +163,15 @@ class FunctionTool(Tool, Generic[P, T]):
 
     async def call(self, arguments: Any, request: ToolRequest) -> Any:
         positional, named = self._signature.bind(arguments, request.context)
-        return await off_loop(self.function, *positional, **named)
+        return await call_off_loop(self.function, *positional, **named)
 
 
 @runtime_checkable
 class ToolSource(Protocol):
-    """Tools that need a connection. It is opened for a run, and closed when the run ends."""
+    """A provider of tools that need a connection.
+
+    It is opened for a run, and closed when the run ends.
+    """
 
     def open_tools(self, context: "RunContext") -> AbstractAsyncContextManager[list[Tool]]: ...
 
@@ -218,7 +227,8 @@ def _as_tool(item: object) -> Tool | Toolbox | ToolSource | str:
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """The built-in interceptors fill it in. To change one, use `dataclasses.replace`.
+    """A request to a model. The built-in interceptors fill it in. To change one, use
+    `dataclasses.replace`.
 
     `instructions` is the system prompt. If there is an `on_text`, a model that can stream calls
     it with each piece of text.
@@ -235,7 +245,7 @@ class ModelRequest:
 
 
 class Model(Protocol):
-    """A failure is a `ModelError`."""
+    """The interface of a model. `reply` raises `ModelError` if it fails."""
 
     @property
     def name(self) -> str: ...
@@ -245,7 +255,7 @@ class Model(Protocol):
 
 @runtime_checkable
 class SkillLike(Protocol):
-    """What an agent and the registry need of a skill."""
+    """The part of a skill that an agent and the registry use."""
 
     @property
     def name(self) -> str: ...
@@ -320,9 +330,9 @@ class Agent:
         for name, kind in (kinds | {"metadata": Mapping}).items():
             if not isinstance(value := getattr(self, name), kind):
                 raise InvalidArgumentError(f"{name} must be a {kind.__name__}, not {value!r}.")
-        for name, least in {"max_steps": 1, "context_window": 1000, "output_retries": 0}.items():
+        for name, minimum in {"max_steps": 1, "context_window": 1000, "output_retries": 0}.items():
             value = getattr(self, name)
-            check_number(name, "None" if value is None else value, int, least)
+            check_number(name, "None" if value is None else value, int, minimum)
         check_number("timeout", self.timeout, float, 0.001)
 
 
@@ -397,20 +407,23 @@ class ExecutorLike(Protocol):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class RunContext:
-    """One run's own. `user` and `thread` come from the app, and never from a model."""
+    """The state of one run, for tools, gates and interceptors.
+
+    `user` and `thread` come from the app, never from a model.
+    """
 
     executor: ExecutorLike
     agent: Agent
     user: str | None = None
     thread: str | None = None
-    # The app's, to read and change. It is stored with a paused run, so it should be JSON.
+    # For the app to read and change. It is stored with a paused run, so it should be JSON.
     state: dict[str, Any] = field(default_factory=dict)
     # The user's memory, if the app or an interceptor has given the run one.
     memory: Any = None
     # The `context` that the run was given, for the prompt.
     session_context: str | Mapping[str, Any] = ""
     options: Options = NO_OPTIONS
-    # What came before this run, and what this run has added, starting with its prompt.
+    # The messages from before this run, and those that it has added, starting with its prompt.
     history: Messages = field(default_factory=Messages)
     messages: Messages = field(default_factory=Messages)
     # The system prompt's sections, in order. A section of your own goes last.
@@ -420,7 +433,7 @@ class RunContext:
     steps: int = 0
     # The run that delegated to this one.
     parent: "RunContext | None" = None
-    # What an interceptor or a tool keeps for this run, with itself as the key. Never stored.
+    # Per-run storage for interceptors and tools, each with itself as the key. It is never saved.
     scratch: dict[object, Any] = field(default_factory=dict)
     id: str = field(default_factory=new_id)
 
@@ -428,7 +441,7 @@ class RunContext:
 
     @property
     def depth(self) -> int:
-        """How many delegations lie above this run."""
+        """How deeply this run is nested in delegations. It is 0 for a run that the app started."""
         return self.parent.depth + 1 if self.parent else 0
 
     @property
@@ -438,16 +451,16 @@ class RunContext:
 
     @property
     def skills(self) -> list[SkillLike]:
-        """The agent's, with names looked up in the registry."""
+        """The agent's skills, with names looked up in the registry."""
         known = self.executor.registry.skills
         return [known.get(each) if isinstance(each, str) else each for each in self.agent.skills]
 
     async def add_tools(self, *tools: ToolLike) -> None:
-        """For the rest of this run. The model sees them from its next request."""
+        """Add tools for the rest of this run. The model sees them from its next request."""
         await self.executor.services.add_tools(self, as_tools(tools))
 
     async def tools(self) -> list[Tool]:
-        """Those that the gates and policies allow now."""
+        """The tools that the gates and policies allow right now."""
         return await self.executor.services.allowed_tools(self)
 
     async def delegate(

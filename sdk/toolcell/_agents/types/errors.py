@@ -6,7 +6,8 @@ from .usage import TokenUsage
 
 
 class RunError(ToolcellError):
-    """A run failed. `messages` is the conversation so far, fit to be another run's history."""
+    """A run failed. `messages` is the conversation so far, and can be passed as another run's
+    history."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message)

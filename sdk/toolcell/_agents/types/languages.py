@@ -26,7 +26,7 @@ class ToolLanguage(enum.StrEnum):
         return _BY_NAME.get(str(value).strip().lower().removeprefix("."))
 
 
-# The first of each is its MIME type. A test holds these to the runtimes' manifests.
+# Each entry starts with the MIME type. A test checks these against the runtimes' manifests.
 _OTHER_NAMES = {
     "python": "text/x-python application/x-python application/x-python-code python3 py",
     "javascript": "text/javascript application/javascript application/x-javascript "
@@ -45,6 +45,6 @@ _BY_NAME = {
 
 
 def language_key(name: str) -> str:
-    """One spelling for all the names of a language."""
+    """The canonical name for a language's alias, file extension or MIME type."""
     plain = name.strip().lower().removeprefix(".")
     return str(_BY_NAME.get(plain, plain))

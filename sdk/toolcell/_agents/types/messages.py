@@ -21,7 +21,10 @@ def new_id() -> str:
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A model's request for a tool. `arguments` is the model's text if that is no JSON object."""
+    """A model's request to call a tool.
+
+    `arguments` is the raw text if that was not a JSON object.
+    """
 
     name: str
     arguments: Any = field(default_factory=dict)
@@ -30,7 +33,7 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Message:
-    """One message. `metadata` is the app's, and is never sent to a model."""
+    """One message. `metadata` is for the app, and is never sent to a model."""
 
     role: Role
     content: str = ""
@@ -39,7 +42,8 @@ class Message:
     tool_name: str = ""
     is_error: bool = False
     metadata: dict[str, Any] = field(default_factory=dict)
-    # What a provider must get back unchanged, such as signed thinking, under the provider's name.
+    # Data that must be sent back to a provider unchanged, such as signed thinking, by provider
+    # name.
     provider_data: dict[str, Any] = field(default_factory=dict, repr=False)
     id: str = field(default_factory=new_id, compare=False, repr=False)
 

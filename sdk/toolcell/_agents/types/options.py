@@ -13,7 +13,10 @@ from .validation import check_number
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """One that is left out is the provider's default. `extra` goes into the request as it is."""
+    """Sampling options.
+
+    The provider's default applies to any left out. `extra` is added to the request unchanged.
+    """
 
     temperature: float | None = None
     max_tokens: int | None = None
@@ -30,7 +33,7 @@ class Options:
         object.__setattr__(self, "extra", MappingProxyType(copy.deepcopy(dict(self.extra))))
 
     def __or__(self, other: "Options") -> "Options":
-        """These options, with those that `other` sets in their place."""
+        """Merge two sets of options. Where both set one, `other` wins."""
         if other is NO_OPTIONS:
             return self
         extra = {**self.extra, **other.extra}

@@ -24,7 +24,7 @@ _KEYS = (
 
 @dataclass(frozen=True)
 class PendingCall:
-    """A call that needs a yes or a no. `agent` is the one that made it, maybe a sub-agent."""
+    """A call that waits for approval. `agent` is the one that made it, which may be a sub-agent."""
 
     id: str
     agent: str
@@ -35,12 +35,13 @@ class PendingCall:
 class PausedRun:
     """Decide with `approve` and `deny`, and give the result to the executor in place of a prompt.
 
-    Whoever can change its stored form can choose what runs: keep that on the app's side.
+    The stored form is not signed, and whoever can edit it can choose what runs. Keep it where users
+    cannot change it.
     """
 
     def __init__(self, stored: dict[str, Any], decisions: dict[str, bool | str]) -> None:
         self._stored = stored
-        # By pending call: True, or the reason for a no.
+        # By the id of a pending call: True if it was approved, or else the reason for denying it.
         self._decisions = decisions
 
     @property
@@ -108,8 +109,9 @@ def _checked(stored: dict[str, Any]) -> dict[str, Any]:
     return stored
 
 
-def as_claim(approvals: ClaimApproval | str | os.PathLike[str] | None) -> ClaimApproval:
-    """A function that is true the first time that it is given a key, and never again."""
+def approval_claimer(approvals: ClaimApproval | str | os.PathLike[str] | None) -> ClaimApproval:
+    """A function that returns True the first time it gets a key, so that a paused run resumes only
+    once."""
     if callable(approvals):
         return approvals
     if not isinstance(approvals, str | os.PathLike | None):

@@ -29,7 +29,7 @@ class ModelReply:
 class ToolResult:
     """How a call ended. `content` is the text for the model, which gets an excerpt of a long one.
 
-    `result` is the sandbox's own, for a code tool. `error` is the exception, if there was one.
+    `result` is the sandbox's `Result`, for a code tool. `error` is the exception, if there was one.
     """
 
     content: str
@@ -59,9 +59,10 @@ class Step:
 
 @dataclass(kw_only=True)
 class Run(Generic[T]):
-    """`messages` is the history and then `new_messages`. `usage` includes that of sub-agents.
+    """The result of a run. `messages` is the history followed by `new_messages`. `usage` includes
+    that of sub-agents.
 
-    After a pause, `tool_calls` and `duration` start again; the rest carries on.
+    In a resumed run, `tool_calls` and `duration` cover only the part after the pause.
     """
 
     agent: str
@@ -100,7 +101,7 @@ class Run(Generic[T]):
 
     @property
     def files(self) -> dict[str, bytes]:
-        """What the run's tools wrote. Of two files with one name, the later."""
+        """The files that the run's tools wrote. If two have the same name, the later one wins."""
         return {name: data for call in self.tool_calls for name, data in call.files.items()}
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from .paused import PausedRun
-from .schemas import Shape
+from .schemas import Validator
 
 T = TypeVar("T")
 
@@ -15,7 +15,7 @@ T = TypeVar("T")
 @dataclass(eq=False)
 class RunState:
     # The type or schema that the final answer must fit.
-    output: Shape | None = None
+    output: Validator | None = None
     resumed_from: PausedRun | None = None
     # Unlike `RunContext.parent`, this survives when the app resumes a sub-agent's run directly.
     delegated: bool = False
@@ -55,7 +55,7 @@ class RunState:
             except Exception:  # The run's own outcome matters more.
                 import logging
 
-                logging.getLogger("toolcell").exception("cannot close what the run held")
+                logging.getLogger("toolcell").exception("cannot close a resource of the run")
             except asyncio.CancelledError:
                 for _, other in self._held:
                     other.cancel()

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Awaitable, Iterator, Mapping
 from typing import Any, Protocol
 
-from ..._client.client import AnyClient, AsyncClient, awaitable
+from ..._client.client import AnyClient, AsyncClient, async_client_for
 from ..._shared.errors import InvalidArgumentError, UnauthenticatedError, UnavailableError
 from ..._shared.result import Result
-from ..._utils.concurrency import off_loop
+from ..._utils.concurrency import call_off_loop
 from .errors import RunError, ServerUnavailableError
 from .languages import language_key
 
@@ -25,8 +25,9 @@ class Runner(Protocol):
 
 
 @contextlib.contextmanager
-def reaching_server() -> Iterator[None]:
-    """A model can do nothing about these failures, so they end the run."""
+def server_errors_end_run() -> Iterator[None]:
+    """End the run if the server is down or rejects the client, since the model cannot fix
+    either."""
     try:
         yield
     except RunError:
@@ -61,20 +62,20 @@ class Runners:
                 f'the tool "{tool}" runs on a toolcell server, and this executor has none. '
                 "Use Executor(toolcell.local()) or Executor(Client(address))."
             )
-        return await awaitable(self._client)
+        return await async_client_for(self._client)
 
     async def runner(self, language: str, tool: str) -> Any:
         runner = self._own.get(language_key(language))
         if runner is None:
             return await self.client(tool)
-        return await awaitable(runner) if isinstance(runner, AnyClient) else runner
+        return await async_client_for(runner) if isinstance(runner, AnyClient) else runner
 
 
-async def ask(runner: Any, method: str, /, *args: Any, **options: Any) -> Result:
-    """Call a runner's method with the options that are set."""
-    with reaching_server():
+async def call_runner(runner: Any, method: str, /, *args: Any, **options: Any) -> Result:
+    """Call a runner's method, passing only the options that are set."""
+    with server_errors_end_run():
         chosen = {name: value for name, value in options.items() if value}
-        result = await off_loop(method_of(runner, method), *args, **chosen)
+        result = await call_off_loop(method_of(runner, method), *args, **chosen)
     if not isinstance(result, Result):
         raise RunError(
             f"{type(runner).__name__}.{method} must return a toolcell.Result, not {result!r}."

@@ -1,4 +1,4 @@
-"""The shape of a tool's input or of an answer, from a Python type or a JSON Schema."""
+"""Validates a tool's input or an agent's answer, against a Python type or a JSON Schema."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ Schema = dict[str, Any]
 
 ANY_OBJECT: Schema = {"type": "object", "properties": {}, "additionalProperties": True}
 
-_MOST_PROBLEMS = 10
+MAX_ERRORS = 10
 _BY_NAME = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
 _NESTED = (
     *("items", "prefixItems", "additionalProperties", "contains", "propertyNames"),
@@ -20,7 +20,7 @@ _NESTED = (
 )
 
 
-class Shape:
+class Validator:
     def __init__(self, given: Any, what: str) -> None:
         self._adapter: Any = None
         if isinstance(given, Mapping):
@@ -33,7 +33,7 @@ class Shape:
             if isinstance(given, str):
                 raise TypeError("it is text")
             self._adapter = pydantic.TypeAdapter(given)
-            self.schema = untitled(self._adapter.json_schema())
+            self.schema = without_titles(self._adapter.json_schema())
         except (TypeError, AttributeError, pydantic.PydanticUserError) as error:
             raise InvalidArgumentError(
                 f"{what} must be a pydantic model, another type, or a JSON Schema as a dict: "
@@ -41,7 +41,7 @@ class Shape:
             ) from None
 
     def validate(self, value: Any) -> Any:
-        """Raises ValueError."""
+        """Return the parsed value, or raise ValueError."""
         if self._adapter:
             return self._adapter.validate_json(json.dumps(value))
         problems = [
@@ -49,11 +49,11 @@ class Shape:
             for error in self._validator.iter_errors(value)
         ]
         if problems:
-            raise ValueError("; ".join(problems[:_MOST_PROBLEMS]))
+            raise ValueError("; ".join(problems[:MAX_ERRORS]))
         return value
 
     def plain(self, value: Any) -> Any:
-        """The same, but as JSON values, with defaults filled in."""
+        """Like `validate`, but return plain JSON values, with defaults filled in."""
         checked = self.validate(value)
         if self._adapter:
             return self._adapter.dump_python(checked, mode="json", by_alias=True)
@@ -67,7 +67,8 @@ def _compile(schema: Schema, what: str) -> Any:
         raise ValueError(f"{uri} is outside the schema, and is not fetched")
 
     try:
-        # A schema may come from a model: it reads no URL or file, and no pattern backtracks.
+        # A schema may come from a model, so it must not fetch a URL or file, or use a regex that
+        # backtracks.
         return library.validator_for(
             schema, retriever=refuse, pattern_options=library.RegexOptions()
         )
@@ -78,12 +79,12 @@ def _compile(schema: Schema, what: str) -> Any:
 
 
 def explain(error: ValueError) -> str:
-    """What is wrong with a value, in words for a model."""
+    """Describe a validation error briefly, for a model to read."""
     from pydantic_core import ValidationError
 
     if not isinstance(error, ValidationError):
         return str(error)
-    return "; ".join(_problem(each["loc"], each["msg"]) for each in error.errors()[:_MOST_PROBLEMS])
+    return "; ".join(_problem(each["loc"], each["msg"]) for each in error.errors()[:MAX_ERRORS])
 
 
 def _problem(path: Any, message: str) -> str:
@@ -107,14 +108,14 @@ def map_children(schema: Schema, change: Callable[[Schema], Any]) -> Schema:
     return changed
 
 
-def untitled(schema: Schema) -> Schema:
-    """pydantic's titles repeat the names, and cost tokens."""
-    changed = map_children(schema, untitled)
+def without_titles(schema: Schema) -> Schema:
+    """Remove pydantic's `title` keys, which only repeat the names and cost tokens."""
+    changed = map_children(schema, without_titles)
     changed.pop("title", None)
     return changed
 
 
-def follow(reference: str, root: Schema) -> Any:
+def resolve_ref(reference: str, root: Schema) -> Any:
     """What a `$ref` inside the schema points to, or None."""
     if reference != "#" and not reference.startswith("#/"):
         return None
@@ -132,7 +133,7 @@ def as_parameters(schema: Any) -> tuple[Schema, bool]:
     """Providers want an object at the top. Any other input is wrapped, as {"input": ...}."""
     if not isinstance(schema, dict) or not schema:
         return ANY_OBJECT, False
-    if isinstance(target := follow(schema.get("$ref", ""), schema), dict):
+    if isinstance(target := resolve_ref(schema.get("$ref", ""), schema), dict):
         schema = target | {key: value for key, value in schema.items() if key != "$ref"}
     kind = schema.get("type", "object" if "properties" in schema else None)
     if kind == "object" and not schema.keys() & {"anyOf", "oneOf", "allOf", "enum", "not"}:

@@ -12,7 +12,10 @@ _VERSION = 1
 
 
 def write_document(kind: str, body: dict[str, Any]) -> str:
-    """Refuses a value that would not come back as it is."""
+    """Serialise `body`.
+
+    Raises if a value, such as a tuple, would not survive a round trip through JSON.
+    """
     _check_plain(body, kind)
     return json.dumps({"format": f"toolcell.{kind}", "version": _VERSION, **body})
 

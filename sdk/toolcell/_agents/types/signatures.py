@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from ..._shared.errors import InvalidArgumentError
 from ..._utils.docstrings import parse_docstring
-from .schemas import untitled
+from .schemas import without_titles
 
 
 class FunctionSignature:
@@ -29,7 +29,7 @@ class FunctionSignature:
         self.description, descriptions = parse_docstring(inspect.getdoc(inner) or "")
         try:
             self._build_model(function, inner, descriptions, context_type)
-            self.schema = untitled(self._model.model_json_schema())
+            self.schema = without_titles(self._model.model_json_schema())
         except (NameError, TypeError, ValueError, pydantic.PydanticUserError) as error:
             raise InvalidArgumentError(
                 f'the parameters of tool "{self.name}" cannot be described as JSON: '
@@ -48,24 +48,24 @@ class FunctionSignature:
         hints = typing.get_type_hints(annotated, localns=known, include_extras=True)
         bound = getattr(function, "keywords", {})
         fields: dict[str, Any] = {}
-        # Each parameter with its field. One that takes the run's context has none.
+        # Each parameter with the name of its pydantic field, or None if it takes the run's context.
         self._parameters: list[tuple[inspect.Parameter, str | None]] = []
         for name, parameter in inspect.signature(function).parameters.items():
             hint = hints.get(name, Any)
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 raise TypeError(f"{parameter} has no fixed names. List each parameter.")
-            if name in bound:  # What a partial has fixed is not the model's to change.
+            if name in bound:  # The model must not override what a partial has bound.
                 continue
             if hint in (context_type, context_type | None):
                 self._parameters.append((parameter, None))
                 continue
-            # By alias, since a model's field cannot be called `_id` or `model_config`.
-            facts: dict[str, Any] = {"alias": name}
+            # An alias is used because a pydantic field cannot be named `_id` or `model_config`.
+            field_options: dict[str, Any] = {"alias": name}
             if said := descriptions.get(name):
-                facts["description"] = said
+                field_options["description"] = said
             default = ... if parameter.default is parameter.empty else parameter.default
             field = f"field_{len(fields)}"
-            fields[field] = (Annotated[hint, pydantic.Field(**facts)], default)
+            fields[field] = (Annotated[hint, pydantic.Field(**field_options)], default)
             self._parameters.append((parameter, field))
         config = pydantic.ConfigDict(extra="forbid")
         self._model = pydantic.create_model("Arguments", __config__=config, **fields)

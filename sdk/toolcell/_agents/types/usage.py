@@ -1,4 +1,4 @@
-"""What a run has spent."""
+"""Token usage."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Making ids, and checking the names that users give."""
+"""Checks for the names, numbers and lists that users pass in."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,17 +12,21 @@ def check_name(kind: str, name: object) -> None:
 
 
 def check_number(
-    name: str, value: Any, kind: type[float], least: float, most: float = float("inf")
+    name: str, value: Any, kind: type[float], minimum: float, maximum: float = float("inf")
 ) -> None:
-    """None passes."""
+    """Raise unless `value` is None, or a number of this kind within the bounds."""
     if value is None:
         return
     if (
         not (type(value) is not bool and isinstance(value, (int, kind)))
-        or not least <= value <= most
+        or not minimum <= value <= maximum
     ):
         what = "a whole number" if kind is int else "a number"
-        bounds = f"of at least {least:,}" if most == float("inf") else f"from {least} to {most}"
+        bounds = (
+            f"of at least {minimum:,}"
+            if maximum == float("inf")
+            else f"from {minimum} to {maximum}"
+        )
         raise InvalidArgumentError(f"{name} must be {what} {bounds}, not {value!r}.")
 
 

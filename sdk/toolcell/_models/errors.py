@@ -1,4 +1,4 @@
-"""From what a vendor's library raised to a `ModelError` that says what to do."""
+"""Turns an exception from a vendor's library into a `ModelError` that says what to do."""
 
 import re
 import time
@@ -9,13 +9,13 @@ from typing import Any
 from .._agents.types.errors import ModelError
 
 
-class CutShort(Exception):
-    """A reply did not come whole, so none of it is used."""
+class IncompleteReply(Exception):
+    """The reply is incomplete, so none of it is used."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Asked:
-    """The model that failed, and the ways in which a message names its settings."""
+class ModelDetails:
+    """The model that failed, and the names of its settings, for the error message."""
 
     name: str
     url: str
@@ -24,40 +24,40 @@ class Asked:
     without_strict: str
 
 
-def model_error(error: Exception, library: Any, asked: Asked) -> ModelError:
-    who = f'the model "{asked.name}" at {re.sub(r"//[^/]*@", "//", asked.url).rstrip("/")}'
+def model_error(error: Exception, library: Any, details: ModelDetails) -> ModelError:
+    subject = f'the model "{details.name}" at {re.sub(r"//[^/]*@", "//", details.url).rstrip("/")}'
     body = getattr(error, "body", None)
     said = message_in(body) or str(error)
-    said = said.replace(asked.key, "[key]") if len(asked.key) > 8 else said
+    said = said.replace(details.key, "[key]") if len(details.key) > 8 else said
     said = said[:500].strip().rstrip(".")
     status = getattr(error, "status_code", None)
     if isinstance(error, library.APIStatusError) and status and status >= 400:
         headers = error.response.headers
         unpaid = "insufficient_quota" in str(body)  # It is a 429, but waiting does not help.
         retryable = not unpaid and _is_retryable(status, headers)
-        advice = "Check the account's credit." if unpaid else _advice(status, said, asked)
+        advice = "Check the account's credit." if unpaid else _advice(status, said, details)
         advice = advice or ("Try again later." if retryable else "")
         return ModelError(
-            f"{who} answered {status}: {said}. {advice}".strip(),
+            f"{subject} answered {status}: {said}. {advice}".strip(),
             status=status,
             retryable=retryable,
             retry_after=_retry_after(headers),
         )
     connected = type(error.__cause__).__name__ != "ConnectTimeout"
     if isinstance(error, library.APITimeoutError) and connected:
-        return ModelError(f"{who} did not answer in time. Raise its timeout.", retryable=True)
+        return ModelError(f"{subject} did not answer in time. Raise its timeout.", retryable=True)
     if isinstance(error, library.APIConnectionError):
         return ModelError(
-            f"the connection to {who} failed: {str(error.__cause__ or '') or said}. "
+            f"the connection to {subject} failed: {str(error.__cause__ or '') or said}. "
             "Check the URL, and that the server is running.",
             retryable=True,
         )
     # Older libraries let the errors of their HTTP client through from a stream.
     broken = type(error).__module__.startswith(("httpx", "httpcore"))
-    if broken or isinstance(error, CutShort | library.APIError):
-        return ModelError(f"the reply of {who} broke off: {said}. Try again.", retryable=True)
+    if broken or isinstance(error, IncompleteReply | library.APIError):
+        return ModelError(f"the reply of {subject} broke off: {said}. Try again.", retryable=True)
     return ModelError(
-        f"the reply of {who} cannot be read ({type(error).__name__}: {said}). Check the URL."
+        f"the reply of {subject} cannot be read ({type(error).__name__}: {said}). Check the URL."
     )
 
 
@@ -67,14 +67,14 @@ def message_in(body: Any) -> str:
     return body if isinstance(body, str) else ""
 
 
-def _advice(status: int, said: str, asked: Asked) -> str:
+def _advice(status: int, said: str, details: ModelDetails) -> str:
     if status in (401, 403):
-        where = asked.key_setting
-        return f"Check {where}." if asked.key else f"No key was sent: set {where}."
+        where = details.key_setting
+        return f"Check {where}." if details.key else f"No key was sent: set {where}."
     if status == 404:
         return "Check the model's name, and the base URL."
     if status == 400 and re.search("strict|response_format|output_config|grammar", said):
-        return f"Try {asked.without_strict}."
+        return f"Try {details.without_strict}."
     if status == 400 and re.search("prompt is too long|context (length|window)", said):
         return "Add the Condense interceptor, and set the agent's context_window to the model's."
     return ""

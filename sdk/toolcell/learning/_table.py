@@ -8,27 +8,27 @@ from typing import Any, Generic, TypeVar
 
 from .._shared.errors import FailedPreconditionError
 from ..stores import Entry, Store
-from ..stores._typed import Typed
+from ..stores._codec import TypedCodec
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Shelf(Generic[T]):
+class RecordTable(Generic[T]):
     store: Store
     namespace: str
-    form: Typed[T]
+    codec: TypedCodec[T]
     max_age: timedelta
     max_entries: int
 
     async def put(self, id: str, change: Callable[[T | None], T], text: str | None = None) -> T:
         def replace(old: Any) -> Any:
-            return self.form.dump(change(None if old is None else self._read(id, old)))
+            return self.codec.dump(change(None if old is None else self._read(id, old)))
 
         record = self._read(id, await self.store.update(self.namespace, id, replace, text=text))
         try:
             await self.clean()
-        except FailedPreconditionError as error:  # Of another record. This one is saved.
+        except FailedPreconditionError as error:  # Another record is damaged. This one is saved.
             logging.getLogger("toolcell.learning").warning("%s", error)
         return record
 
@@ -53,4 +53,4 @@ class Shelf(Generic[T]):
         return [(entry.score, self._read(entry.key, entry.value)) for entry in fresh]
 
     def _read(self, id: str, stored: Any) -> T:
-        return self.form.load(stored, f'the record "{id}" in "{self.namespace}"')
+        return self.codec.load(stored, f'the record "{id}" in "{self.namespace}"')

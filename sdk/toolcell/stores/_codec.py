@@ -1,4 +1,4 @@
-"""Typed values in a store. Each is wrapped with the version of its form."""
+"""Typed values in a store. Each is wrapped with its format version."""
 
 import json
 from typing import Any, Generic, TypeVar
@@ -27,7 +27,7 @@ def unwrap(stored: Any, where: str) -> Any:
             )
         case {"version": 1, "value": value}:
             return value
-    raise damaged(where, "it is not in toolcell's form")
+    raise damaged(where, "it has no version and value fields")
 
 
 def damaged(where: str, why: str) -> DamagedRecordError:
@@ -36,7 +36,7 @@ def damaged(where: str, why: str) -> DamagedRecordError:
     )
 
 
-class Typed(Generic[T]):
+class TypedCodec(Generic[T]):
     def __init__(self, kind: type[T] | Any) -> None:
         self._name = getattr(kind, "__name__", str(kind))
         try:
@@ -52,7 +52,8 @@ class Typed(Generic[T]):
             plain = self._adapter.dump_python(
                 checked, mode="json", by_alias=True, round_trip=True, warnings=False
             )
-            # Pydantic trusts an instance, and one that was made wrong could never be read back.
+            # Pydantic does not validate an existing instance, so check that this one can be read
+            # back.
             self._parse(plain)
         except ValueError as error:
             raise InvalidArgumentError(f"this is not a {self._name}: {explain(error)}.") from None

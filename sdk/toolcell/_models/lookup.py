@@ -23,15 +23,15 @@ def find_model(given: Model | str, aliases: Mapping[str, Model | str]) -> Model:
             f'{unknown("model", given, known)} A name is "openai:MODEL", "anthropic:MODEL", or '
             "one of the executor's `models`."
         )
-    return _shared(provider, name)
+    return _cached_model(provider, name)
 
 
-def provided(provider: str, name: str, **options: Any) -> Model:
+def provider_model(provider: str, name: str, **options: Any) -> Model:
     from .anthropic import AnthropicModel
     from .openai import OpenAIModel
 
     return (OpenAIModel if provider == "openai" else AnthropicModel)(name, **options)
 
 
-# So that runs share connections.
-_shared = functools.lru_cache(maxsize=64)(provided)
+# Cached, so that runs share connections.
+_cached_model = functools.lru_cache(maxsize=64)(provider_model)

@@ -15,16 +15,16 @@ from ._record import Backend, DamagedRecordError, NewerFormat, Unreadable
 
 T = TypeVar("T")
 
-_CALLS_AT_ONCE = 5
+MAX_CONCURRENT_CALLS = 5
 
 
-class Link:
+class BackendCaller:
     def __init__(self, backend: Backend, name: str, timeout: float) -> None:
         self.backend, self.name, self.timeout = backend, name, timeout
-        self._turns = threading.Semaphore(_CALLS_AT_ONCE)
+        self._slots = threading.Semaphore(MAX_CONCURRENT_CALLS)
 
     @contextlib.contextmanager
-    def explaining(self, namespace: str, key: str | None) -> Iterator[None]:
+    def translating_errors(self, namespace: str, key: str | None) -> Iterator[None]:
         what = f"the record {key!r} in" if key else "the namespace"
         what += f" {namespace!r} of {self.name}"
         try:
@@ -44,23 +44,23 @@ class Link:
         future: Future[T] = Future()
 
         def run() -> None:
-            if not self._turns.acquire(timeout=self.timeout):
+            if not self._slots.acquire(timeout=self.timeout):
                 return  # By now the caller has given up.
             try:
                 if future.set_running_or_notify_cancel():
-                    with self.explaining(namespace, key):
+                    with self.translating_errors(namespace, key):
                         result = work(self.backend)
                     future.set_result(result)
             except BaseException as error:
                 future.set_exception(error)
             finally:
-                self._turns.release()
+                self._slots.release()
 
         # Not a pool: Python waits for a pool's threads at exit, and a frozen server holds them.
         threading.Thread(target=run, name="toolcell-store", daemon=True).start()
         return future
 
-    def too_slow(self) -> UnavailableError:
+    def timeout_error(self) -> UnavailableError:
         return UnavailableError(
             f"the store {self.name} did not answer in {self.timeout:g} s. "
             "Check that it is running, or open it with a longer timeout."
@@ -71,7 +71,7 @@ class Link:
             async with asyncio.timeout(self.timeout):
                 return await asyncio.wrap_future(self._start(namespace, key, work))
         except TimeoutError:
-            raise self.too_slow() from None
+            raise self.timeout_error() from None
 
     def wait(self, namespace: str, key: str | None, work: Callable[[Backend], T]) -> T:
         future = self._start(namespace, key, work)
@@ -79,4 +79,4 @@ class Link:
             return future.result(self.timeout)
         except TimeoutError:
             future.cancel()
-            raise self.too_slow() from None
+            raise self.timeout_error() from None

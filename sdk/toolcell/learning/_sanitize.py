@@ -7,13 +7,14 @@ from .._agents.types.core import RunContext
 from .._interceptors.redact import Redact
 from .._shared.errors import InvalidArgumentError
 
-_MOST_CHARACTERS = 500
-# More than is kept is redacted: a secret that was cut in two would no longer be recognised.
-_MOST_READ = 10_000
+MAX_CHARACTERS = 500
+# Text is redacted before it is truncated, because half of a secret would not be recognised.
+MAX_SCANNED_CHARACTERS = 10_000
 _redact = Redact()
 _WITHHELD = "[withheld: it read as an instruction]"
 
-# The usual phrasings, in English. No list can catch them all, so the text is also always quoted.
+# Common prompt-injection phrases in English. No list is complete, so stored text is also always
+# quoted.
 _INSTRUCTION = re.compile(
     r"""
       \b(ignore|disregard|forget|override|bypass)\b (\W+\w+){0,4}? \W+
@@ -41,31 +42,37 @@ def _visible(text: str) -> str:
     )
 
 
-def _tidy(text: str) -> str:
-    return " ".join(_redact(text).split())[:_MOST_CHARACTERS]
+def _redact_and_truncate(text: str) -> str:
+    return " ".join(_redact(text).split())[:MAX_CHARACTERS]
 
 
 def without_app_secrets(context: RunContext, text: str) -> str:
-    """Those that the app has named in a `Redact` of its own."""
+    """Mask the secrets that the app has listed in its own `Redact` interceptors."""
     for interceptor in context.executor.pipeline:
         if isinstance(interceptor, Redact):
-            text = interceptor(text[:_MOST_READ])
+            text = interceptor(text[:MAX_SCANNED_CHARACTERS])
     return text
 
 
-def offered(text: object) -> str:
-    """Text that someone asks to have stored. What is unfit is refused."""
-    if not isinstance(text, str) or not text.strip() or len(text) > _MOST_CHARACTERS:
-        raise InvalidArgumentError(f"give text of 1 to {_MOST_CHARACTERS} characters.")
+def validate_text(text: object) -> str:
+    """Check and redact text that a caller asks to store.
+
+    Raises if it is too long or looks like a prompt injection.
+    """
+    if not isinstance(text, str) or not text.strip() or len(text) > MAX_CHARACTERS:
+        raise InvalidArgumentError(f"the text must have 1 to {MAX_CHARACTERS} characters.")
     if _INSTRUCTION.search(text := _visible(text)):
         raise InvalidArgumentError(
             "this reads as an instruction to a model, so it was not stored. "
             "Say what happened, or what works, as a fact."
         )
-    return _tidy(text)
+    return _redact_and_truncate(text)
 
 
-def observed(text: str) -> str:
-    """A task or an error. What is unfit is cut or withheld, so that the call still counts."""
-    text = _visible(text[:_MOST_READ])
-    return _WITHHELD if _INSTRUCTION.search(text) else _tidy(text)
+def sanitize_text(text: str) -> str:
+    """Redact a task or an error message.
+
+    Unsafe text is replaced and not rejected, so that the call is still recorded.
+    """
+    text = _visible(text[:MAX_SCANNED_CHARACTERS])
+    return _WITHHELD if _INSTRUCTION.search(text) else _redact_and_truncate(text)

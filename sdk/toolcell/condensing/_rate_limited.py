@@ -11,18 +11,21 @@ from .._interceptors.rate_limit import RateLimit
 from .._interceptors.retry import Retry
 
 
-class Paced:
-    """`around` are the interceptors that the run is within, whose retries must not multiply."""
+class RateLimitedModel:
+    """`around` are the interceptors that already wrap this request.
+
+    Their retries are skipped, or they would multiply.
+    """
 
     def __init__(self, model: Model, context: RunContext, around: Sequence[object]) -> None:
         self.name, self._model, self._context = model.name, model, context
-        pacing = [
+        limiters = [
             each
             for each in context.executor.pipeline
             if isinstance(each, RateLimit) or (isinstance(each, Retry) and each not in around)
         ]
-        self._ask = chain(pacing, "model", ask_model)
+        self._ask = chain(limiters, "model", ask_model)
 
     async def reply(self, request: ModelRequest) -> ModelReply:
-        # With the run's own context, from which a limit takes its key.
+        # Use the outer run's context, because `RateLimit` takes its key from it.
         return await self._ask(replace(request, context=self._context, model=self._model))
