@@ -51,35 +51,24 @@ if TYPE_CHECKING:
     from ._executor import Executor
     from ._models.scripted import ScriptedModel
 
-# Loaded on first use, so that an app that only calls tools does not pay for agents.
-_LAZY = {
-    "._agents.loop.pipeline": ("Interceptor",),
-    "._agents.tools.code_tool": ("CodeTool",),
-    "._agents.tools.decorator": ("tool",),
-    "._agents.tools.interpreter": ("CodeInterpreter",),
-    "._agents.tools.registry": ("Registry",),
-    "._agents.types.core": ("Agent", "AgentLink", "RunContext", "Tool", "Toolbox"),
-    "._agents.types.errors": (
-        "ApprovalError",
-        "MaxStepsError",
-        "ModelError",
-        "OutputError",
-        "RefusalError",
-        "RunError",
-        "RunTimeoutError",
-        "SaveError",
-        "ServerUnavailableError",
-        "ToolError",
-    ),
-    "._agents.types.languages": ("ToolLanguage",),
-    "._agents.types.messages": ("Message", "Messages", "ToolCall"),
-    "._agents.types.options": ("Options",),
-    "._agents.types.paused": ("PausedRun", "PendingCall"),
-    "._agents.types.results": ("Run", "TextDelta", "ToolResult"),
-    "._agents.types.usage": ("TokenUsage",),
-    "._executor": ("Executor",),
-    "._models.scripted": ("ScriptedModel",),
-}
+# Searched in order on a name's first use, so an app that only calls tools does not load agents.
+_LAZY = (
+    "._agents.types.usage",
+    "._agents.types.messages",
+    "._agents.types.errors",
+    "._agents.types.options",
+    "._agents.types.languages",
+    "._agents.types.paused",
+    "._agents.types.results",
+    "._agents.types.core",
+    "._agents.tools.decorator",
+    "._agents.tools.code_tool",
+    "._agents.tools.registry",
+    "._agents.tools.interpreter",
+    "._agents.loop.pipeline",
+    "._models.scripted",
+    "._executor",
+)
 
 __all__ = [
     "Agent",
@@ -144,10 +133,9 @@ __all__ = [
 if not TYPE_CHECKING:  # A type checker should still catch a misspelt name.
 
     def __getattr__(name):
-        for module, names in _LAZY.items():
-            if name in names:
-                value = globals()[name] = getattr(import_module(module, __name__), name)
-                return value
+        for module in _LAZY if name in __all__ else ():
+            if name in (found := vars(import_module(module, __name__))):
+                return globals().setdefault(name, found[name])
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():

@@ -49,7 +49,8 @@ class InjectTools(Interceptor):
 
     async def run(self, context: RunContext, next: NextRun) -> Run[Any]:
         await toolset_of(context).add(context, context.agent.tools)
-        await context.add_tools(*(each for each in context.skills if isinstance(each, ToolSource)))
+        if sources := [each for each in context.skills if isinstance(each, ToolSource)]:
+            await context.add_tools(*sources)
         if agents := available_agents(context):
             await context.add_tools(AskAgent(agents))
         return await next(context)
