@@ -3,14 +3,14 @@
 import asyncio
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Self
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import grpc
 
-from .._shared.errors import FailedPreconditionError
+from .._shared.errors import FailedPreconditionError, ToolcellError
 from .._shared.limits import Limits
 from .._shared.result import Result, result_from_proto
 from .callbacks import Callbacks, OnLog
@@ -18,22 +18,31 @@ from .calls import step
 from .requests import Files, Rpc, build
 from .streams import AsyncStream, Stream
 
-if TYPE_CHECKING:
-    from .client import AsyncClient, Client
+S = TypeVar("S")
 
 _STEPPING = ContextVar[tuple["_State", ...]]("sessions within a step", default=())
 
 
+class Connector(NamedTuple, Generic[S]):
+    """What a session needs from its client."""
+
+    open_stream: Callable[[str, float | None], S]
+    to_error: Callable[[grpc.RpcError], ToolcellError]
+
+
 class _State:
-    def __init__(self, client: "Client | AsyncClient", opening: Rpc[Result]) -> None:
-        self._failure, self._opening = client._failure, opening
+    def __init__(self, client: Connector[Any], opening: Rpc[Result]) -> None:
+        self._failure, self._opening = client.to_error, opening
         self._functions = opening.callbacks.functions if opening.callbacks else {}
         self._cancel: Callable[[], object] = lambda: None
         self._ended = self._closed = False
 
     def _check_not_within_a_step(self) -> None:
         if self in _STEPPING.get():
-            raise FailedPreconditionError("a step's functions cannot run another of its session.")
+            raise FailedPreconditionError(
+                "a function that a step calls cannot run a step in the same session. "
+                "Open another session."
+            )
 
     @contextmanager
     def _exchange(self) -> Iterator[None]:
@@ -58,11 +67,11 @@ class _State:
 class Session(_State):
     """From `Client.session`. It starts with its `with` block or its first step."""
 
-    def __init__(self, client: "Client", opening: Rpc[Result]) -> None:
+    def __init__(self, client: Connector[Stream], opening: Rpc[Result]) -> None:
         super().__init__(client, opening)
         self._client = client
         self._stream: Stream | None = None
-        self._turn = threading.Lock()
+        self._step_lock = threading.Lock()
 
     def run(
         self,
@@ -75,21 +84,21 @@ class Session(_State):
         """Run a step. Its last expression is the value. A failed step does not raise."""
         self._check_not_within_a_step()
         message = build(step, source, files, limits, on_log is not None)
-        with self._turn, self._exchange():
+        with self._step_lock, self._exchange():
             reply = self._open().exchange(message, Callbacks(self._functions, on_log))
             if reply.session_ended:
                 self._end()
         return result_from_proto(reply)
 
     def close(self) -> None:
-        if not self._turn.acquire(blocking=False):  # A step is running: this kills it.
+        if not self._step_lock.acquire(blocking=False):  # A step is running: this kills it.
             self._closed = True
             self._cancel()
             return
         try:
             self._end()
         finally:
-            self._turn.release()
+            self._step_lock.release()
 
     def _end(self) -> None:
         was_open, self._ended = not self._ended, True
@@ -98,13 +107,13 @@ class Session(_State):
 
     def _open(self) -> Stream:
         if not self._stream:
-            self._stream = self._client._open_stream("Session", deadline=None)
+            self._stream = self._client.open_stream("Session", None)
             self._cancel = weakref.finalize(self, self._stream.cancel)
             self._stream.exchange(self._opening.request, Callbacks({}, None))
         return self._stream
 
     def __enter__(self) -> Self:
-        with self._turn, self._exchange():
+        with self._step_lock, self._exchange():
             self._open()
         return self
 
@@ -113,13 +122,13 @@ class Session(_State):
 
 
 class AsyncSession(_State):
-    """The same for asyncio. Cancelling a step ends the session."""
+    """`Session` for asyncio. Cancelling a step ends the session."""
 
-    def __init__(self, client: "AsyncClient", opening: Rpc[Result]) -> None:
+    def __init__(self, client: Connector[Awaitable[AsyncStream]], opening: Rpc[Result]) -> None:
         super().__init__(client, opening)
         self._client = client
         self._stream: AsyncStream | None = None
-        self._turn = asyncio.Lock()
+        self._step_lock = asyncio.Lock()
 
     async def run(
         self,
@@ -132,7 +141,7 @@ class AsyncSession(_State):
         """Run a step. Its last expression is the value. A failed step does not raise."""
         self._check_not_within_a_step()
         message = build(step, source, files, limits, on_log is not None)
-        async with self._turn:
+        async with self._step_lock:
             with self._exchange():
                 stream = await self._open()
                 reply = await stream.exchange(message, Callbacks(self._functions, on_log))
@@ -141,7 +150,7 @@ class AsyncSession(_State):
         return result_from_proto(reply)
 
     async def close(self) -> None:
-        if self._turn.locked():  # A step is running: this kills it.
+        if self._step_lock.locked():  # A step is running: this kills it.
             self._closed = True
             self._cancel()
         await self._end()
@@ -153,13 +162,13 @@ class AsyncSession(_State):
 
     async def _open(self) -> AsyncStream:
         if not self._stream:
-            self._stream = await self._client._open_stream("Session", deadline=None)
+            self._stream = await self._client.open_stream("Session", None)
             self._cancel = self._stream.cancel
             await self._stream.exchange(self._opening.request, Callbacks({}, None))
         return self._stream
 
     async def __aenter__(self) -> Self:
-        async with self._turn:
+        async with self._step_lock:
             with self._exchange():
                 await self._open()
         return self

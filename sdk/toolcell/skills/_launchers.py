@@ -1,11 +1,14 @@
-"""A script expects to run where it lies, beside its modules, and to be given arguments. The
-sandbox runs one source with neither, so that source is a launcher."""
+"""Launchers for a skill's scripts.
+
+A script expects to be a file beside its modules, and to get arguments. The sandbox runs a source
+string with neither, so that string is a launcher.
+"""
 
 import json
 import shlex
 from collections.abc import Sequence
 
-from .._agents.errors import ToolError
+from .._agents.types.errors import ToolError
 
 # Each gets the path and the arguments as JSON in hexadecimal, which no language reads as code.
 _LAUNCHERS = {

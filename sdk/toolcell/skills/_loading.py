@@ -1,31 +1,45 @@
 """The tools with which a model loads a skill, reads its files and runs its scripts."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from .._agents.context import RunContext
-from .._agents.errors import ToolError
-from .._agents.function_tool import FunctionTool, tool
-from .._agents.languages import language_key
-from .._agents.reports import sandbox_report
-from .._agents.runners import ask
-from .._agents.tools import Tool, ToolResult
-from .._agents.waiting import off_loop
+from .._agents.tools.decorator import tool
+from .._agents.tools.formatting import format_sandbox_result
+from .._agents.tools.toolset import toolset_of
+from .._agents.types.core import FunctionTool, RunContext, SkillLike, Tool, run_state
+from .._agents.types.errors import ToolError
+from .._agents.types.languages import language_key
+from .._agents.types.paused import finished_results
+from .._agents.types.results import ToolResult
+from .._agents.types.runners import call_runner
 from .._shared.errors import NotFoundError
+from .._shared.limits import Limits
 from .._shared.suggestions import unknown
-from ..condensing._strategies import CHOSEN
+from .._utils.concurrency import call_off_loop
+from ..condensing._strategies import STRATEGY_KEY
 from ._folder import file_names, read_all, read_text
 from ._launchers import launcher
-
-if TYPE_CHECKING:
-    from ._skill import Skill
 
 _LOADED = 'The skill "{}" is loaded. Its instructions are now in your prompt: follow them.'
 
 
-def _offered(context: RunContext) -> dict[str, "Skill"]:
-    skills: dict[str, Skill] = context.scratch.setdefault(load_skill, {})
+class _Skill(SkillLike, Protocol):
+    @property
+    def instructions(self) -> str: ...
+    @property
+    def tools(self) -> Sequence[str]: ...
+    @property
+    def context_strategy(self) -> str: ...
+    @property
+    def folder(self) -> Path | None: ...
+    @property
+    def limits(self) -> Limits | None: ...
+
+
+def _offered(context: RunContext) -> dict[str, _Skill]:
+    skills: dict[str, _Skill] = context.scratch.setdefault(load_skill, {})
     return skills
 
 
@@ -33,32 +47,37 @@ def _section(name: str) -> str:
     return f"skill:{name}"
 
 
-async def offer(skill: "Skill", context: RunContext) -> list[Tool]:
-    """One that was loaded earlier in the conversation, or before a pause, is loaded again."""
+async def offer(skill: _Skill, context: RunContext) -> list[Tool]:
+    """Make a skill available.
+
+    If it was loaded earlier in the conversation or before a pause, load it again.
+    """
     _offered(context)[skill.name] = skill
     said = _LOADED.format(skill.name)
     messages = context.history + context.messages
-    if context._resumes:
-        messages += context._resumes._answered
+    if paused := run_state(context).resumed_from:
+        messages += finished_results(paused)
     if any(each.tool_name == load_skill.name and each.content == said for each in messages):
         await _load(skill, context, again=True)
     return [load_skill]
 
 
-async def _load(skill: "Skill", context: RunContext, *, again: bool = False) -> None:
-    # To add a tool that the run has would open a second way to it, past its toolbox's gate.
-    present = context._toolset.names
+async def _load(skill: _Skill, context: RunContext, *, again: bool = False) -> None:
+    # Skip the tools that the run already has. Adding one again would bypass its toolbox's gate.
+    present = toolset_of(context).names
     for name in skill.tools:
-        # At a run's start, an interceptor may have yet to add it.
+        # When reloading at the start of a run, the tool may come from an interceptor that has not
+        # run yet.
         with contextlib.suppress(NotFoundError) if again else contextlib.nullcontext():
-            await context._toolset.add(context, [name], without=present)
+            await toolset_of(context).add(context, [name], without=present)
     text = f'The skill "{skill.name}":\n{skill.instructions}'
-    if skill.folder and (names := await off_loop(file_names, skill.folder)):
+    if skill.folder and (names := await call_off_loop(file_names, skill.folder)):
         text += f"\nIts files: {', '.join(names)}"
         await context.add_tools(read_skill_file, run_skill_script)
     if skill.context_strategy:
-        context.scratch[CHOSEN] = skill.context_strategy
-    # In the prompt, where condensing cannot drop it, and next to the list of skills.
+        context.scratch[STRATEGY_KEY] = skill.context_strategy
+    # Put the instructions in the system prompt, after the list of skills, where condensing cannot
+    # drop them.
     sections = list(context.prompt)
     later = sections[sections.index("agents") :] if "agents" in sections else []
     context.prompt[_section(skill.name)] = text
@@ -66,7 +85,7 @@ async def _load(skill: "Skill", context: RunContext, *, again: bool = False) -> 
         context.prompt[name] = context.prompt.pop(name)
 
 
-def _find(context: RunContext, name: str) -> "Skill":
+def _find(context: RunContext, name: str) -> _Skill:
     if name not in (skills := _offered(context)):
         raise ToolError(unknown("skill", name, skills))
     return skills[name]
@@ -104,15 +123,17 @@ async def _run_script(
         args: Its command-line arguments.
     """
     folder, script = _folder(context, skill), script.removeprefix("./")
-    source = await off_loop(read_text, folder, script)
+    source = await call_off_loop(read_text, folder, script)
     if not (language := language_key(PurePosixPath(script).suffix)):
         raise ToolError(f'"{script}" has no extension to tell its language by.')
-    runner = await context.executor._runners.runner(language, run_skill_script.name)
-    files, limits = await off_loop(read_all, folder), _find(context, skill).limits
-    files[script] = source.encode()  # However it was saved.
+    runner = await context.executor.services.runners.runner(language, run_skill_script.name)
+    files, limits = await call_off_loop(read_all, folder), _find(context, skill).limits
+    files[script] = source.encode()  # As UTF-8, whatever the file's encoding.
     program = launcher(language, script, source, args)
-    result = await ask(runner, "run", language, program, stdin=stdin, files=files, limits=limits)
-    return sandbox_report(result, script=True)
+    result = await call_runner(
+        runner, "run", language, program, stdin=stdin, files=files, limits=limits
+    )
+    return format_sandbox_result(result, script=True)
 
 
 run_skill_script: FunctionTool[Any, Any] = tool(_run_script, name="run_skill_script")
