@@ -1,4 +1,4 @@
-"""`make bench`: measures toolcell against its targets and its peers. See docs/performance.md.
+"""`make bench`: measures toolcell against its targets and its peers. See CONTRIBUTING.md.
 
 It exits with 1 if an answer is wrong or a section breaks. A missed target is only reported.
 """
@@ -37,7 +37,7 @@ def parse_options() -> argparse.Namespace:
     add("--workers", type=int, default=max(2, cores() // 4), metavar="N", help="to compare with 1")
     add("--before", type=Path, metavar="DIR", help="another checkout, for `languages` to compare")
     add("--json", type=Path, default=ROOT / "benchmark.json", metavar="FILE")
-    add("--docs", action="store_true", help="rewrite the figures in docs/performance.md")
+    add("--docs", action="store_true", help="rewrite the figures in docs/reference/performance.md")
     add("--chart", action="store_true", help="rewrite docs/benchmark.svg")
     options = parser.parse_args()
     if unknown := [name for name in options.sections if name not in SECTIONS]:
@@ -98,7 +98,7 @@ def main() -> None:
     if any(gap.failed for gap in report.gaps):
         sys.exit("A section failed, so no page or chart was written.")
     if options.docs:
-        report.write_page(ROOT / "docs/performance.md")
+        report.write_page(ROOT / "docs/reference/performance.md")
     if options.chart:
         (ROOT / "docs/benchmark.svg").write_text(chart(report))
 

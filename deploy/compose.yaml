@@ -1,4 +1,4 @@
-# Two replicas behind HAProxy, sharing Postgres. docs/deployment.md has the steps.
+# Two replicas behind HAProxy, sharing Postgres. docs/guides/deployment.md has the steps.
 name: toolcell
 
 services:

@@ -1,4 +1,4 @@
-# Replicas behind HAProxy. docs/deployment.md has the steps, and makes the Secret and ConfigMap.
+# Replicas behind HAProxy. docs/guides/deployment.md has the steps, and makes the Secret and ConfigMap.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

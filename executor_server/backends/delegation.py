@@ -20,14 +20,16 @@ _SYSTEMD_SECONDS = 10
 
 _HOW_TO_DELEGATE = (
     "Start it with `systemd-run {}--scope -p Delegate=yes`, or put Delegate=yes in its unit. "
-    "See docs/hosts.md."
+    "See docs/guides/hosts.md."
 )
 
 
 class NoCgroup(Exception):
     """This process cannot make cgroups."""
 
-    def __init__(self, reason: str, fix: str = "To get a cgroup, see docs/hosts.md.") -> None:
+    def __init__(
+        self, reason: str, fix: str = "To get a cgroup, see docs/guides/hosts.md."
+    ) -> None:
         super().__init__(reason)
         self.fix = fix
 

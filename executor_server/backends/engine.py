@@ -79,7 +79,7 @@ class Engine:
         if info.get("CgroupVersion", "1") == "1":  # Engines from before v2 do not say.
             found.append(
                 "the engine uses cgroup v1, so a container's TCP buffers do not count against its "
-                "memory limit. Boot the engine's host with cgroup v2 (see docs/hosts.md)."
+                "memory limit. Boot the engine's host with cgroup v2 (see docs/guides/hosts.md)."
             )
         if not info.get("SwapLimit"):
             found.append(

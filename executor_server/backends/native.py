@@ -33,14 +33,15 @@ _SWAP_NOT_COUNTED = (
 _FIXES = {
     "uid map|user namespace|new namespace|RTM_NEWADDR|namespace failed|make / slave": (
         "This host does not let bubblewrap make namespaces. On Ubuntu 24.04 and later, give "
-        "bwrap an AppArmor profile (see docs/hosts.md). Elsewhere, set the sysctls "
+        "bwrap an AppArmor profile (see docs/guides/hosts.md). Elsewhere, set the sysctls "
         "kernel.unprivileged_userns_clone=1 and user.max_user_namespaces above 0. In a container, "
-        "the engine's seccomp and AppArmor profiles must allow namespaces; or see docs/confined.md."
+        "the engine's seccomp and AppArmor profiles must allow namespaces; or see "
+        "docs/reference/backends.md."
     ),
     "mount proc": (
         "Parts of /proc are masked here, as in a default container, so a new one cannot be "
         "mounted. Run the container with --security-opt systempaths=unconfined, or see "
-        "docs/confined.md."
+        "docs/reference/backends.md."
     ),
     "Unknown option --size": "Install bubblewrap 0.7 or later.",
     "setuid mode|setuid use": "bwrap must not be setuid root. Run: chmod u-s $(command -v bwrap)",

@@ -1,4 +1,4 @@
-"""The harness's half of the cell protocol (docs/runtimes.md), for harnesses that run on Python."""
+"""The harness's half of the cell protocol (docs/reference/runtimes.md), in Python."""
 
 import _socket
 import gc

@@ -23,7 +23,7 @@ class StagedFile:
 class Job(msgspec.Struct, frozen=True):
     limits: CallLimits
     files: Sequence[StagedFile]
-    header: bytes  # The first line of the cell protocol's request (docs/runtimes.md).
+    header: bytes  # The first line of the cell protocol's request (docs/reference/runtimes.md).
     input: bytes = b""
     stdin: bytes = b""
     prints_result: bool = False

@@ -117,7 +117,10 @@ def _check_runtime(client: Client, runtime: Runtime) -> list[tuple[str, str, str
     checks = list(load_checks(runtime.name, runtime.folder))
     rows = [("starts", "passed", f"on {result.backend}")]
     if not any(each.run for each in checks):
-        return [*rows, ("all others", "skipped", "no checks.toml; see docs/runtimes.md")]
+        return [
+            *rows,
+            ("all others", "skipped", "no checks.toml; see docs/guides/add-a-language.md"),
+        ]
     return rows + [(each.name, *_outcome(client, each, result.backend)) for each in checks]
 
 

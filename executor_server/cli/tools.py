@@ -9,9 +9,8 @@ from typing import Any
 import click
 
 from toolcell import Client, ToolInfo
-from toolcell._client.catalog import register
-from toolcell._client.requests import Rpc
 from toolcell._shared.listings import tool_from_proto
+from toolcell._shared.rpc import Rpc, register
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..registry.manifest import read_tool

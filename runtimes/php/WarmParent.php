@@ -6,7 +6,7 @@ namespace Toolcell;
 
 use FFI;
 
-/** The parent's half of the cell protocol (docs/runtimes.md). */
+/** The parent's half of the cell protocol (docs/reference/runtimes.md). */
 final class WarmParent
 {
     public const CHANNEL = 3;

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 module Toolcell
-  # The parent's half of the cell protocol (docs/runtimes.md).
+  # The parent's half of the cell protocol (docs/reference/runtimes.md).
   module WarmParent
     CHANNEL = IO.for_fd(3, "r+b", autoclose: false).tap { |channel| channel.sync = true }
     RULESET = ENV.delete("TOOLCELL_RULESET")&.to_i

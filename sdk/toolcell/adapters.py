@@ -10,10 +10,10 @@ from ._agents.types.results import ToolResult
 from ._agents.types.validation import as_list
 from ._client.client import Client
 from ._executor import Executor
-from ._extras import require
 from ._models.wire import anthropic_tools, openai_tools, real_name, wire_name
 from ._shared.errors import InvalidArgumentError
 from ._utils.concurrency import block_on, maybe_await
+from ._utils.extras import require
 
 __all__ = ["ServerTools"]
 

@@ -56,6 +56,7 @@ def test_a_tool_cannot_choose_it(tmp_path):
         server.client.call("t")
 
 
+@pytest.mark.full
 def test_a_harness_that_leaves_its_parent_in_reach(tmp_path):
     for name in ("careful", "careless"):
         folder = shutil.copytree(ROOT / "examples/runtimes/perl", tmp_path / name)

@@ -153,7 +153,7 @@ def test_a_service_outlives_a_tool_that_runs_out_of_memory(delegate, version):
 
 
 class ShippedService:
-    """deploy/toolcell.service, set up as docs/deployment.md says, but with this installation."""
+    """deploy/toolcell.service, set up as the deployment guide says, but with this installation."""
 
     def __init__(self, log):
         self._log = log

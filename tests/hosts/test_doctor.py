@@ -20,13 +20,14 @@ def test_this_host():
         assert expected == (str(held_by) if isinstance(held_by, int) else "none")
 
 
+@pytest.mark.full
 def test_a_user_who_may_write_to_no_cgroup():
     if os.geteuid() != 0:
         cannot_run("only root can become a user who has no cgroup")
     status, findings = doctor(as_ordinary_user(), env={"HOME": "/nonexistent"})
     with Server(*FLAGS, prefix=as_ordinary_user()) as server:
         assert "/sys/fs/cgroup" in check_doctor(findings, server)
-    assert status == 0 and "docs/hosts.md" in findings["native limits"][1]
+    assert status == 0 and "docs/guides/hosts.md" in findings["native limits"][1]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,8 @@ import sys
 import pytest
 from servers import ROOT, Server, run_command
 
+pytestmark = pytest.mark.full
+
 DOUBLERS = {
     "py": "def main(x): return x * 2",
     "js": "function main(x) { return x * 2 }",

@@ -8,6 +8,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 from servers import ROOT
 
+pytestmark = pytest.mark.full
+
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = {name: each for name, each in PROJECT["optional-dependencies"].items() if name != "dev"}
 PYTHON = PROJECT["requires-python"].removeprefix(">=")

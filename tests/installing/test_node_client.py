@@ -9,6 +9,8 @@ import pytest
 import trustme
 from servers import ROOT, Server, cannot_run, run_command
 
+pytestmark = pytest.mark.full
+
 EXAMPLE = "examples/clients/node"
 
 

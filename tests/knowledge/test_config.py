@@ -56,7 +56,7 @@ def test_each_format_however_it_is_saved(load, saved, name, tmp_path):
     config = load(saved(text), name)
     assert config.models["café"].name == "anthropic:small"
     assert config.limits == config.skills.get("menus").limits == Limits(timeout=5, memory="64MiB")
-    assert config.mcp["files"]._way.args == ("--port", "80", "${HOME}")
+    assert config.mcp["files"]._endpoint.args == ("--port", "80", "${HOME}")
     assert repr(config.stores["memory"]) == f"<Mirror file:{tmp_path}/one and file:{tmp_path}/two>"
     added = {type(each).__name__ for each in config.executor().pipeline}
     assert added >= {"Threads", "Memory", "Learning", "Condense"}

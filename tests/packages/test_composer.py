@@ -1,3 +1,7 @@
+import pytest
+
+pytestmark = pytest.mark.hosts("native", "docker")
+
 LANGUAGE = "php"
 
 
@@ -14,6 +18,7 @@ def test_classes_are_compiled_before_the_call(tools):
     assert tools.value(tools.register(["acme/greeter"], source)) is True
 
 
+@pytest.mark.hosts("native", "docker", "confined")
 def test_tools_have_different_versions(tools):
     wanted = {"acme/shout": "2.0.0", "acme/shout:1.0.0": "1.0.0", "acme/shout:^1.0": "1.1.0"}
     source = r"function main() { return Acme\Shout\Shout::VERSION; }"
@@ -34,6 +39,7 @@ def test_a_tool_class_works_beside_packages(tools):
     assert tools.value(tools.register(["acme/functions"], source)) == [True, 2]
 
 
+@pytest.mark.hosts("native", "docker", "confined")
 def test_scripts_and_plugins_do_not_run(tools):
     folder = "getenv('TOOLCELL_CELL') . '/packages/vendor/acme/plugin'"
     source = f"function main() {{ return scandir({folder}); }}"

@@ -4,6 +4,8 @@ import pytest
 
 from toolcell import FailedPreconditionError, InvalidArgumentError
 
+pytestmark = pytest.mark.hosts("native", "docker")
+
 EMPTY = {"php": "function main() {}", "ruby": "def main = 1"}
 
 
@@ -59,6 +61,7 @@ def test_a_failed_install_says_why(packaged, language, dependencies, last_line):
         ("ruby", "file:///shout"),
     ],
 )
+@pytest.mark.hosts("native")  # They are refused before a back end is chosen.
 def test_flags_paths_urls_and_branches_are_refused(packaged, language, text):
     with pytest.raises(InvalidArgumentError, match="not a package's name"):
         register(packaged, language, [text])

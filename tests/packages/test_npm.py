@@ -9,6 +9,8 @@ from servers import eventually
 from toolcell import FailedPreconditionError, InvalidArgumentError
 
 # Most tests share one environment, which spares an install for each.
+pytestmark = pytest.mark.hosts("native", "docker")
+
 MANY = [
     "@tc/scoped@1.0.0",
     "tc-addon",
@@ -75,6 +77,7 @@ def test_install_scripts_do_not_run(packaged):
     assert evaluate(packaged, 'require("tc-scripted")').value is False
 
 
+@pytest.mark.hosts("native", "docker", "confined")
 def test_two_tools_have_different_versions(packaged):
     source = 'const main = () => require("tc-versioned").version;'
     wanted = {"tc-versioned@1.0.0": "1.0.0", "tc-versioned@^1": "1.2.0", "tc-versioned": "2.0.0"}
@@ -170,6 +173,7 @@ def test_failed_installs(packaged, dependencies, message):
         "@tc",
     ],
 )
+@pytest.mark.hosts("native")  # They are refused before a back end is chosen.
 def test_flags_paths_and_urls_are_refused(packaged, language, dependency):
     with pytest.raises(InvalidArgumentError, match="dependencies"):
         register(packaged, "const main = () => 1;", [dependency], language)

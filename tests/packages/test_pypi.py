@@ -18,6 +18,9 @@ from toolcell import (
 publish = runpy.run_path(str(Path(__file__).with_name("pypi_index.py")))["publish"]
 
 
+pytestmark = pytest.mark.hosts("native", "docker")
+
+
 def version_of(module):
     return f"import {module}\ndef main(x): return {module}.VERSION"
 
@@ -28,6 +31,7 @@ def with_header(requirement, module):
     )
 
 
+@pytest.mark.hosts("native", "docker", "confined")
 def test_two_tools_use_two_versions(packaged):
     client = packaged.client
     client.register_tool("old", "python", version_of("tc_words"), dependencies=["tc-words==1.0"])

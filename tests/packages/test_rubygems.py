@@ -1,5 +1,7 @@
 import pytest
 
+pytestmark = pytest.mark.hosts("native", "docker")
+
 LANGUAGE = "ruby"
 
 
@@ -15,6 +17,7 @@ def test_gems_are_loaded_before_the_call(tools):
     assert tools.value(tools.register(["greeter", "oddname"], source)) == [True, 1]
 
 
+@pytest.mark.hosts("native", "docker", "confined")
 def test_tools_have_different_versions(tools):
     # The index's later versions are a prerelease and one for a Ruby of the future.
     wanted = {
@@ -37,11 +40,13 @@ def test_a_default_gem_is_replaced_only_when_asked(tools, dependencies, replaced
     assert tools.value(tools.register(dependencies, source)) is replaced
 
 
+@pytest.mark.hosts("native", "docker", "confined")
 def test_a_c_extension_compiles(tools):
     tool = tools.register(["native"], 'require "native"; def main = twice(21)')
     assert tools.value(tool) == 42
 
 
+@pytest.mark.hosts("native", "docker", "confined")
 def test_a_build_script_runs_in_a_cell_with_no_network(tools):
     seen = tools.value(tools.register(["curious"], "def main = SEEN"))
     assert seen.pop("folder").endswith("/scratch/packages/gems/curious-1.0.0/ext")

@@ -1,4 +1,4 @@
-"""Keeps the switches, the source and docs/security.md in step between runs of `run.py`."""
+"""Keeps the switches, the source and the security promises in step between runs of `run.py`."""
 
 import re
 
@@ -20,7 +20,7 @@ def test_a_switch_fits_the_source_and_the_tests(switch):
 
 
 def test_each_test_behind_a_promise_has_a_switch():
-    promises = (ROOT / "docs/security.md").read_text().partition("## Promises")[2]
+    promises = (ROOT / "docs/reference/security.md").read_text().partition("## Promises")[2]
     rows = re.findall(r"^\| (?!promise).*\|(.*)\|$", promises.partition("\n## ")[0], re.MULTILINE)
     named = [switches.tests_in(re.findall(r"`([^`]+)`", row)) for row in rows]
     assert named and all(named)

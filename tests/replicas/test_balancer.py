@@ -24,6 +24,8 @@ from toolcell import (
     UnavailableError,
 )
 
+pytestmark = pytest.mark.full
+
 CALLERS = 8
 HOLD = 7100  # Seconds that a call sleeps for, unless it is released.
 

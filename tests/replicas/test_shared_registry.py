@@ -25,6 +25,8 @@ from toolcell import (
 )
 
 FORMAT_1 = (ROOT / "tests/server/registry_format_1.sql").read_text()
+pytestmark = pytest.mark.full
+
 QUICK = ("--prewarm=false", "--drain-delay=0", "--allow-runtimes")
 PERL = 'name = "perl"\nextensions = [".pl"]\ncommand = ["perl", "{source}"]\n'
 

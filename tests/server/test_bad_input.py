@@ -11,7 +11,7 @@ from toolcell import (
     NotFoundError,
     PermissionDeniedError,
 )
-from toolcell._client.requests import Rpc
+from toolcell._shared.rpc import Rpc
 from toolcell.v1 import toolcell_pb2 as pb
 
 ECHO = "def main(x): return x"

@@ -1,1 +1,1 @@
-"""A long run of mixed calls under faults. See docs/faults.md."""
+"""A long run of mixed calls under faults. See CONTRIBUTING.md."""

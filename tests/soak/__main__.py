@@ -11,7 +11,7 @@ from .rounds import Plan, soak
 
 
 def main():
-    parser = argparse.ArgumentParser(description="Soak a server of its own. See docs/faults.md.")
+    parser = argparse.ArgumentParser(description="Soak a server of its own. See CONTRIBUTING.md.")
     parser.add_argument("--calls", type=int, default=Plan.calls)
     parser.add_argument("--rounds", type=int, default=Plan.rounds)
     parser.add_argument("--seed", type=int, default=Plan.seed)

@@ -165,6 +165,7 @@ async def test_other_files_in_the_folder_are_ignored(new_url):
     assert await store.clean("n", keep=0) == 2
 
 
+@pytest.mark.full
 async def test_bytes_that_are_not_text(new_url):
     files, raw = await filled(new_url("files"))
     raw.edit(lambda data: data.replace(b"first", b"fir\xfft"))
@@ -178,6 +179,7 @@ async def test_bytes_that_are_not_text(new_url):
 
 @pytest.mark.parametrize("name", [Redis.RECORD, Redis.PARTS])
 @pytest.mark.parametrize("evicted", [True, False], ids=["evicted", "overwritten"])
+@pytest.mark.full
 async def test_redis_keys_that_are_gone_or_of_another_type(new_url, name, evicted):
     store, raw = await filled(new_url("redis"))
     raw.client.delete(name) if evicted else raw.client.set(name, "text")

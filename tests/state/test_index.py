@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 
 import psycopg
+import pytest
 from servers import eventually
 
 from toolcell.stores import Store
@@ -20,6 +21,7 @@ async def test_sqlite_asks_fts5(new_url):
             assert [entry.key for entry in await store.search("n", "tea")] == expected
 
 
+@pytest.mark.full
 async def test_postgres_asks_its_gin_index(new_url):
     with Store(url := new_url("postgres")) as store, psycopg.connect(url, autocommit=True) as sql:
         await store.save("n", "k", "tea")

@@ -98,6 +98,7 @@ async def test_when_none_answers(folders):
         await Mirror(*folders).load("n", "k")
 
 
+@pytest.mark.full
 async def test_a_silent_store_is_given_up_on(folders):
     with databases.Redis() as redis:
         mirror = Mirror(Store(redis.new_database(), timeout=1), folders[0])

@@ -98,6 +98,7 @@ async def test_a_store_that_cannot_be_reached_is_never_empty(url, tmp_path):
 
 
 @pytest.mark.parametrize("kind", [databases.Postgres, databases.Redis])
+@pytest.mark.full
 def test_the_same_store_works_again_after_an_outage(kind):
     with kind() as database, Store(url := database.new_database()) as store:
         asyncio.run(store.append("n", "k", 1))

@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 from toolcell.stores import Mirror, Store
 from toolcell.threads import Threads
 
@@ -76,6 +78,7 @@ async def test_eight_processes_lose_nothing(url):
     await race(url)
 
 
+@pytest.mark.full
 async def test_eight_processes_lose_nothing_in_a_mirror(new_url):
     urls = new_url("redis"), new_url("files")
     items = await race(*urls)

@@ -123,7 +123,7 @@ def test_a_trace_reaches_the_tool_and_the_tools_that_it_calls(tmp_path, monkeypa
     assert inner["attributes"]["toolcell.tool"] == "calculate"
 
 
-def test_readiness_follows_the_back_end(engine):
+def test_readiness_follows_the_back_end(bare_engine):
     own = private_engine.Engine()
     flags = ("--backend=docker", "--prewarm=false", "--http=127.0.0.1:0")
     with Server(*flags, env=own.env) as server, grpc.insecure_channel(server.address) as channel:

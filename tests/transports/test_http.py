@@ -230,7 +230,7 @@ def test_errors(http, path, body, status, words, accept):
 def test_the_commands_in_the_docs_work():
     if not shutil.which("curl"):
         cannot_run("curl is not installed")
-    commands = re.findall(r"^curl (?:.*\\\n)*.*", (ROOT / "docs/http.md").read_text(), re.M)
+    commands = re.findall(r"^curl (?:.*\\\n)*.*", (ROOT / "docs/guides/http.md").read_text(), re.M)
     assert len(commands) >= 4
     with Server(HTTP, f"--tools={ROOT}/examples/tools", "--prewarm=false") as server:
         for command in commands:

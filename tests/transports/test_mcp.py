@@ -265,7 +265,7 @@ def test_a_bad_command_says_why(flags, words):
 
 
 async def test_the_desktop_configuration_in_the_docs_serves_the_examples():
-    text = re.search(r"```json\n(.*?)```", (ROOT / "docs/mcp.md").read_text(), re.S)[1]
+    text = re.search(r"```json\n(.*?)```", (ROOT / "docs/guides/mcp.md").read_text(), re.S)[1]
     entry = json.loads(text.replace("/path/to/toolcell", str(ROOT)))["mcpServers"]["toolcell"]
     assert entry["args"][0] == "mcp"
     async with on_stdio(*entry["args"][1:]) as client:

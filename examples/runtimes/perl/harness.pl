@@ -1,4 +1,4 @@
-# The cell protocol of docs/runtimes.md, with core modules only.
+# The cell protocol of docs/reference/runtimes.md, with core modules only.
 package Harness;    # The tool gets `main` to itself.
 
 use v5.36;

@@ -120,7 +120,7 @@ class ScopedParent(WarmParent):
         if self._broker.last_scoped != pid:
             raise CellError(
                 "the harness's child did not enter the rule set in TOOLCELL_RULESET, which the "
-                "confined back end needs. See docs/runtimes.md."
+                "confined back end needs. See docs/reference/runtimes.md."
             )
 
     def _check_memory(self, pid: int) -> None:

@@ -6,10 +6,11 @@ from typing import Any
 from .._shared.errors import InvalidArgumentError, UnavailableError
 from .._shared.limits import Limits
 from .._shared.result import Result, result_from_proto
+from .._shared.rpc import Rpc
 from ..v1 import toolcell_pb2 as pb
 from . import calls
 from .json_text import to_json
-from .requests import Files, Rpc, as_bytes
+from .requests import Files, as_bytes
 
 
 def call_batch(

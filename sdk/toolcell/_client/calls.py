@@ -6,10 +6,11 @@ from typing import Any
 from .._shared.errors import InvalidArgumentError
 from .._shared.limits import Limits, limits_to_proto
 from .._shared.result import Result, result_from_proto
+from .._shared.rpc import Rpc
 from ..v1 import toolcell_pb2 as pb
 from .callbacks import Callbacks, Function, OnLog, Tools, as_names, split_tools
 from .json_text import to_json
-from .requests import Files, Rpc, as_bytes, files_to_proto, grants_to_proto
+from .requests import Files, as_bytes, files_to_proto, grants_to_proto
 
 
 def execute(

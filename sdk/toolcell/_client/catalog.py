@@ -7,10 +7,11 @@ from pathlib import Path
 from .._shared.errors import InvalidArgumentError
 from .._shared.limits import Limits, limits_to_proto
 from .._shared.listings import RuntimeInfo, ToolInfo, runtime_from_proto, tool_from_proto
+from .._shared.rpc import Rpc, register
 from ..v1 import toolcell_pb2 as pb
 from .callbacks import as_names
 from .json_text import to_json
-from .requests import Files, Rpc, files_to_proto, grants_to_proto
+from .requests import Files, files_to_proto, grants_to_proto
 
 
 def register_tool(
@@ -54,20 +55,6 @@ def register_tool(
         files=files_to_proto(files),
     )
     return register(tool, replace, on_progress)
-
-
-def register(
-    tool: pb.Tool, replace: bool, on_progress: Callable[[str], object] | None
-) -> Rpc[ToolInfo]:
-    request = pb.RegisterToolRequest(tool=tool, replace=replace)
-    if on_progress is None:
-        return Rpc("RegisterTool", request, tool_from_proto)
-    return Rpc(
-        "RegisterToolWithProgress",
-        request,
-        lambda last: tool_from_proto(last.tool),
-        lambda event: event.HasField("progress") and on_progress(event.progress),
-    )
 
 
 def get_tool(name: str) -> Rpc[ToolInfo]:

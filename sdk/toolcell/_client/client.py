@@ -14,12 +14,13 @@ from google.protobuf.descriptor import MethodDescriptor
 from .._shared.contract import DEFAULT_ADDRESS, SERVICE
 from .._shared.errors import InvalidArgumentError, ToolcellError
 from .._shared.result import Result
+from .._shared.rpc import Rpc
 from .._shared.units import parse_duration
 from .._utils.concurrency import PerLoop
 from ..v1 import toolcell_pb2 as pb
 from . import batches, calls, catalog
 from .credentials import Tls, channel_credentials, token_metadata, trace_metadata
-from .requests import Rpc, build
+from .requests import build
 from .rpc_errors import from_rpc
 from .session import AsyncSession, Connector, Session
 from .streams import AsyncStream, Stream

@@ -2,27 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
-
-from google.protobuf.message import Message
+from typing import ParamSpec, TypeVar
 
 from .._shared.errors import InvalidArgumentError
 from ..v1 import toolcell_pb2 as pb
-from .callbacks import Callbacks, as_names
+from .callbacks import as_names
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Files = Mapping[str, bytes | str]
-
-
-class Rpc(NamedTuple, Generic[T]):
-    method: str
-    request: Message
-    read: Callable[[Any], T]
-    # For a server-streaming method: this is called with each reply, and `read` with the last.
-    watch: Callable[[Any], object] | None = None
-    # For a bidirectional streaming method.
-    callbacks: Callbacks | None = None
 
 
 def build(operation: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -13,9 +13,10 @@ import grpc
 from .._shared.errors import FailedPreconditionError, ToolcellError
 from .._shared.limits import Limits
 from .._shared.result import Result, result_from_proto
+from .._shared.rpc import Rpc
 from .callbacks import Callbacks, OnLog
 from .calls import step
-from .requests import Files, Rpc, build
+from .requests import Files, build
 from .streams import AsyncStream, Stream
 
 S = TypeVar("S")

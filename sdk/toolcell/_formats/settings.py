@@ -6,8 +6,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from .._extras import require
 from .._shared.text import unfenced
+from .._utils.extras import require
 from .text import Unreadable, decode
 
 MAX_BYTES = 2**20

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 from .._agents.types.core import ModelRequest
 from .._agents.types.errors import ModelError
 from .._agents.types.results import ModelReply
-from .._extras import require
 from .._shared.errors import FailedPreconditionError, InvalidArgumentError
 from .._utils.concurrency import PerLoop, call_off_loop
+from .._utils.extras import require
 from .errors import ModelDetails, model_error
 
 # The libraries insist on a key, and a local server wants none.

@@ -4,8 +4,8 @@ import base64
 import os
 from typing import Any
 
-from .._extras import require
 from .._shared.errors import FailedPreconditionError, InvalidArgumentError
+from .._utils.extras import require
 
 KEY_VARIABLE = "TOOLCELL_ENCRYPTION_KEY"
 ENCRYPTED_MARKER = "encrypted:"

@@ -8,8 +8,8 @@ import sys
 from importlib.util import find_spec
 from subprocess import DEVNULL, PIPE
 
-from .._extras import require
 from .._formats.text import Unreadable
+from .._utils.extras import require
 
 _LIBRARIES = {"pdf": "pypdf", "docx": "docx", "html": "markdownify", "rtf": "striprtf"}
 

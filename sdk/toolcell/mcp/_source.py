@@ -12,7 +12,6 @@ from urllib.parse import urlsplit
 
 from .._agents.types.core import RunContext, Tool, ToolOptions
 from .._agents.types.validation import as_list, check_name
-from .._extras import require
 from .._shared.errors import (
     InvalidArgumentError,
     NotFoundError,
@@ -22,6 +21,7 @@ from .._shared.errors import (
 )
 from .._shared.suggestions import unknown
 from .._shared.units import parse_duration
+from .._utils.extras import require
 from ._checks import check_command, check_url
 from ._tool import Connection, RemoteTool
 from ._transports import Diagnostics, HttpTransport, StdioTransport
@@ -60,7 +60,7 @@ class MCPTools:
         check_name("an MCP server", name)
         if bool(command) == bool(url):
             raise InvalidArgumentError(f'the MCP server "{name}" needs either a command or a url.')
-        self._way: StdioTransport | HttpTransport
+        self._endpoint: StdioTransport | HttpTransport
         if command:
             if token or headers or transport:
                 raise InvalidArgumentError(
@@ -68,12 +68,12 @@ class MCPTools:
                 )
             command, args = command.strip(), as_list("args", args)
             check_command(command, args, as_list("allow_commands", allow_commands))
-            self._way = StdioTransport(command, args, dict(env or {}), cwd)
+            self._endpoint = StdioTransport(command, args, dict(env or {}), cwd)
         else:
             if args or env or cwd:
                 raise InvalidArgumentError("args, env and cwd go with a command, not with a url.")
             check_url(url, allow_private)
-            self._way = HttpTransport(
+            self._endpoint = HttpTransport(
                 url, _transport(url, transport), _headers(headers or {}, token), allow_private
             )
         Tool(name, **options)  # Validate the options now, not in the first run.
@@ -82,7 +82,7 @@ class MCPTools:
         self._seconds = parse_duration("timeout", timeout)
 
     def __repr__(self) -> str:
-        return f"<MCPTools {self.name} ({self._way})>"
+        return f"<MCPTools {self.name} ({self._endpoint})>"
 
     def open_tools(self, context: RunContext) -> AbstractAsyncContextManager[list[Tool]]:
         """The executor calls this, and so each run has a connection of its own."""
@@ -95,7 +95,7 @@ class MCPTools:
         diagnostics, stack = Diagnostics(), contextlib.AsyncExitStack()
         try:
             async with asyncio.timeout(self._seconds), contextlib.AsyncExitStack() as opening:
-                transport = await opening.enter_async_context(self._way.open(diagnostics))
+                transport = await opening.enter_async_context(self._endpoint.open(diagnostics))
                 client = await opening.enter_async_context(library.Client(transport, cache=None))
                 tools = await self._list(client)
                 stack = opening.pop_all()
@@ -103,7 +103,7 @@ class MCPTools:
             failure = self._failure(error, diagnostics)
             _log.warning("%s", failure)
             raise failure from None
-        _log.info('connected to "%s" (%s): %d tools', self.name, self._way, len(tools))
+        _log.info('connected to "%s" (%s): %d tools', self.name, self._endpoint, len(tools))
         try:
             yield tools
         finally:
@@ -113,7 +113,7 @@ class MCPTools:
                 await stack.aclose()
             except Exception as error:
                 _log.warning("%s", self._failure(error, diagnostics))
-            _log.info('disconnected from "%s" (%s)', self.name, self._way)
+            _log.info('disconnected from "%s" (%s)', self.name, self._endpoint)
 
     async def _list(self, client: Any) -> list[Tool]:
         from mcp import MCPError, types
@@ -144,7 +144,7 @@ class MCPTools:
             error = error.exceptions[0]
         if isinstance(error, ToolcellError):
             return error
-        server = f'the MCP server "{self.name}" ({self._way})'
+        server = f'the MCP server "{self.name}" ({self._endpoint})'
         if diagnostics.status in (401, 403):
             return UnauthenticatedError(f"{server} answered {diagnostics.status}. Check its token.")
         if isinstance(error, TimeoutError):

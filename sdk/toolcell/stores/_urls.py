@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from .._extras import require
 from .._shared.errors import FailedPreconditionError, InvalidArgumentError
 from .._shared.suggestions import nearest
+from .._utils.extras import require
 from ._in_memory import InMemory
 from ._record import Backend
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from ..._extras import require
 from ..._shared.errors import InvalidArgumentError
+from ..._utils.extras import require
 
 Schema = dict[str, Any]
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from ._shared.errors import FailedPreconditionError
+from .._shared.errors import FailedPreconditionError
 
 
 def require(module: str, extra: str, purpose: str) -> Any:

@@ -1,0 +1,35 @@
+"""A request for a client to send. The commands build two that the public methods cannot."""
+
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from google.protobuf.message import Message
+
+from ..v1 import toolcell_pb2 as pb
+from .listings import ToolInfo, tool_from_proto
+
+T = TypeVar("T")
+
+
+class Rpc(NamedTuple, Generic[T]):
+    method: str
+    request: Message
+    read: Callable[[Any], T]
+    # For a server-streaming method: this is called with each reply, and `read` with the last.
+    watch: Callable[[Any], object] | None = None
+    # For a bidirectional streaming method: the client's `Callbacks`.
+    callbacks: Any = None
+
+
+def register(
+    tool: pb.Tool, replace: bool, on_progress: Callable[[str], object] | None
+) -> Rpc[ToolInfo]:
+    request = pb.RegisterToolRequest(tool=tool, replace=replace)
+    if on_progress is None:
+        return Rpc("RegisterTool", request, tool_from_proto)
+    return Rpc(
+        "RegisterToolWithProgress",
+        request,
+        lambda last: tool_from_proto(last.tool),
+        lambda event: event.HasField("progress") and on_progress(event.progress),
+    )
