@@ -2,6 +2,8 @@ BIN := .venv/bin
 WORKERS := auto
 PYTEST := $(BIN)/pytest -q -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
 WAYS := root,delegated,plain,setups
+# The tests start hundreds of interpreters, which would each compile what they import.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-full test-protections test-cgroup2 soak bench lint stubs setup setup-dev
 

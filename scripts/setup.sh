@@ -103,5 +103,5 @@ install_python_packages() {
 install_system_packages
 offer_apparmor_profile
 install_python_packages
-# Cells see these read-only, so without this each would compile them again.
-.venv/bin/python -m compileall -q executor_server runtimes
+# Cells see these read-only, so without this each would compile them again at its start.
+.venv/bin/python -m compileall -q executor_server runtimes sdk

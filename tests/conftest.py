@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import functools
+import gc
 import inspect
 import os
 
@@ -33,6 +34,17 @@ def pytest_configure(config):
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting imports large libraries, which the garbage collector would scan over and over."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_pyfunc_call(pyfuncitem):
     """An async test gets an event loop of its own, unless anyio's plugin gives it one."""
     test = pyfuncitem.obj
@@ -44,7 +56,7 @@ def pytest_pyfunc_call(pyfuncitem):
 @pytest.fixture(scope="session")
 def server():
     """A server with the example tools, for tests that leave it as they found it."""
-    with Server(f"--tools={ROOT}/examples/tools") as server:
+    with Server(f"--tools={ROOT}/examples/tools", fresh=True) as server:
         yield server
 
 
@@ -98,7 +110,7 @@ def host(request):
     prefix = as_ordinary_user() if kind == "ordinary-user" else ()
     engine = request.getfixturevalue("engine") if kind == "docker" else None
     env = {"SERVER_SECRET": SERVER_SECRET} | (engine.env if engine else {})
-    with Server(*flags, prefix=prefix, env=env) as server:
+    with Server(*flags, prefix=prefix, env=env, fresh=True) as server:
         server.kind, server.secret, server.engine = kind, SERVER_SECRET, engine
         yield server
 

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
+from fork_server import ForkedCommand
 
 from toolcell import Client
 
@@ -80,28 +81,41 @@ def as_ordinary_user():
     return [*open_to_all(), "setpriv", *user]
 
 
+def start_command(arguments, streams, *, cwd=".", env=None, prefix=(), fresh=False):
+    """Starts `toolcell` as a fork, unless it is to be `fresh` or needs a new interpreter."""
+    arguments, env = list(map(str, arguments)), env or {}
+    read_at_import = any(name.startswith(("PYTHON", "OTEL_")) for name in env)
+    if not (fresh or prefix or read_at_import):
+        fds = [stream.fileno() for stream in streams]
+        return ForkedCommand(arguments, fds, os.path.abspath(cwd), os.environ | env)
+    files = dict(zip(("stdin", "stdout", "stderr"), streams, strict=True))
+    command = [*prefix, *TOOLCELL, *arguments]
+    return subprocess.Popen(command, cwd=cwd, env=os.environ | env, **files)
+
+
 class Server:
     engine = None
     confined = False
 
-    def __init__(self, *flags, env=None, prefix=()):
+    def __init__(self, *flags, env=None, **options):
         self.folder = Path(tempfile.mkdtemp(prefix="tc-test-"))
         self.folder.chmod(0o777)
         self._log = self.folder / "log"
         defaults = [f"--listen=unix:{self.folder}/socket", f"--database={self.folder}/registry.db"]
-        with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                [*prefix, *TOOLCELL, "serve", *defaults, *map(str, flags)],
-                stderr=log,
+        env = {"HOME": str(self.folder), "XDG_STATE_HOME": str(self.folder)} | (env or {})
+        with open(os.devnull) as nothing, self._log.open("w") as log:
+            self.process = start_command(
+                ["serve", *defaults, *flags],
+                (nothing, log, log),
                 cwd=self.folder,
-                env=os.environ
-                | {"HOME": str(self.folder), "XDG_STATE_HOME": str(self.folder)}
-                | (env or {}),
+                env=env,
+                **options,
             )
         eventually(lambda: "ready on" in self.log or self.process.poll() is not None, 150)
         ready = re.search(r"ready on (\S+)", self.log)
         assert ready, self.log
-        self.pid = descendants(self.process.pid)[0] if "bwrap" in prefix else self.process.pid
+        wrapped = "bwrap" in options.get("prefix", ())
+        self.pid = descendants(self.process.pid)[0] if wrapped else self.process.pid
         self.address = ready[1]
         self.client = Client(self.address)
 
@@ -136,8 +150,14 @@ class Server:
         self.stop()
 
 
-def run_command(*arguments, **options):
-    command = [*options.pop("prefix", ()), *TOOLCELL, *map(str, arguments)]
-    options.setdefault("input", "")
-    options["env"] = os.environ | options.get("env", {})
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+def run_command(*arguments, input="", **options):
+    with contextlib.ExitStack() as stack:
+        streams = [stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(3)]
+        streams[0].write(input)
+        streams[0].seek(0)
+        process = start_command(arguments, streams, **options)
+        stack.callback(process.kill)
+        status = process.wait(120)
+        for stream in streams:
+            stream.seek(0)
+        return subprocess.CompletedProcess(arguments, status, streams[1].read(), streams[2].read())

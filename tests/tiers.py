@@ -1,5 +1,7 @@
 """Which tests `make test` leaves to `make test-full`, and how parallel workers share them out."""
 
+from types import SimpleNamespace
+
 import pytest
 
 # A test is marked `full` if it uses one of these fixtures, or runs on one of these.
@@ -65,4 +67,5 @@ def pytest_sessionfinish(session):
 @pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node):
     if deselected := getattr(node, "workeroutput", {}).get("deselected"):
-        node.config.pluginmanager.get_plugin("terminalreporter").stats["deselected"] = deselected
+        stats = node.config.pluginmanager.get_plugin("terminalreporter").stats
+        stats["deselected"] = [SimpleNamespace(nodeid=nodeid) for nodeid in deselected]

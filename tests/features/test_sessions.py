@@ -127,7 +127,10 @@ def test_async(client):
         return key * 2
 
     async def main():
-        async with client._twin() as twin, twin.session("python", tools={"f": lookup}) as session:
+        async with (
+            client._async_copy() as twin,
+            twin.session("python", tools={"f": lookup}) as session,
+        ):
             await session.run("x = call_tool('f', 'ab')")
             assert (await session.run("x")).value == "abab"
             with pytest.raises(TimeoutError):
@@ -146,7 +149,7 @@ def test_a_step_cannot_start_another_and_closing_ends_it(client):
 
 
 async def test_closing_ends_an_async_step(client):
-    async with client._twin() as twin, twin.session("python") as session:
+    async with client._async_copy() as twin, twin.session("python") as session:
         running = asyncio.Event()
         source = "print(1)\nwhile True: pass"
         step = asyncio.create_task(session.run(source, on_log=lambda *_: running.set()))

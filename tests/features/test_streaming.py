@@ -106,7 +106,7 @@ def test_a_bad_batch_is_refused(client):
 
 def test_a_batch_waits_for_a_full_pool_and_dies_with_its_caller():
     async def main(server):
-        async with server.client._twin() as client:
+        async with server.client._async_copy() as client:
             batches = [client.execute_batch("shell", "sleep 0.05; cat", range(5)) for _ in range(3)]
             for results in await asyncio.gather(*batches):
                 assert [result.value for result in results] == [0, 1, 2, 3, 4]

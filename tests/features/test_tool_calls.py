@@ -111,7 +111,7 @@ def test_the_outer_deadline_covers_all(small):
     eventually(lambda: not small.running("sleep 7030"))
 
     async def wait_for_ever():
-        async with small.client._twin() as twin:
+        async with small.client._async_copy() as twin:
             tools = {"f": lambda _: asyncio.Event().wait()}
             return await twin.execute("python", RELAY, ["f", 1], tools=tools, **options)
 
@@ -126,7 +126,7 @@ main = lambda _: sorted(ThreadPoolExecutor(3).map(call_tool, "fff", range(3)))
     barrier = threading.Barrier(3)
 
     async def main():
-        async with client._twin() as twin:
+        async with client._async_copy() as twin:
             return await twin.execute("python", source, tools={"f": lambda _: barrier.wait(20)})
 
     assert asyncio.run(main()).value == [0, 1, 2]

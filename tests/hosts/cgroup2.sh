@@ -6,9 +6,7 @@ ways=${1:-root,delegated,plain,setups}
 [ $# = 0 ] || shift
 [ $# != 0 ] || set -- tests/containment tests/server/test_lifecycle.py \
   tests/server/test_workers.py tests/conformance
-# Under emulation, loading the other plugins takes minutes.
-export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
-pytest="$PYTHON -m pytest -v --tb=short -p no:cacheprovider -p pytest_timeout --timeout=1800"
+pytest="$PYTHON -m pytest -v --tb=short -p no:cacheprovider --timeout=1800"
 tester="setpriv --reuid=54321 --regid=54321 --clear-groups env HOME=/tmp"
 scope="systemd-run --quiet --scope --property=TasksMax=infinity"
 # The other back ends do not use our cgroups.

@@ -35,8 +35,8 @@ TRIALS = {
     ],
     "server,langchain,pydantic-ai": ["agents/test_adapters.py"],
 }
-TEST_TOOLS = ("pytest", "pytest-timeout", "hypothesis", "trustme", "opentelemetry-sdk", "httpx")
-TEST_TOOLS += ("reportlab", "email-validator")
+TEST_TOOLS = ("pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "trustme", "httpx")
+TEST_TOOLS += ("opentelemetry-sdk", "reportlab", "email-validator")
 
 
 def floors(requirements):

@@ -36,7 +36,7 @@ def soak(engine, plan, prefix=()):
     with tempfile.TemporaryDirectory(prefix="tc-soak-") as temporary:
         env = engine.env if engine else {"DOCKER_HOST": "unix:///nonexistent/docker.sock"}
         flags = (*_FLAGS, f"--idle={plan.idle}")
-        with Server(*flags, env=env | {"TMPDIR": temporary}, prefix=prefix) as server:
+        with Server(*flags, env=env | {"TMPDIR": temporary}, prefix=prefix, fresh=True) as server:
             server.temporary = temporary
             gauges = Gauges(server, engine)
             asyncio.run(_run(server, engine, gauges, ledger, plan))
