@@ -67,7 +67,7 @@ class Executor:
 
     def _use(self, pipeline: Sequence[Interceptor]) -> None:
         self._pipeline = tuple(pipeline)
-        self.services = RunServices(
+        self.__run_services__ = RunServices(
             run=chain(self._pipeline, "run", run_steps),
             step=chain(self._pipeline, "step", run_step),
             model=chain(self._pipeline, "model", ask_model),

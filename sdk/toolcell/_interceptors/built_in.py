@@ -9,7 +9,7 @@ from .._agents.loop.pipeline import Interceptor, Next
 from .._agents.loop.steps import add_usage
 from .._agents.tools.formatting import as_text
 from .._agents.tools.toolset import toolset_of
-from .._agents.types.core import Model, ModelRequest, RunContext, ToolSource
+from .._agents.types.core import Model, ModelRequest, RunContext, ToolSource, run_services
 from .._agents.types.options import as_options
 from .._agents.types.results import ModelReply, Run
 from .._models.lookup import find_model
@@ -28,9 +28,7 @@ class InjectModel(Interceptor):
 
     async def model(self, request: ModelRequest, next: NextModel) -> ModelReply:
         context = request.context
-        model = find_model(
-            self._model or context.agent.model, context.executor.services.model_aliases
-        )
+        model = find_model(self._model or context.agent.model, run_services(context).model_aliases)
         reply = await next(replace(request, model=model))
         return reply if reply.model else replace(reply, model=model.name)
 

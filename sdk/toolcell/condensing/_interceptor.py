@@ -12,7 +12,7 @@ from typing import Any
 from .._agents.loop.pipeline import Handoff, Interceptor, Next
 from .._agents.loop.steps import add_usage
 from .._agents.tools.formatting import as_text
-from .._agents.types.core import Model, ModelRequest, RunContext
+from .._agents.types.core import Model, ModelRequest, RunContext, run_services
 from .._agents.types.errors import RunError
 from .._agents.types.messages import Message, Messages
 from .._agents.types.results import ModelReply, Run
@@ -106,7 +106,7 @@ class Condense(Interceptor):
         model = self._model or (request and request.model) or context.agent.model
         around = takewhile(lambda each: each is not self, executor.pipeline if request else ())
         return RateLimitedModel(
-            find_model(model, executor.services.model_aliases), context, list(around)
+            find_model(model, run_services(context).model_aliases), context, list(around)
         )
 
     async def _condense(

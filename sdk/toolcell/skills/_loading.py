@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from .._agents.tools.decorator import tool
 from .._agents.tools.formatting import format_sandbox_result
 from .._agents.tools.toolset import toolset_of
-from .._agents.types.core import FunctionTool, RunContext, SkillLike, Tool, run_state
+from .._agents.types.core import FunctionTool, RunContext, SkillLike, Tool, run_services, run_state
 from .._agents.types.errors import ToolError
 from .._agents.types.languages import language_key
 from .._agents.types.paused import finished_results
@@ -126,7 +126,7 @@ async def _run_script(
     source = await call_off_loop(read_text, folder, script)
     if not (language := language_key(PurePosixPath(script).suffix)):
         raise ToolError(f'"{script}" has no extension to tell its language by.')
-    runner = await context.executor.services.runners.runner(language, run_skill_script.name)
+    runner = await run_services(context).runners.runner(language, run_skill_script.name)
     files, limits = await call_off_loop(read_all, folder), _find(context, skill).limits
     files[script] = source.encode()  # As UTF-8, whatever the file's encoding.
     program = launcher(language, script, source, args)

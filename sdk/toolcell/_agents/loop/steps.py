@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from ..types.core import ModelRequest, RunContext, run_state
+from ..types.core import ModelRequest, RunContext, run_services, run_state
 from ..types.errors import (
     MaxStepsError,
     ModelError,
@@ -39,7 +39,7 @@ async def run_agent(context: RunContext) -> Run[Any]:
             raise RunError(f'agent "{agent.name}" is not active. Make it with active=True.')
         try:
             async with timer:
-                run = await context.executor.services.run(context)
+                run = await run_services(context).run(context)
         except TimeoutError:
             if not timer.expired():
                 raise
@@ -59,7 +59,7 @@ async def run_agent(context: RunContext) -> Run[Any]:
 async def run_steps(context: RunContext) -> Run[Any]:
     agent = context.agent
     while context.steps < agent.max_steps or Turn in context.scratch:
-        step = await context.executor.services.step(context)
+        step = await run_services(context).step(context)
         if step.final or step.paused:
             run: Run[Any] = Run(
                 agent=agent.name,
@@ -114,7 +114,7 @@ def retry_answer(context: RunContext, advice: str, problem: str) -> None:
 async def _ask(context: RunContext) -> ModelReply:
     request = ModelRequest(context, Messages(context.history + context.messages))
     if not (emit := run_state(context).emit):
-        return await context.executor.services.model(request)
+        return await run_services(context).model(request)
     streamed = False
 
     def on_text(text: str) -> None:
@@ -122,7 +122,7 @@ async def _ask(context: RunContext) -> ModelReply:
         streamed = True
         emit(TextDelta(text))
 
-    reply = await context.executor.services.model(replace(request, on_text=on_text))
+    reply = await run_services(context).model(replace(request, on_text=on_text))
     if reply.message.content and not streamed:  # From a cache, or a model that does not stream.
         on_text(reply.message.content)
     return reply

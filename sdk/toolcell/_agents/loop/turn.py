@@ -18,7 +18,7 @@ from ..tools.invocation import (
     run_prechecks,
     with_call_details,
 )
-from ..types.core import RunContext, run_state
+from ..types.core import RunContext, run_services, run_state
 from ..types.errors import ApprovalError
 from ..types.messages import (
     Message,
@@ -50,7 +50,7 @@ class Turn:
         # Only the top-level run claims the approval, since a sub-agent's snapshot is inside its
         # parent's.
         if not self._context.parent and not await call_off_loop(
-            self._context.executor.services.claim_approval, stored["id"]
+            run_services(self._context).claim_approval, stored["id"]
         ):
             raise ApprovalError(
                 f'this paused run of agent "{stored["agent"]}" has been resumed before, and a '

@@ -12,7 +12,7 @@ from ..._shared.limits import Limits
 from ..._shared.listings import ToolInfo
 from ..._shared.result import Result
 from ..._shared.text import decode_text
-from ..types.core import RunContext, Tool, ToolOptions, ToolRequest
+from ..types.core import RunContext, Tool, ToolOptions, ToolRequest, run_services
 from ..types.languages import language_key
 from ..types.runners import call_runner, server_errors_end_run
 from ..types.schemas import Validator, as_parameters
@@ -125,11 +125,11 @@ class CodeTool(Tool):
 
     async def prepare(self, context: RunContext) -> Tool:
         # Fail now if there is no client, before any tokens are spent.
-        await context.executor.services.runners.runner(self.language, self.name)
+        await run_services(context).runners.runner(self.language, self.name)
         return self
 
     async def call(self, arguments: Any, request: ToolRequest) -> Result:
-        runner = await request.context.executor.services.runners.runner(self.language, self.name)
+        runner = await run_services(request.context).runners.runner(self.language, self.name)
         options = self._options(request)
         return await call_runner(
             runner, "execute", self.language, self.source, arguments, name=self.name, **options
@@ -149,7 +149,7 @@ class _ServerTool(CodeTool):
     async def _server(self, context: RunContext) -> Any:
         if self._client:
             return await async_client_for(self._client)
-        return await context.executor.services.runners.client(self.name)
+        return await run_services(context).runners.client(self.name)
 
     async def prepare(self, context: RunContext) -> Tool:
         if self.language:

@@ -11,7 +11,7 @@ from typing import Any, Unpack
 from ..._shared.errors import InvalidArgumentError
 from ..._shared.result import Result
 from ..._shared.suggestions import unknown
-from ..types.core import RunContext, Tool, ToolLike, ToolRequest, as_tools
+from ..types.core import RunContext, Tool, ToolLike, ToolRequest, as_tools, run_services
 from ..types.errors import RunError, ToolError
 from ..types.languages import language_key
 from ..types.messages import ToolCall
@@ -77,7 +77,7 @@ class CodeInterpreter(Tool):
 
     async def prepare(self, context: RunContext) -> Tool:
         for language in self.languages:
-            await context.executor.services.runners.runner(language, self.name)
+            await run_services(context).runners.runner(language, self.name)
         made = copy.copy(self)
         made._state = _InterpreterState(context)
         await made._state.toolset.add(context, self._tools)
@@ -103,7 +103,7 @@ class CodeInterpreter(Tool):
 
     async def call(self, arguments: tuple[str, str], request: ToolRequest) -> ToolResult:
         (language, code), state = arguments, self._state
-        runner = await request.context.executor.services.runners.runner(language, self.name)
+        runner = await run_services(request.context).runners.runner(language, self.name)
         options = self._sandbox | {"tools": state.functions()}
         note = ""
         if self._session:

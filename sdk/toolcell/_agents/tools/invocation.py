@@ -10,7 +10,7 @@ from ..._shared.errors import sentence
 from ..._shared.suggestions import unknown
 from ..._utils.concurrency import maybe_await
 from ..types.arguments import as_object, decode
-from ..types.core import RunContext, ToolRequest
+from ..types.core import RunContext, ToolRequest, run_services
 from ..types.errors import RunError, ToolError
 from ..types.messages import Message, ToolCall
 from ..types.results import ToolResult
@@ -67,7 +67,7 @@ async def call_through_interceptors(request: ToolRequest) -> ToolResult:
     """Call a tool through the interceptors, and time the call."""
     started = time.perf_counter()
     try:
-        result = await request.context.executor.services.tool(request)
+        result = await run_services(request.context).tool(request)
     except ToolError as error:  # An interceptor refused the call.
         result = failure(error)
     return with_call_details(result, request.call, time.perf_counter() - started)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._shared.errors import AlreadyExistsError, NotFoundError
 from ..._shared.suggestions import unknown
-from ..types.core import Access, RunContext, Tool, Toolbox, ToolSource, access_of
+from ..types.core import Access, RunContext, Tool, Toolbox, ToolSource, access_of, run_services
 from ..types.runners import server_errors_end_run
 from .code_tool import CodeTool
 
@@ -64,7 +64,7 @@ class Toolset:
 
     async def _named(self, context: RunContext, name: str) -> Any:
         """Look a name up in the registry, and then on the server."""
-        registry, runners = context.executor.registry, context.executor.services.runners
+        registry, runners = context.executor.registry, run_services(context).runners
         for catalog in (registry.tools, registry.toolboxes):
             if catalog.has(name):
                 return catalog.get(name)

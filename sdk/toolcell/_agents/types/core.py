@@ -390,7 +390,7 @@ class ExecutorLike(Protocol):
     """An `Executor`, as a run sees it. The SDK uses the properties. The methods are for apps."""
 
     @property
-    def services(self) -> RunServices: ...
+    def __run_services__(self) -> RunServices: ...
     @property
     def registry(self) -> RegistryLike: ...
     @property
@@ -457,11 +457,11 @@ class RunContext:
 
     async def add_tools(self, *tools: ToolLike) -> None:
         """Add tools for the rest of this run. The model sees them from its next request."""
-        await self.executor.services.add_tools(self, as_tools(tools))
+        await run_services(self).add_tools(self, as_tools(tools))
 
     async def tools(self) -> list[Tool]:
         """The tools that the gates and policies allow right now."""
-        return await self.executor.services.allowed_tools(self)
+        return await run_services(self).allowed_tools(self)
 
     async def delegate(
         self,
@@ -472,7 +472,7 @@ class RunContext:
         history: Sequence[Message] = (),
     ) -> Run[Any]:
         """Run another agent below this one. Its usage is added to this run's."""
-        return await self.executor.services.delegate(self, agent, question, output, history)
+        return await run_services(self).delegate(self, agent, question, output, history)
 
     async def hold(self, manager: AbstractAsyncContextManager[T]) -> T:
         """Enter `manager`, and leave it when the run ends."""
@@ -481,3 +481,8 @@ class RunContext:
 
 def run_state(context: RunContext) -> RunState:
     return context._run_state
+
+
+def run_services(context: RunContext) -> RunServices:
+    """The protocol's member has a special name so that it is no part of the public `Executor`."""
+    return context.executor.__run_services__
