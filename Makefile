@@ -1,5 +1,6 @@
 BIN := .venv/bin
-WORKERS := auto
+# One more than two cores, since many tests wait.
+WORKERS := 3
 PYTEST := $(BIN)/pytest -q -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
 WAYS := root,delegated,plain,setups
 # The tests start hundreds of interpreters, which would each compile what they import.

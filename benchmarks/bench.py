@@ -48,6 +48,8 @@ def parse_options() -> argparse.Namespace:
         parser.error("--chart needs the section `peers`.")
     if options.before and not (options.before / "executor_server").is_dir():
         parser.error(f"--before: {options.before} is not a checkout of toolcell.")
+    if options.before and options.before.resolve() == ROOT:
+        parser.error("--before is this checkout, which would be compared with itself.")
     if options.workers < 2:
         parser.error("--workers must be 2 or more.")
     return options

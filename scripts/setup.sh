@@ -87,8 +87,10 @@ offer_apparmor_profile() {
 }
 
 install_python_packages() {
-  stamp=".venv/installed-$extras-$(cat pyproject.toml constraints.txt | cksum | cut -d' ' -f1)"
-  [ ! -e "$stamp" ] || return 0
+  versions=$(cat pyproject.toml constraints.txt | cksum | cut -d' ' -f1)
+  stamp=".venv/installed-$extras-$versions"
+  # The development install includes the demo's.
+  if [ -e "$stamp" ] || [ -e ".venv/installed-server,data,dev-$versions" ]; then return 0; fi
   if [ ! -x .venv/bin/python ]; then
     find_python || { echo "toolcell needs Python 3.11 or later. Name one with PYTHON=..." >&2; exit 1; }
     "$python" -m venv .venv

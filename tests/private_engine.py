@@ -57,9 +57,14 @@ def _make_base(archive, constraints):
         site = "/usr/local/lib/python3.11/dist-packages"
         install = [sys.executable, "-m", "pip", "install", "--quiet", f"--target={folder}/site"]
         install += ["--python-version=3.11", "--only-binary=:all:", f"-c{constraints}", *PYTHON]
-        subprocess.run(install, check=True, umask=0o022)
+        subprocess.run([*install, "--no-compile"], check=True, umask=0o022)
+        for unused in ("pandas/tests", "matplotlib/tests"):
+            shutil.rmtree(f"{folder}/site/{unused}", ignore_errors=True)
+        compile_all = [sys.executable, "-m", "compileall", "-qq", "-j0", f"{folder}/site"]
+        subprocess.run(compile_all, umask=0o022)
         hooks = [f"sync-in {folder}/site {site}", f'mv "$1"{site}/bin/* "$1"/usr/local/bin']
         command = ["mmdebstrap", "--quiet", "--variant=apt", f"--include={DEBIAN}"]
+        command += ["--dpkgopt=force-unsafe-io", "--dpkgopt=path-exclude=/usr/share/doc/*"]
         command += [f"--customize-hook={hook}" for hook in hooks]
         subprocess.run([*command, "bookworm", f"{folder}/root.tar"], check=True)
         shutil.move(f"{folder}/root.tar", archive.with_suffix(".part"))

@@ -69,8 +69,8 @@ def check_isolated(server):
         session.run(f"import subprocess; subprocess.Popen(['sleep', '{seconds}']).pid")
         (tool,) = server.running(f"sleep {seconds}")
         status = status_of(tool)
-    assert "0" not in status["Uid"] and int(status["CapEff"][0], 16) == 0, status
-    assert len(status["NSpid"]) > len(status_of("self")["NSpid"]), status
+    assert "0" not in status["Uid"] and int(status["CapEff"][0], 16) == 0, f"privileged: {status}"
+    assert len(status["NSpid"]) > len(status_of("self")["NSpid"]), f"not isolated: {status}"
 
 
 def isolated_command(*command):

@@ -43,7 +43,7 @@ compile = ["sh", "-c", "date +%s%N > {output}"]"""
 
 def test_one_tenant_cannot_starve_another(tmp_path):
     async def main(server):
-        async with server.clients["a"]._async_copy() as a, server.clients["b"]._twin() as b:
+        async with server.clients["a"]._async_copy() as a, server.clients["b"]._async_copy() as b:
             flood = [asyncio.create_task(a.run("shell", "sleep 7050")) for _ in range(20)]
             await asyncio.to_thread(eventually, lambda: sum(t.done() for t in flood) == 15)
             await asyncio.to_thread(eventually, lambda: len(server.running("sleep 7050")) == 2)

@@ -16,6 +16,8 @@ from servers import Server
 from toolcell import FailedPreconditionError, InvalidArgumentError, NotFoundError, UnavailableError
 from toolcell.adapters import ServerTools
 
+pytestmark = pytest.mark.full
+
 CALLS = [("calculate", '{"a": 6, "b": 7}'), ("calculate", '{"a": 6}')]
 ASKED = {"role": "user", "content": "go"}
 

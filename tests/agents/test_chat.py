@@ -5,8 +5,11 @@ import pty
 import select
 import subprocess
 
+import pytest
 from fake_providers import Failure, FakeProvider, Reply
 from servers import ROOT, TOOLCELL, eventually, run_command
+
+pytestmark = pytest.mark.full
 
 
 def test_a_conversation_with_a_servers_tools(server):

@@ -10,6 +10,8 @@ import pytest
 from fake_providers import FakeProvider, Reply
 from servers import ROOT
 
+pytestmark = pytest.mark.full
+
 GUIDES = ["agents", "agent-pipeline", "adapters", "state", "knowledge", "clients", "grants"]
 PAGES = ["README.md", *(f"docs/guides/{name}.md" for name in GUIDES)]
 

@@ -27,6 +27,8 @@ from toolcell import (
 from toolcell.interceptors import Hooks, Retry
 from toolcell.models import AnthropicModel, OpenAIModel
 
+pytestmark = pytest.mark.full
+
 KEY = "a-key-for-the-tests"
 
 

@@ -3,19 +3,36 @@
 import pytest
 
 from executor_server.conformance.case import CheckFailed
+from executor_server.conformance.cases import source, values
 from executor_server.conformance.checks import load_checks
 from executor_server.model.languages import load_languages
 
+# Which user a confined server runs as matters to containment, and not to a language.
+HOSTS = ("native", "ordinary-user", "docker", "confined")
+# These are slow, and a host's part in them (timers, the pool and the stream) is the same for every
+# language. So each host runs them in Python, and `native` runs them in the other languages.
+SLOW = {"endless_loop", "sleeps", "backtracks", "cpu_limit", "session_ends", "many_clients"}
+SLOW |= {"ten_megabytes", "log_flood", "calls_tools"}
+# An ordinary user has the same interpreters as root, so they read source and values alike.
+LANGUAGE_ONLY = {*vars(source), *vars(values)} - SLOW
+
+
+def row(language, check):
+    hosts = set(HOSTS) - {"ordinary-user"} if check.name in LANGUAGE_ONLY else HOSTS
+    marks = [pytest.mark.hosts(*hosts)]
+    if check.name in SLOW and language != "python":
+        marks = [pytest.mark.hosts("native"), pytest.mark.full]
+    return pytest.param(language, check, id=f"{language}-{check.name}", marks=marks)
+
+
 CHECKS = [
-    pytest.param(runtime.name, check, id=f"{runtime.name}-{check.name}")
+    row(runtime.name, check)
     for runtime in load_languages()
     for check in load_checks(runtime.name, runtime.folder)
     if not check.reason
 ]
 
 
-# Which user a confined server runs as matters to containment, and not to a language.
-@pytest.mark.hosts("native", "ordinary-user", "docker", "confined")
 @pytest.mark.parametrize(("language", "check"), CHECKS)
 def test_case(isolated_tools, host, language, check):
     assert check.run, "the runtime's checks.toml has neither a program nor a reason to skip"

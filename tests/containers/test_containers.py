@@ -1,9 +1,11 @@
 """What is particular to containers. The conformance and containment tests run on them too."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
 import private_engine
@@ -82,7 +84,7 @@ def test_a_killed_server_leaves_no_container_and_others_are_untouched(engine, tm
         engine.api.remove_container(unstarted[0])
 
 
-def test_a_missing_engine_or_image_and_an_engine_that_dies(engine, tmp_path):
+def test_a_missing_engine_or_image_and_an_engine_that_dies(bare_engine, tmp_path):
     own = private_engine.Engine()
     with start(own, tmp_path, "--backend=docker") as server, ThreadPoolExecutor() as threads:
         with pytest.raises(UnavailableError, match=r"engine at .*docker\.sock does not answer"):
@@ -130,8 +132,13 @@ def test_an_example_runtime_in_a_container(engine, tmp_path, name):
     ]
     (folder / "runtime.toml").write_text("\n".join(manifest))
     engine.build_images(name, "--runtimes", folder)
+    # The whole table runs on `native`. These cases need the image's interpreter or compiler.
+    programs = tomllib.loads((folder / "checks.toml").read_text())["programs"]
+    kept = [f"{key} = {json.dumps(programs[key])}" for key in ("raises", "syntax_error", "files")]
+    (folder / "checks.toml").write_text("\n".join(["[programs]", *kept]))
     outcome = run_command("runtimes", "check", "--runtimes", folder, env=engine.env)
     assert outcome.returncode == 0 and "on docker" in outcome.stdout, outcome.stdout
+    assert "3 passed" in outcome.stdout
 
 
 def test_an_oci_runtime_can_be_named(engine, tmp_path):

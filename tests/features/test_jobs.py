@@ -16,8 +16,14 @@ PRINTS = {
 }
 
 
-@pytest.mark.hosts("native", "docker")  # A job starts its own server, and cannot confine it.
-@pytest.mark.parametrize("job", sorted(ROOT.glob("examples/jobs/*.py")), ids=lambda path: path.stem)
+def with_hosts(job):
+    """Only two jobs need anything from an image. A job cannot start a `confined` server."""
+    hosts = ["native", "docker"] if job.stem in ("call_an_api", "chart_from_csv") else ["native"]
+    return pytest.param(job, id=job.stem, marks=pytest.mark.hosts(*hosts))
+
+
+@pytest.mark.parametrize("job", [*map(with_hosts, sorted(ROOT.glob("examples/jobs/*.py")))])
+@pytest.mark.full
 def test_job(start_server, job, tmp_path):
     env = os.environ | start_server.env
     printed = subprocess.check_output([sys.executable, job], cwd=tmp_path, env=env, text=True)

@@ -143,7 +143,7 @@ def test_async(client):
 
 def test_a_step_cannot_start_another_and_closing_ends_it(client):
     with client.session("python", tools={"f": lambda _: session.run("1")}) as session:
-        assert "cannot run another" in session.run("call_tool('f', 0)").error.message
+        assert "cannot run a step in" in session.run("call_tool('f', 0)").error.message
         with pytest.raises(FailedPreconditionError, match="closed during a step"):
             session.run("print(1)\nwhile True: pass", on_log=lambda *_: session.close())
 

@@ -80,6 +80,7 @@ def test_a_caller_fills_a_gap_but_replaces_no_tool(small):
     assert 'no tool named "gap"' in small.client.call("uses", "gap").error.message
 
 
+@pytest.mark.full
 def test_depth_count_and_size_are_limited(small):
     assert small.client.call("down", 3).value == 3
     assert "max_tool_depth" in small.client.call("down", 4).error.message

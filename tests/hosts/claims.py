@@ -49,7 +49,10 @@ def doctor(prefix, backend="native", **options):
 def cells_cgroups(server):
     """The hierarchies in which the kernel has one of this server's cells, with its path in each."""
     for pid in server.processes():
-        lines = Path(f"/proc/{pid}/cgroup").read_text().splitlines()
+        try:
+            lines = Path(f"/proc/{pid}/cgroup").read_text().splitlines()
+        except OSError:  # The last call's child may just have ended.
+            continue
         rows = [line.split(":", 2) for line in lines]
         if found := {names: path for _, names, path in rows if "/cell-" in path}:
             return found

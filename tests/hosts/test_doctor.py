@@ -49,11 +49,10 @@ def test_a_bubblewrap_that_refuses(tmp_path, complaint, fix):
     assert status == 1 and complaint in details and fix in details
 
 
-def test_docker(bare_engine):
-    bare_engine.build_images("shell")
-    status, findings = doctor([], "docker", env=bare_engine.env)
+def test_docker(engine):
+    status, findings = doctor([], "docker", env=engine.env)
     assert status == 0 and findings["shell"] == ("ok", "starts on docker")
-    with Server("--backend=docker", "--prewarm=false", env=bare_engine.env) as server:
+    with Server("--backend=docker", "--prewarm=false", env=engine.env) as server:
         at_start = server.log
         on_v1 = server.client.run("shell", "test -d /sys/fs/cgroup/memory").ok
         assert server.log.count("TCP buffers") == at_start.count("TCP buffers") == on_v1

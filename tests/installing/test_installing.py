@@ -44,7 +44,7 @@ def git_url(tmp_path):
 def test_run_works_in_all_seven_languages(request, new_environment, source):
     environment = new_environment(sys.executable)
     requirement = f"toolcell[server] @ {request.getfixturevalue(source)}"
-    environment.pip("install", "--compile-bytecode", requirement)
+    environment.pip("install", requirement)
     for extension, program in DOUBLERS.items():
         (environment.folder / f"double.{extension}").write_text(program)
         outcome = environment.run("toolcell", "run", f"double.{extension}", "--input=21")

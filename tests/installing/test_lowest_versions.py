@@ -18,7 +18,7 @@ LOWEST = ("--resolution=lowest-direct", "--only-binary=:all:")
 # Extras that are installed together, and quick tests that between them use each of their libraries.
 TRIALS = {
     "server,data,postgres": [
-        "test_examples.py",
+        "project/test_examples.py",
         "access/test_tls.py",
         "server/test_lifecycle.py::test_health_and_reflection",
         "server/test_registry.py::test_input_is_checked_before_anything_runs",
@@ -74,7 +74,7 @@ def test_every_extra_has_a_trial():
 def test_the_floors_work(new_environment, wheel, extras):
     environment = new_environment(PYTHON)
     wanted = ["-r", ROOT / "pyproject.toml", *flags(extras.split(",")), wheel]
-    environment.pip("install", "--compile-bytecode", *LOWEST, *wanted)
+    environment.pip("install", *LOWEST, *wanted)
     (environment.folder / "pins.txt").write_text(environment.pip("freeze"))
     environment.pip("install", "--constraint=pins.txt", *TEST_TOOLS)
     tests = [f"{ROOT}/tests/{test}" for test in TRIALS[extras]]

@@ -45,6 +45,7 @@ def test_a_missing_library_names_its_extra(library, extra, tmp_path, monkeypatch
         uses[extra]()
 
 
+@pytest.mark.full
 def test_the_restarted_assistant(tmp_path):
     command = [sys.executable, ROOT / "examples/agents/assistant.py"]
     printed = subprocess.check_output(command, cwd=tmp_path, text=True)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import sys
 import zipfile
 import zlib
 from xml.etree import ElementTree
@@ -15,6 +16,8 @@ from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
 
 from toolcell import InvalidArgumentError
+from toolcell._formats import worker
+from toolcell._formats.text import Unreadable
 from toolcell._shared.text import decode_text
 from toolcell.files import FileReader
 
@@ -27,7 +30,24 @@ WORD = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
 
 
 @pytest.fixture
-def read(tmp_path):
+def read(read_in_worker, monkeypatch):
+    """Parses in this process, since a worker takes up to a second to start."""
+
+    async def parse(kind, data, wanted, *_):
+        reply = worker.parse(kind, data, wanted)
+        if "error" in reply:
+            raise Unreadable(reply["error"])
+        return reply["text"], reply["notes"]
+
+    monkeypatch.setattr("toolcell.files._reader.parse", parse)
+    recursion, field_size = sys.getrecursionlimit(), csv.field_size_limit()
+    yield read_in_worker
+    sys.setrecursionlimit(recursion)
+    csv.field_size_limit(field_size)
+
+
+@pytest.fixture
+def read_in_worker(tmp_path):
     def read(name, data, **options):
         (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
         return FileReader(tmp_path, **options).read_sync(name)
@@ -120,8 +140,8 @@ def test_a_word_document_keeps_its_order_and_all_its_text(read):
     )
 
 
-def test_html(read):
-    found = read(
+def test_html(read_in_worker):
+    found = read_in_worker(
         "a.htm",
         "<title>Menu</title><style>p{}</style><h1>Caf&eacute;</h1><script>no()</script><!-- no -->"
         "<p>A <b>bold</b>\n <a href='https://example.com'>link</a><ul><li>one<li>two</ul>"
@@ -275,8 +295,8 @@ def test_a_title_with_a_comma_above_decimal_commas(read):
     assert found.content.endswith("| 114 | 70,18 |\n| 782 | 49,5 |")
 
 
-def test_a_very_long_value_does_not_stall_the_sniffer(read):
-    found = read("a.csv", f"Title\na;b\n{'x' * 60_000};1,5\n", timeout=10)
+def test_a_very_long_value_does_not_stall_the_sniffer(read_in_worker):
+    found = read_in_worker("a.csv", f"Title\na;b\n{'x' * 60_000};1,5\n", timeout=10)
     assert found.content.endswith("x | 1,5 |")
 
 
@@ -307,18 +327,20 @@ BAD = {
 
 
 @pytest.mark.parametrize("name", BAD)
-def test_a_bad_file_is_refused_with_its_cause(read, name):
+def test_a_bad_file_is_refused_with_its_cause(request, name):
     make, cause = BAD[name]
+    read = request.getfixturevalue("read_in_worker" if name[:4] in ("bomb", "deep") else "read")
     with pytest.raises(InvalidArgumentError, match=f'cannot read "{name}": .*{cause}'):
         read(name, make())
 
 
-def test_a_parser_that_takes_too_long_is_stopped(read):
+def test_a_parser_that_takes_too_long_is_stopped(read_in_worker):
     endless = with_stream(zlib.compress(b"q Q " * 15_000_000, 1))
     with pytest.raises(InvalidArgumentError, match="takes more than 1 s"):
-        read("slow.pdf", endless, timeout=1)
+        read_in_worker("slow.pdf", endless, timeout=1)
 
 
-def test_a_parser_that_takes_too_much_memory_is_stopped(read):
+@pytest.mark.full
+def test_a_parser_that_takes_too_much_memory_is_stopped(read_in_worker):
     with pytest.raises(InvalidArgumentError, match="more than 150 MiB"):
-        read("wide.json", "[" + "[]," * 5_000_000 + "[]]", memory="150MiB")
+        read_in_worker("wide.json", "[" + "[]," * 5_000_000 + "[]]", memory="150MiB")

@@ -65,6 +65,7 @@ def test_what_is_not_a_file(root):
         FileReader(root / "none")
 
 
+@pytest.mark.full
 def test_the_limits_just_below_and_above(root):
     for length in (100_000, 100_001):
         (root / "long.txt").write_text("x" * length)
@@ -85,6 +86,7 @@ def test_a_reader_of_the_apps_own(root):
         FileReader(root, readers={"rev": int}).read_sync("a.REV")
 
 
+@pytest.mark.full
 def test_a_model_reads_on_and_misses_nothing(root):
     (root / "long.csv").write_text("n,square\n" + "".join(f"{n},{n * n}\n" for n in range(7000)))
     pages = []

@@ -24,6 +24,8 @@ from toolcell import (
 from toolcell.mcp import MCPTools
 from toolcell.mcp._checks import check_command, check_url
 
+pytestmark = pytest.mark.full
+
 SERVER = str(Path(__file__).with_name("mcp_server.py"))
 STDIO = {"command": sys.executable, "args": [SERVER, "stdio"]}
 ADD = ToolCall("math.add", {"a": 2, "b": 3})

@@ -374,6 +374,8 @@ def test_the_schema_of_an_input_class(client):
     }
 
 
+@pytest.mark.full
+@pytest.mark.hosts("native")
 def test_the_schema_and_the_binder_agree(client):
     name, verdicts = register(client, ORDER).name, []
     item = {"size": 1, "gift": {"size": 2, "count": None}}

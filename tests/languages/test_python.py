@@ -149,6 +149,7 @@ def main(p: Point): return early if p.x else 1 / 0
         ("plt.plot([1]); plt.close(); plt.figure()", []),
     ],
 )
+@pytest.mark.full
 def test_each_figure_comes_back_once(client, code, names):
     result = client.execute("python", f"{PYPLOT}def main(_): {code}", **DRAWS)
     assert (result.status, result.stderr, sorted(result.files)) == ("ok", "", names)
@@ -164,6 +165,7 @@ def test_saving_after_show_saves_the_plot_and_not_a_blank(client):
 @pytest.mark.parametrize(
     ("end", "status"), [("plt.show()", "ok"), ("exit()", "ok"), ("1 / 0", "error")]
 )
+@pytest.mark.full
 def test_a_script_that_picks_its_own_back_end_sends_its_figure(client, end, status):
     source = f"import matplotlib\nmatplotlib.use('Agg')\n{PYPLOT}plt.plot([1])\n{end}"
     result = client.run("python", source)

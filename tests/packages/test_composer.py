@@ -1,6 +1,7 @@
 import pytest
 
-pytestmark = pytest.mark.hosts("native", "docker")
+# Installs are slow, so the other back ends run only the tests that name them.
+pytestmark = [pytest.mark.full, pytest.mark.hosts("native")]
 
 LANGUAGE = "php"
 
@@ -13,6 +14,7 @@ def test_a_package_brings_those_it_needs(tools):
     assert tools.client.get_tool(tool).packages == versions
 
 
+@pytest.mark.hosts("native", "docker")
 def test_classes_are_compiled_before_the_call(tools):
     source = r"function main() { return class_exists('Acme\Shout\Shout', autoload: false); }"
     assert tools.value(tools.register(["acme/greeter"], source)) is True

@@ -4,7 +4,8 @@ import pytest
 
 from toolcell import FailedPreconditionError, InvalidArgumentError
 
-pytestmark = pytest.mark.hosts("native", "docker")
+# The messages come from the runtimes' own installers, whatever the back end.
+pytestmark = pytest.mark.hosts("native")
 
 EMPTY = {"php": "function main() {}", "ruby": "def main = 1"}
 
@@ -37,6 +38,7 @@ def test_a_missing_library_points_to_dependencies(packaged, language, source):
         ("ruby", ["miswritten"], "extension of miswritten-1.0.0"),
     ],
 )
+@pytest.mark.full
 def test_a_failed_install_says_why(packaged, language, dependencies, last_line):
     with pytest.raises(FailedPreconditionError) as caught:
         register(packaged, language, dependencies)
@@ -61,7 +63,6 @@ def test_a_failed_install_says_why(packaged, language, dependencies, last_line):
         ("ruby", "file:///shout"),
     ],
 )
-@pytest.mark.hosts("native")  # They are refused before a back end is chosen.
 def test_flags_paths_urls_and_branches_are_refused(packaged, language, text):
     with pytest.raises(InvalidArgumentError, match="not a package's name"):
         register(packaged, language, [text])

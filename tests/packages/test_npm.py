@@ -8,9 +8,10 @@ from servers import eventually
 
 from toolcell import FailedPreconditionError, InvalidArgumentError
 
-# Most tests share one environment, which spares an install for each.
-pytestmark = pytest.mark.hosts("native", "docker")
+# Installs are slow, so the other back ends run only the tests that name them.
+pytestmark = pytest.mark.hosts("native")
 
+# Most tests share one environment, which spares an install for each.
 MANY = [
     "@tc/scoped@1.0.0",
     "tc-addon",
@@ -63,6 +64,7 @@ def test_package_shapes(packaged, expression, value):
 
 
 @pytest.mark.parametrize(("language", "typed"), [("javascript", ""), ("typescript", ": unknown")])
+@pytest.mark.hosts("native", "docker")
 def test_static_imports(packaged, language, typed):
     source = f"""
         import greet, {{ double }} from "tc-common";
@@ -73,6 +75,7 @@ def test_static_imports(packaged, language, typed):
     assert call(packaged, source, language=language).value == ["hello, module", 6, "tc"]
 
 
+@pytest.mark.hosts("native", "docker")
 def test_install_scripts_do_not_run(packaged):
     assert evaluate(packaged, 'require("tc-scripted")').value is False
 
@@ -173,7 +176,6 @@ def test_failed_installs(packaged, dependencies, message):
         "@tc",
     ],
 )
-@pytest.mark.hosts("native")  # They are refused before a back end is chosen.
 def test_flags_paths_and_urls_are_refused(packaged, language, dependency):
     with pytest.raises(InvalidArgumentError, match="dependencies"):
         register(packaged, "const main = () => 1;", [dependency], language)

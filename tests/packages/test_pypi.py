@@ -18,7 +18,8 @@ from toolcell import (
 publish = runpy.run_path(str(Path(__file__).with_name("pypi_index.py")))["publish"]
 
 
-pytestmark = pytest.mark.hosts("native", "docker")
+# Installs are slow, so the other back ends run only the tests that name them.
+pytestmark = [pytest.mark.full, pytest.mark.hosts("native")]
 
 
 def version_of(module):
@@ -40,6 +41,7 @@ def test_two_tools_use_two_versions(packaged):
     assert client.execute("python", version_of("tc_words")).error.type == "ModuleNotFoundError"
 
 
+@pytest.mark.hosts("native", "docker")
 def test_packages_are_preloaded_read_only_and_recorded(packaged):
     source = """
 import os, tc_greeter
@@ -55,6 +57,7 @@ def main(x):
     assert packaged.client.call("greeter").value == [True, False]
 
 
+@pytest.mark.hosts("native", "docker")
 def test_a_tools_package_wins_over_the_servers(packaged):
     packaged.client.register_tool("own", "python", version_of("pandas"), dependencies=["pandas"])
     assert packaged.client.call("own").value == "0.0.1"
@@ -79,6 +82,7 @@ def test_one_set_is_built_once(packaged):
 
 
 @pytest.mark.parametrize(("name", "cause"), [("tc-absent", "tc-absent"), ("tc-source", "wheel")])
+@pytest.mark.hosts("native", "docker")
 def test_a_failed_install_registers_nothing(packaged, index, name, cause):
     with pytest.raises(FailedPreconditionError, match=cause):
         packaged.client.register_tool("failed", "python", "1", dependencies=[name])
@@ -129,6 +133,7 @@ def test_the_install_is_not_charged_to_the_call(start_server, index, tmp_path):
         assert result.value == "2.0" and "installed tc-words" in server.log
 
 
+@pytest.mark.hosts("native", "docker")
 def test_versions_outlive_restarts_and_pruning(start_server, index, tmp_path):
     name = f"tc-moving-{start_server.backend}"
     flags = (index.flag, f"--database={tmp_path}/db", f"--packages={tmp_path}/packages")

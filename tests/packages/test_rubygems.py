@@ -1,6 +1,7 @@
 import pytest
 
-pytestmark = pytest.mark.hosts("native", "docker")
+# Installs are slow, so the other back ends run only the tests that name them.
+pytestmark = [pytest.mark.full, pytest.mark.hosts("native")]
 
 LANGUAGE = "ruby"
 
@@ -35,6 +36,7 @@ def test_tools_have_different_versions(tools):
     ("dependencies", "replaced"),
     [(["json"], True), (["any-json"], False), (["any-json", "new-json"], True)],
 )
+@pytest.mark.hosts("native", "docker")
 def test_a_default_gem_is_replaced_only_when_asked(tools, dependencies, replaced):
     source = 'require "json"; def main = !!defined?(JSON_FROM_INDEX)'
     assert tools.value(tools.register(dependencies, source)) is replaced

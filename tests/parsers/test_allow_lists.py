@@ -31,6 +31,7 @@ def test_an_entry_is_refused_or_means_what_it_says(text):
 
 @examples(300)
 @given(st.lists(RULES, max_size=3), RULES, st.lists(st.tuples(HOSTS, PORTS), min_size=10))
+@pytest.mark.full
 def test_a_rule_within_a_list_allows_nothing_that_the_list_does_not(rules, asked, targets):
     assert asked.is_within([*rules, asked])
     for target in targets if asked.is_within(rules) else ():

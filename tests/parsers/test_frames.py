@@ -171,6 +171,7 @@ end""",
 @given(data=REPLIES, then_exit=st.booleans())
 @example(data=b"x\n", then_exit=False)
 @example(data=b"value 999\n", then_exit=False)
+@pytest.mark.full
 def test_whatever_a_tool_writes_for_a_reply_spoils_only_its_call(client, language, data, then_exit):
     call = lambda input: client.execute(language, SCRIBBLERS[language], input)
     result = call({"data": data.hex(), "exit": then_exit})

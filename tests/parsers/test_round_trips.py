@@ -132,6 +132,7 @@ LONG = {
 
 
 @pytest.mark.parametrize("kind", LONG)
+@pytest.mark.full
 def test_a_long_run_of_one_thing_fits_the_default_limits(echo, kind):
     check_round_trip(echo, LONG[kind])
 

@@ -39,8 +39,8 @@ def build_image(client, folder):
 
 
 @pytest.mark.timeout(900)
-def test_the_image_serves_every_language_without_privileges(engine, tmp_path):
-    client = docker.DockerClient(engine.address, timeout=600)
+def test_the_image_serves_every_language_without_privileges(bare_engine, tmp_path):
+    client = docker.DockerClient(bare_engine.address, timeout=600)
     (tmp_path / "base").mkdir()
     tokens = tmp_path / "tokens.toml"
     token = run_command("tokens", "new", "app", f"--tokens={tokens}").stdout.strip()

@@ -72,6 +72,7 @@ def test_source_size(client):
         client.execute("python", f"{ECHO} #".ljust(MIB + 1))
 
 
+@pytest.mark.full
 def test_files_size(client):
     assert client.execute("python", ECHO, files={"a": bytes(64 * MIB)}).ok
     with pytest.raises(InvalidArgumentError, match=r"files .* 64 MiB"):

@@ -134,6 +134,7 @@ def test_what_a_registered_runtime_may_not_do():
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.full
 def test_an_example_passes_its_checks(name):
     if not shutil.which(EXAMPLES[name]):
         cannot_run(f"{EXAMPLES[name]} is not installed")

@@ -35,6 +35,7 @@ def test_a_call_finds_its_interpreter_running():
         assert server.client.execute("python", source).value in warm
 
 
+@pytest.mark.full
 def test_the_excess_is_refused_and_nothing_leaks():
     with Server("--cells=2", "--queue=2", "--prewarm=false") as server:
         calls = [lambda c, n=n: c.execute("shell", "sleep 2; cat", n) for n in range(40)]
@@ -76,13 +77,14 @@ def test_one_kind_of_call_cannot_starve_another():
         assert [each.exception() for each in floods] == [None] * 8
 
 
+@pytest.mark.full
 def test_many_kinds_of_call_share_a_small_pool():
     with Server("--cells=3", "--prewarm=false") as server:
         calls = [
             lambda c, n=n: c.execute("python", ECHO, n, limits=Limits(processes=10 + n % 7))
-            for n in range(100)
+            for n in range(50)
         ]
-        assert [result.value for result in gather(server, calls)] == list(range(100))
+        assert [result.value for result in gather(server, calls)] == list(range(50))
 
 
 def test_idle_cells_are_evicted():

@@ -8,6 +8,8 @@ from tenants import guarded
 
 from toolcell import Client, ResourceExhaustedError
 
+pytestmark = pytest.mark.full
+
 FLAGS = ("--workers=2", "--listen=127.0.0.1:0", "--prewarm=false")
 SPAN = "import time\ndef main(_):\n t = time.time(); time.sleep(0.2); return [t, time.time()]"
 

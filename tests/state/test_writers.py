@@ -11,6 +11,8 @@ import pytest
 from toolcell.stores import Mirror, Store
 from toolcell.threads import Threads
 
+pytestmark = pytest.mark.full
+
 PRELUDE = """
 import asyncio, itertools, sys
 from toolcell.stores import Mirror, Store
@@ -78,7 +80,6 @@ async def test_eight_processes_lose_nothing(url):
     await race(url)
 
 
-@pytest.mark.full
 async def test_eight_processes_lose_nothing_in_a_mirror(new_url):
     urls = new_url("redis"), new_url("files")
     items = await race(*urls)

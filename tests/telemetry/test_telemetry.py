@@ -66,6 +66,7 @@ def test_each_call_has_one_line_with_its_id_and_no_payload():
         assert "PAYLOAD" not in server.log
 
 
+@pytest.mark.full
 def test_a_log_that_nobody_reads_holds_up_no_call(tmp_path):
     flags = [f"--listen=unix:{tmp_path}/s", f"--database={tmp_path}/db", *FLAGS]
     with subprocess.Popen([*TOOLCELL, "serve", *flags], stderr=subprocess.PIPE) as server:
@@ -108,7 +109,7 @@ def test_a_trace_reaches_the_tool_and_the_tools_that_it_calls(tmp_path, monkeypa
     (tmp_path / "sitecustomize.py").write_text(EXPORT_SPANS)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     source = 'call_tool calculate \'{"a": 1, "b": 2}\' >&2; echo $TRACEPARENT'
-    with Server(*FLAGS, env={"SPANS": f"{tmp_path}/spans"}) as server:
+    with Server(*FLAGS, env={"SPANS": f"{tmp_path}/spans"}, fresh=True) as server:
         with TracerProvider().get_tracer("app").start_as_current_span("work") as span:
             seen = server.client.execute("shell", source, tools=["calculate"]).value
         trace_id, app_span = f"{span.context.trace_id:032x}", f"{span.context.span_id:016x}"

@@ -170,6 +170,7 @@ async def test_a_value_that_mcp_cannot_carry_does_not_break_it(web_server, text)
 
 
 @pytest.mark.parametrize("era", MCP_ERAS)
+@pytest.mark.full
 async def test_a_change_in_the_folder_is_announced(tmp_path, era):
     connect = lambda **options: on_stdio(f"--tools={tmp_path}", **options)
     async with watching(connect, era) as (client, changes):
@@ -231,6 +232,7 @@ def test_revoking_a_token_ends_its_sessions(shared):
 
 
 @pytest.mark.parametrize("ending", ["eof", signal.SIGTERM, signal.SIGINT])
+@pytest.mark.full
 def test_stdout_holds_only_the_protocol_and_no_tool_outlives_it(tools, ending):
     def send(message):
         print(json.dumps(message), file=process.stdin, flush=True)
@@ -264,6 +266,7 @@ def test_a_bad_command_says_why(flags, words):
     assert (said.returncode, said.stdout) == (2, "") and words in said.stderr
 
 
+@pytest.mark.full
 async def test_the_desktop_configuration_in_the_docs_serves_the_examples():
     text = re.search(r"```json\n(.*?)```", (ROOT / "docs/guides/mcp.md").read_text(), re.S)[1]
     entry = json.loads(text.replace("/path/to/toolcell", str(ROOT)))["mcpServers"]["toolcell"]

@@ -44,10 +44,10 @@ def _set_limits(seconds: float, memory: int) -> None:
                 resource.setrlimit(kind, (limit, limit))
 
 
-def _parse(kind: str, wanted: int) -> dict[str, Any]:
+def _read(kind: str, data: bytes, wanted: int) -> dict[str, Any]:
     notes: list[str] = []
     pieces, length = [], 0
-    for piece in _READERS[kind](sys.stdin.buffer.read(), notes):
+    for piece in _READERS[kind](data, notes):
         pieces.append(piece)
         length += len(piece)
         if length > wanted + 2:  # A piece may end in two line ends, which are stripped.
@@ -58,10 +58,9 @@ def _parse(kind: str, wanted: int) -> dict[str, Any]:
     return {"text": "".join(pieces).rstrip()[:wanted], "notes": shown}
 
 
-def main(kind: str, wanted: str, seconds: str, memory: str) -> dict[str, Any]:
-    _set_limits(float(seconds), int(memory))
+def parse(kind: str, data: bytes, wanted: int) -> dict[str, Any]:
     try:
-        return _parse(kind, int(wanted))
+        return _read(kind, data, wanted)
     except Unreadable as error:
         return {"error": str(error)}
     except MemoryError:
@@ -71,6 +70,11 @@ def main(kind: str, wanted: str, seconds: str, memory: str) -> dict[str, Any]:
     except Exception as error:  # A parser may raise anything at a damaged file.
         why = str(error)[:200].rstrip(".") or type(error).__name__
         return {"error": f"it is damaged ({why}). Get a new copy"}
+
+
+def main(kind: str, wanted: str, seconds: str, memory: str) -> dict[str, Any]:
+    _set_limits(float(seconds), int(memory))
+    return parse(kind, sys.stdin.buffer.read(), int(wanted))
 
 
 if __name__ == "__main__":

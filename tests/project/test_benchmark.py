@@ -52,6 +52,7 @@ def test_the_verdict_on_a_target_of_three(monkeypatch, tmp_path, kind, figure, v
     assert written["met"] == (verdict == "met")
 
 
+@pytest.mark.full
 def test_before_starts_the_other_checkouts_server(tmp_path):
     (tmp_path / "executor_server").mkdir()
     (tmp_path / "executor_server/__init__.py").write_text("raise SystemExit('the other checkout')")

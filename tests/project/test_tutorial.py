@@ -7,8 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from fake_providers import FakeProvider, Reply
 from servers import ROOT, eventually
+
+pytestmark = pytest.mark.full
 
 TUTORIAL = (ROOT / "docs/tutorial.md").read_text()
 # A block of code, and the block of output that may follow it.
