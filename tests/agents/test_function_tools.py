@@ -12,11 +12,13 @@ from pydantic import BaseModel, Field
 from scripting import call_once, scripted, told
 
 from toolcell import (
+    Agent,
     AlreadyExistsError,
     Executor,
     InvalidArgumentError,
     ModelError,
     RunContext,
+    ScriptedModel,
     Tool,
     Toolbox,
     ToolCall,
@@ -58,6 +60,7 @@ SECTIONS = [
     ("Args:\n    city: Where.\nRaises:\n    if it is full\nReturns:", WHERE),
     ("Args:\r\n    city: Where.\r\n", WHERE),
     ("Args:\n    city: Where.\n\n        By name.", {"city": "Where. By name."}),
+    ("Args:\n    city: Where\n    to.\n    nights: How long.", BOTH | {"city": "Where to."}),
     ("Params:\n    city: Where.", WHERE),
     ("args:\n    city: Where.", WHERE),
     ("Parameters\n----------\ncity : str\n    Where.\nnights :\n    How long.", BOTH),
@@ -112,6 +115,21 @@ def test_parameters_are_described_in_google_numpy_and_sphinx_style(section, expe
 )
 def test_the_description_is_the_text_above_the_first_section(docstring, expected):
     assert documented(docstring).description == expected
+
+
+def test_a_docstring_with_no_summary():
+    properties = documented("\n    Args:\n        city: Where.\n    ").parameters["properties"]
+    assert properties["city"]["description"] == "Where."
+
+
+def test_an_app_that_clears_the_scratch_space_keeps_the_tools():
+    @tool
+    def tidy(context: RunContext) -> str:
+        context.scratch.clear()
+        return "tidied"
+
+    agent = Agent("a", ScriptedModel(ToolCall("tidy"), ToolCall("tidy"), "Done."), tools=[tidy])
+    assert [each.value for each in Executor().run_sync(agent, "Go.").tool_calls] == ["tidied"] * 2
 
 
 def test_arguments_arrive_as_their_types_whatever_their_names():

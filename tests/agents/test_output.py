@@ -27,7 +27,10 @@ class City(BaseModel):
 GOOD, BAD = '{"name": "Oslo", "people": 7}', '{"name": "Oslo", "people": 0}'
 
 
-@pytest.mark.parametrize("answer", [GOOD, f"Here it is:\n```json\n{GOOD}\n```\nEnjoy."])
+FENCED = f"\n```json\n{GOOD}\n```\nEnjoy."
+
+
+@pytest.mark.parametrize("answer", [GOOD, f"Here it is:{FENCED}", f"In a ```json block:{FENCED}"])
 def test_the_output_is_an_instance(answer):
     agent = scripted(answer)
     assert Executor().run_sync(agent, "go", output=City).output == City(name="Oslo", people=7)

@@ -47,6 +47,6 @@ def _json_in(text: str) -> Any:
     try:
         return read_json(text)
     except ValueError as error:
-        if block := re.search(r"```[^\n`]*+\n.*```", text, re.S):  # Prose may stand around it.
+        if block := re.search(r"```\w*+[ \t]*+\r?\n.*```", text, re.S):  # It may be among prose.
             return read_json(unfenced(block[0]))
         raise ValueError(f"it is not JSON ({error})") from None

@@ -11,6 +11,8 @@ _END_OF_DESCRIPTION = re.compile(
 _GOOGLE_TITLES = ("Args", "args", "Arguments", "Parameters", "Params", "Keyword Args", "Inputs")
 # A Sphinx field without its type, since the library fails on one such as `dict[str, int]`.
 _SPHINX_FIELD = re.compile(r"^ *:param (?:[^:\n]+ )?(\w+:.*(?:\n +[^\s:].*)*)", re.M)
+# The library needs a hanging indent on a wrapped line, which it otherwise takes for an entry.
+_WRAPPED_LINE = re.compile(r"^( +)([^\s:][^:\n]*)$", re.M)
 
 
 def parse_docstring(docstring: str) -> tuple[str, dict[str, str]]:
@@ -22,7 +24,8 @@ def parse_docstring(docstring: str) -> tuple[str, dict[str, str]]:
     fields = "".join(f"\n:param {field}" for field in _SPHINX_FIELD.findall(docstring))
     found = numpydoc.parse(docstring).params + rest.parse(fields).params
     with contextlib.suppress(ParseError):
-        found += google.GoogleParser(sections).parse(docstring).params
+        text = _WRAPPED_LINE.sub(r"\1    \2", f"\n{docstring}")
+        found += google.GoogleParser(sections).parse(text).params
     parameters = {
         each.arg_name: " ".join((each.description or "").split())
         for each in found

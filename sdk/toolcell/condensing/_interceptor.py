@@ -12,7 +12,7 @@ from typing import Any
 from .._agents.loop.pipeline import Handoff, Interceptor, Next
 from .._agents.loop.steps import add_usage
 from .._agents.tools.formatting import as_text
-from .._agents.types.core import Model, ModelRequest, RunContext, run_services
+from .._agents.types.core import Model, ModelRequest, RunContext, run_services, run_state
 from .._agents.types.errors import RunError
 from .._agents.types.messages import Message, Messages
 from .._agents.types.results import ModelReply, Run
@@ -138,5 +138,5 @@ class Condense(Interceptor):
             ) from None
         if writer and done.usage.requests:
             add_usage(context, done.usage)
-            context.scratch.setdefault(EXTRA_USAGE, []).append((writer.name, done.usage))
+            run_state(context).slots.setdefault(EXTRA_USAGE, []).append((writer.name, done.usage))
         return done

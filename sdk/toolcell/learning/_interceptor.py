@@ -7,7 +7,7 @@ from typing import Any
 
 from .._agents.loop.pipeline import Interceptor, Next
 from .._agents.tools.invocation import PRECHECKS, error_result
-from .._agents.types.core import Agent, RunContext, Tool, ToolRequest
+from .._agents.types.core import Agent, RunContext, Tool, ToolRequest, run_state
 from .._agents.types.results import Run, ToolResult
 from .._shared.errors import InvalidArgumentError, ToolcellError
 from .._shared.units import parse_count
@@ -69,7 +69,7 @@ class Learning(Interceptor):
             await context.add_tools(self.tools)
         if await self._must_check(context):
             context.prompt["learning"] = _CHECK_FIRST
-        context.scratch.setdefault(PRECHECKS, []).append(self._precheck)
+        run_state(context).slots.setdefault(PRECHECKS, []).append(self._precheck)
         return await next(context)
 
     async def _must_check(self, context: RunContext) -> bool:

@@ -53,7 +53,7 @@ def _types(agent: object) -> dict[str, Any]:
 async def _save_usage(
     context: RunContext, runs: Collection[RunUsage], spent: defaultdict[str, TokenUsage]
 ) -> None:
-    for model, usage in context.scratch.get(EXTRA_USAGE, ()):
+    for model, usage in run_state(context).slots.get(EXTRA_USAGE, ()):
         spent[model] += usage
     if spent:
         now = datetime.now(UTC)

@@ -10,7 +10,7 @@ from ..._shared.errors import sentence
 from ..._shared.suggestions import unknown
 from ..._utils.concurrency import maybe_await
 from ..types.arguments import as_object, decode
-from ..types.core import RunContext, ToolRequest, run_services
+from ..types.core import RunContext, ToolRequest, run_services, run_state
 from ..types.errors import RunError, ToolError
 from ..types.messages import Message, ToolCall
 from ..types.results import ToolResult
@@ -18,7 +18,7 @@ from ..types.schemas import explain
 from .formatting import MAX_RESULT_CHARACTERS, failure, to_tool_result, truncate_middle
 from .toolset import Toolset, toolset_of
 
-# The `scratch` key of a list of async functions, each of which returns a reason to refuse a call,
+# The key, in `slots`, of a list of async functions, each returning a reason to refuse a call,
 # or "". They run before approval is requested, so that nobody approves a call that cannot run.
 PRECHECKS = object()
 
@@ -57,7 +57,7 @@ async def needs_approval(request: ToolRequest) -> bool:
 
 
 async def run_prechecks(request: ToolRequest) -> str:
-    for check in request.context.scratch.get(PRECHECKS, ()):
+    for check in run_state(request.context).slots.get(PRECHECKS, ()):
         if why := await check(request):
             return str(why)
     return ""

@@ -7,7 +7,16 @@ from typing import Any
 
 from ..._shared.errors import AlreadyExistsError, NotFoundError
 from ..._shared.suggestions import unknown
-from ..types.core import Access, RunContext, Tool, Toolbox, ToolSource, access_of, run_services
+from ..types.core import (
+    Access,
+    RunContext,
+    Tool,
+    Toolbox,
+    ToolSource,
+    access_of,
+    run_services,
+    run_state,
+)
 from ..types.runners import server_errors_end_run
 from .code_tool import CodeTool
 
@@ -104,7 +113,6 @@ class Toolset:
 
 
 def toolset_of(context: RunContext) -> Toolset:
-    toolset: Toolset = context.scratch.get(Toolset) or context.scratch.setdefault(
-        Toolset, Toolset()
-    )
+    slots = run_state(context).slots
+    toolset: Toolset = slots.get(Toolset) or slots.setdefault(Toolset, Toolset())
     return toolset

@@ -23,6 +23,6 @@ class TokenUsage:
         )
 
 
-# The `scratch` key of a list of (model, usage) for requests outside the run's steps, such as
+# The key, in `slots`, of a list of (model, usage) for requests outside the run's steps, such as
 # summaries. They are in the run's total, but never passed through its interceptors.
 EXTRA_USAGE = object()
