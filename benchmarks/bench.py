@@ -72,6 +72,8 @@ def main() -> None:
     for name in [name for name in os.environ if name.startswith(("DOCKER_", "TOOLCELL_"))]:
         del os.environ[name]
     os.environ["DOCKER_HOST"] = "unix:///nonexistent/docker.sock"
+    if options.quick:
+        os.environ["TOOLCELL_PREWARM"] = "false"
     # Cells that run as other users read what the servers write.
     os.umask(0o022)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))

@@ -83,10 +83,10 @@ def test_an_agent_is_checked_when_it_is_made(fields, said):
 def test_the_registry_holds_each_kind_by_name():
     items = Agent("x", "m"), tool(ping), Toolbox("box", []), Skill("x", "")
     registry = Registry(*items)
-    shelves = registry.agents, registry.tools, registry.toolboxes, registry.skills
-    for shelf, item in zip(shelves, items, strict=True):
-        assert (shelf.list(), shelf.get(item.name)) == ([item], item)
-        assert (shelf.has(item.name), shelf.has("other")) == (True, False)
+    catalogs = registry.agents, registry.tools, registry.toolboxes, registry.skills
+    for catalog, item in zip(catalogs, items, strict=True):
+        assert (catalog.list(), catalog.get(item.name)) == ([item], item)
+        assert (catalog.has(item.name), catalog.has("other")) == (True, False)
         with pytest.raises(AlreadyExistsError, match="already registered"):
             registry.register(item)
     with pytest.raises(NotFoundError, match=r'no tool "pnig"\. Did you mean "ping"'):

@@ -20,7 +20,7 @@ def printed_by(*arguments, cwd, env=None):
     done = subprocess.run(
         [sys.executable, *arguments],
         cwd=cwd,
-        env=os.environ | (env or {}),
+        env=os.environ | {"TOOLCELL_PREWARM": "false"} | (env or {}),
         capture_output=True,
         text=True,
     )

@@ -112,6 +112,7 @@ def test_decoding_goes_by_the_schema(kind, written, meant):
 
 
 @given(st.text(), st.text())
+@pytest.mark.full
 def test_any_name_has_one_of_its_own_on_the_wire(first, second):
     assert wire_name(wire_name(first)) == wire_name(first)
     assert wire_name(first).isascii()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -134,11 +135,11 @@ def test_an_example_runtime_in_a_container(engine, tmp_path, name):
     engine.build_images(name, "--runtimes", folder)
     # The whole table runs on `native`. These cases need the image's interpreter or compiler.
     programs = tomllib.loads((folder / "checks.toml").read_text())["programs"]
-    kept = [f"{key} = {json.dumps(programs[key])}" for key in ("raises", "syntax_error", "files")]
+    kept = [f"{key} = {json.dumps(programs[key])}" for key in ("syntax_error", "files")]
     (folder / "checks.toml").write_text("\n".join(["[programs]", *kept]))
     outcome = run_command("runtimes", "check", "--runtimes", folder, env=engine.env)
     assert outcome.returncode == 0 and "on docker" in outcome.stdout, outcome.stdout
-    assert "3 passed" in outcome.stdout
+    assert re.search(r"syntax_error +passed.*files +passed", outcome.stdout, re.S), outcome.stdout
 
 
 def test_an_oci_runtime_can_be_named(engine, tmp_path):

@@ -25,7 +25,7 @@ def with_hosts(job):
 @pytest.mark.parametrize("job", [*map(with_hosts, sorted(ROOT.glob("examples/jobs/*.py")))])
 @pytest.mark.full
 def test_job(start_server, job, tmp_path):
-    env = os.environ | start_server.env
+    env = os.environ | start_server.env | {"TOOLCELL_PREWARM": "false"}
     printed = subprocess.check_output([sys.executable, job], cwd=tmp_path, env=env, text=True)
     for text in [*PRINTS[job.stem], f"on {start_server.backend}"]:
         assert text in printed

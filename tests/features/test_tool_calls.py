@@ -95,6 +95,7 @@ def test_depth_count_and_size_are_limited(small):
     assert "max_input" in large.error.message
 
 
+@pytest.mark.full
 def test_a_full_pool_does_not_deadlock(small):
     source = """
 from concurrent.futures import ThreadPoolExecutor

@@ -195,17 +195,17 @@ class ShippedService:
 
 
 def test_the_shipped_unit(tmp_path):
-    service, patient = ShippedService(tmp_path / "log"), Limits(timeout=120)
+    service, generous = ShippedService(tmp_path / "log"), Limits(timeout=120)
     with service:
         assert limits_met(service) == 2
         for name, language in LANGUAGES.items():
-            result = service.client.run(name, language.script, "said\n", limits=patient)
+            result = service.client.run(name, language.script, "said\n", limits=generous)
             assert result.stdout == "said\n", result
         service.client.register_tool("kept", "lua", "function main() return 7 end")
     assert service.show("Result") == "success"
     with service, ThreadPoolExecutor() as threads:
         assert service.client.call("kept").value == 7
-        running = threads.submit(service.client.run, "shell", "sleep 7.107", limits=patient)
+        running = threads.submit(service.client.run, "shell", "sleep 7.107", limits=generous)
         eventually(lambda: "sleep 7.107" in map(command_line, service.processes()), 120)
         service.systemctl("stop", "toolcell")
         assert running.result().ok

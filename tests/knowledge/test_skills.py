@@ -164,6 +164,7 @@ def test_a_skill_chooses_how_its_run_is_condensed():
     assert skill.instructions in model.requests[1].instructions
 
 
+@pytest.mark.full
 def test_scripts_run_in_the_sandbox_with_the_folders_files(tmp_path, client):
     files = {
         "outside.txt": "private",

@@ -64,6 +64,7 @@ def client(origins):
 
 @pytest.mark.parametrize("header", ["", "from __future__ import annotations\n"])
 @pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.full
 def test_a_typed_parameter_is_an_instance_and_gives_the_schema(client, kind, header):
     source = f"{header}from datetime import date\n{MODELS[kind]}{TYPED_MAIN}"
     good = {"day": "2024-02-29", "lines": [{"quantity": 2}]}

@@ -9,7 +9,7 @@ from servers import eventually
 from toolcell import FailedPreconditionError, InvalidArgumentError
 
 # Installs are slow, so the other back ends run only the tests that name them.
-pytestmark = pytest.mark.hosts("native")
+pytestmark = [pytest.mark.full, pytest.mark.hosts("native")]
 
 # Most tests share one environment, which spares an install for each.
 MANY = [

@@ -161,9 +161,9 @@ def test_versions_outlive_restarts_and_pruning(start_server, index, tmp_path):
 
 
 def test_a_lock_in_format_1_is_honoured(index, tmp_path):
-    shutil.copytree(Path(__file__).with_name("shelf_format_1"), tmp_path / "shelf")
-    (lock,) = tmp_path.glob("shelf/locks/*.json")
-    with Server(index.flag, f"--packages={tmp_path}/shelf", "--prewarm=false") as server:
+    shutil.copytree(Path(__file__).with_name("environments_format_1"), tmp_path / "environments")
+    (lock,) = tmp_path.glob("environments/locks/*.json")
+    with Server(index.flag, f"--packages={tmp_path}/environments", "--prewarm=false") as server:
         sample = lock.read_text()
         lock.write_text(json.dumps(json.loads(sample) | {"format": 99}))
         with pytest.raises(FailedPreconditionError, match="format 99"):

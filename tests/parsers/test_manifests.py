@@ -90,6 +90,7 @@ def test_a_tools_manifest_is_read_or_refused_by_name(folder, text):
 
 @examples(300)
 @given(text=RUNTIMES)
+@pytest.mark.full
 def test_a_runtimes_manifest_is_refused_by_name_or_can_be_run(folder, text):
     try:
         loaded = load_runtime(folder, text)

@@ -24,6 +24,7 @@ def path(method):
     return f"/{SERVICE.full_name}/{method}"
 
 
+@pytest.mark.full
 def test_a_burst_is_answered_and_not_cancelled(own):
     with grpc.insecure_channel(own.address) as channel:
         get = channel.unary_unary(path("GetTool"))

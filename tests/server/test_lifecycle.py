@@ -158,6 +158,7 @@ def test_blocked_user_namespaces_are_found_at_start():
     assert outcome.returncode == 1 and "user.max_user_namespaces" in outcome.stdout
 
 
+@pytest.mark.full
 def test_the_watchdog_is_announced():
     with Server("--cgroups=false", "--prewarm=false") as server:
         assert "watchdog" in server.log

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -35,13 +36,24 @@ def test_a_call_finds_its_interpreter_running():
         assert server.client.execute("python", source).value in warm
 
 
-@pytest.mark.full
+async def overfill(server):
+    """Makes 40 calls, and lets the four that fit finish only once the others are answered."""
+    async with AsyncClient(server.address) as client:
+        source = "sleep 7012; cat"
+        calls = [asyncio.create_task(client.execute("shell", source, n)) for n in range(40)]
+        while (answered := sum(call.done() for call in calls)) < 40:
+            for pid in server.running("sleep 7012") if answered >= 36 else ():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, 9)
+            await asyncio.sleep(0.05)
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+
 def test_the_excess_is_refused_and_nothing_leaks():
     with Server("--cells=2", "--queue=2", "--prewarm=false") as server:
-        calls = [lambda c, n=n: c.execute("shell", "sleep 2; cat", n) for n in range(40)]
-        gather(server, calls)
+        asyncio.run(overfill(server))
         descriptors = len(os.listdir(f"/proc/{server.pid}/fd"))
-        outcomes = gather(server, calls)
+        outcomes = asyncio.run(overfill(server))
         refused = [each for each in outcomes if isinstance(each, ResourceExhaustedError)]
         assert len(refused) == 36 and "queue" in str(refused[0])
         assert all(each.value == n for n, each in enumerate(outcomes) if each not in refused)
