@@ -36,7 +36,7 @@ def _group(item):
     in_container = "host" in item.fixturenames and host.startswith("confined")
     if in_container or "bare_engine" in item.fixturenames:
         return "bare_engine"
-    return f"{item.path} {host}"
+    return f"host {host}" if "host" in item.fixturenames else f"{item.path} {host}"
 
 
 @pytest.hookimpl(wrapper=True)
@@ -46,8 +46,8 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=left_out)
         items[:] = filter(_runs_on_its_host, items)
     yield
-    # The longest group starts first, so that the workers finish together.
-    items.sort(key=lambda item: _group(item) != "engine")
+    # The longest groups start first, so that the workers finish together.
+    items.sort(key=lambda item: _group(item) not in ("engine", "host native"))
 
 
 def _runs_on_its_host(item):

@@ -59,6 +59,7 @@ def test_one_tenant_cannot_starve_another(tmp_path):
         asyncio.run(main(server))
 
 
+@pytest.mark.full
 def test_rates_and_sessions_are_each_tenants_own(tmp_path):
     limits = "[tenants.a]\nrate = 0.01\n[tenants.b]\nrate = 20\nsessions = 1\n"
     with guarded(tmp_path, tokens=TWO | {"c": {}}, limits=limits) as server:
@@ -75,6 +76,7 @@ def test_rates_and_sessions_are_each_tenants_own(tmp_path):
                 b.session("lua").run("1")
 
 
+@pytest.mark.full
 def test_a_tools_own_calls_need_no_turn(tmp_path):
     with guarded(tmp_path, tokens={"a": {}}, limits="[tenants.a]\nconcurrency = 1") as server:
         client = server.clients["a"]

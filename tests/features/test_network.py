@@ -186,6 +186,7 @@ def test_the_proxy_connects_to_the_address_that_it_checked(site, monkeypatch):
     asyncio.run(connect_twice())
 
 
+@pytest.mark.full
 def test_requests_that_time_out_do_not_use_up_the_network(generous, site):
     source = """
 import urllib.request

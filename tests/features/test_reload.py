@@ -3,6 +3,8 @@ from servers import Server, eventually
 
 from toolcell import FailedPreconditionError, NotFoundError
 
+pytestmark = pytest.mark.full
+
 TYPED = '''
 from pydantic import BaseModel
 class Input(BaseModel):
@@ -56,7 +58,6 @@ def test_the_schema_and_description_follow_the_code(watching, tmp_path):
     ("file", "text"),
     [("tool.toml", "name = "), ("main.py", "def main(:"), ("part.py", "import absent")],
 )
-@pytest.mark.full
 def test_a_broken_edit_keeps_the_last_good_version(watching, tmp_path, file, text):
     path = tmp_path / "t" / file
     good = path.read_text()
@@ -68,7 +69,6 @@ def test_a_broken_edit_keeps_the_last_good_version(watching, tmp_path, file, tex
     eventually(lambda: value(watching.client, "t") == 5)
 
 
-@pytest.mark.full
 def test_a_syntax_error_is_caught_in_every_language(tmp_path, language):
     name, programs = language
     path = tmp_path / f"t.{name}"

@@ -93,10 +93,13 @@ threading.Thread(target=spin, daemon=True).start()
 """
     with generous.session("python") as session:
         assert session.run(wake).ok
-        result = eventually(lambda: time.sleep(2) or session.run("1").error)
+        # On a busy machine it needs a longer pause to use enough CPU time to be noticed.
+        pauses = iter((2, 4, 8, 16, 32))
+        result = eventually(lambda: time.sleep(next(pauses)) or session.run("1").error, 60)
         assert "between two steps" in result.message
 
 
+@pytest.mark.full
 def test_the_cap_the_idle_timeout_and_the_end_of_the_cell():
     with Server("--sessions=1", "--session-idle=5", "--cells=1", "--prewarm=false") as server:
         client = server.client

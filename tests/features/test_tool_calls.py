@@ -106,6 +106,7 @@ main = lambda _: list(ThreadPoolExecutor(3).map(call_tool, ["typed", "down", "do
         assert list(threads.map(call, range(3))) == [[1, 2, 0]] * 3
 
 
+@pytest.mark.full
 def test_the_outer_deadline_covers_all(small):
     options = {"limits": Limits(timeout=3)}
     result = small.client.execute("python", RELAY, ["slow", 1], tools=["slow"], **options)

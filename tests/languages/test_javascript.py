@@ -496,6 +496,7 @@ def test_a_session_that_runs_out_of_memory_ends(client):
     ],
 )
 @pytest.mark.parametrize("language", BOTH)
+@pytest.mark.full
 def test_the_description_comes_from_jsdoc(client, request, language, source, description):
     name = f"described_{abs(hash(request.node.name))}"
     assert client.register_tool(name, language, source).description == description

@@ -82,6 +82,7 @@ def check_round_trip(echo, text):
 
 @examples(40)
 @given(text=spelled(values(st.integers(-(2**63), 2**63 - 1))) | spelled(values()))
+@pytest.mark.full
 def test_a_value_comes_back(echo, text):
     check_round_trip(echo, text)
 

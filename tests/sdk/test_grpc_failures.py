@@ -96,6 +96,7 @@ def test_closing_an_async_client_does_not_pass_for_a_cancellation(stranger):
         asyncio.run(main())
 
 
+@pytest.mark.full
 def test_a_server_that_goes_silent_is_given_up_on(monkeypatch):
     options = [
         (name, value // 60 if "keepalive" in name or "ping_timeout" in name else value)

@@ -1,9 +1,12 @@
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from servers import Server, eventually
 
 from toolcell import UnavailableError
+
+pytestmark = pytest.mark.full
 
 WRITERS = 4
 

@@ -14,6 +14,8 @@ from servers import ROOT, Server, cannot_run, run_command
 
 from toolcell import NotFoundError, UnavailableError
 
+pytestmark = pytest.mark.full
+
 MOUNT = 'mount -t tmpfs -o size=4m,nr_inodes=200 small "$0"'
 DESCRIBED = {"description": "It needs no inspection.", "input_schema": {}}
 ECHO = "function main(x) return x end"

@@ -37,6 +37,7 @@ def test_a_burst_is_answered_and_not_cancelled(own):
         assert {call.code() for call in calls} == {grpc.StatusCode.NOT_FOUND}
 
 
+@pytest.mark.full
 def test_a_client_may_send_keepalives_during_a_quiet_call(own):
     options = [("grpc.keepalive_time_ms", 100), ("grpc.http2.max_pings_without_data", 0)]
     request = pb.RunRequest(language="shell", source="sleep 4").SerializeToString()

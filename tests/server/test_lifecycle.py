@@ -65,6 +65,7 @@ def cgroup_folders(pid):
 
 
 @pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.full
 def test_nothing_outlives_the_server(tmp_path, killed):
     env = {"TMPDIR": str(tmp_path)}
     with Server("--drain=0.1", env=env) as server, ThreadPoolExecutor() as threads:

@@ -49,6 +49,7 @@ async def overfill(server):
         return await asyncio.gather(*calls, return_exceptions=True)
 
 
+@pytest.mark.full
 def test_the_excess_is_refused_and_nothing_leaks():
     with Server("--cells=2", "--queue=2", "--prewarm=false") as server:
         asyncio.run(overfill(server))
@@ -62,6 +63,7 @@ def test_the_excess_is_refused_and_nothing_leaks():
         eventually(lambda: len(os.listdir(f"/proc/{server.pid}/fd")) <= descriptors + 1)
 
 
+@pytest.mark.full
 def test_time_in_the_queue_is_not_charged():
     with Server("--cells=1", "--prewarm=false") as server:
         results = gather(
@@ -169,6 +171,7 @@ def test_a_cell_whose_waiting_child_is_killed_is_replaced():
         assert server.client.run("shell", "true").ok
 
 
+@pytest.mark.full
 def test_a_deleted_tool_keeps_no_cell():
     with Server("--idle=0.3") as server:
         server.client.register_tool(

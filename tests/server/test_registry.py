@@ -178,6 +178,7 @@ def test_a_file_that_cannot_be_read_is_refused_and_unchanged(tmp_path, change, c
     assert path.read_bytes() == before
 
 
+@pytest.mark.full
 def test_a_costly_check_does_not_hold_up_the_server(client):
     operation = {"type": "object", "properties": {"args": {"items": {"$ref": "#"}}}}
     branches = [operation | {"required": [name]} for name in ("add", "mul", "neg")]

@@ -92,6 +92,7 @@ async def test_lists_grow(store):
     assert (await store.load("n", "k"), await store.length("n", "k")) == (["new", "last"], 2)
 
 
+@pytest.mark.full
 async def test_writers_in_one_process_lose_nothing(store):
     await asyncio.gather(
         *(store.append("n", "list", n) for n in range(50)),

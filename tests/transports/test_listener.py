@@ -202,6 +202,7 @@ def test_sigterm_drains_calls_and_does_not_wait_for_idle_streams(tools):
         assert "Traceback" not in server.log and "ASGI" not in server.log
 
 
+@pytest.mark.full
 def test_a_call_that_outlasts_the_drain_is_cancelled():
     with (
         Server(HTTP, "--prewarm=false", "--drain=0.2") as server,
@@ -220,6 +221,7 @@ def test_a_call_that_outlasts_the_drain_is_cancelled():
 
 
 @pytest.mark.parametrize("mutual", [False, True])
+@pytest.mark.full
 def test_tls(tmp_path, mutual):
     ca, other = trustme.CA(), trustme.CA()
     ca.cert_pem.write_to_path(tmp_path / "ca")
@@ -281,6 +283,7 @@ def test_a_server_without_http_imports_none_of_it():
     assert not imported & {"mcp", "starlette", "uvicorn", "executor_server.transports.http"}
 
 
+@pytest.mark.full
 def test_a_connection_that_is_not_put_to_use_is_closed(tmp_path, monkeypatch):
     monkeypatch.setattr(transport, "_KEEP_ALIVE_SECONDS", 2)
     token = token_file.add(tmp_path / "tokens", "app", tenant="app", scopes=token_file.SCOPES)

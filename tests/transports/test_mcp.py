@@ -76,7 +76,13 @@ async def watching(connect, era):
 
 
 @pytest.fixture(
-    scope="module", params=[(t, e) for t in ("stdio", "http") for e in MCP_ERAS], ids="-".join
+    scope="module",
+    params=[
+        pytest.param((transport, era), marks=marks)
+        for transport, marks in [("stdio", pytest.mark.full), ("http", ())]
+        for era in MCP_ERAS
+    ],
+    ids="-".join,
 )
 async def client(request, tools, web_server):
     transport, era = request.param
