@@ -20,6 +20,7 @@ COMPILED = "compiled"
 _MAX_VARIABLE = 4096
 _MAX_KEYS = 200_000
 _MAX_VARIABLES = 65_536
+_BY_NAME = {"": "inferred", "fields": "always"}
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -35,7 +36,7 @@ def build_job(
     source = f"/scratch/tool/{program.source_name}"
     to_harness = not command and mode == "tool"
     prints_result = bool(command) and mode == "tool"
-    env = _input_variables(data) if prints_result else {}
+    env = _input_variables(data, program.source) if prints_result else {}
     env.update(request.secrets)
     if request.traceparent:
         env["TRACEPARENT"] = request.traceparent
@@ -44,6 +45,8 @@ def build_job(
         "source": source,
         "compiled": output if compiled else None,
         "entries": program.entries,
+        "by_name": _BY_NAME.get(program.input_as, "never"),
+        "mentions_json": program.mentions_json,
         "input_size": len(data) if to_harness else 0,
         "memory": limits.memory,
         "env": env,
@@ -88,18 +91,24 @@ def _stage(
     return staged
 
 
-def _input_variables(data: bytes) -> dict[str, str]:
+def _input_variables(data: bytes, source: bytes) -> dict[str, str]:
     """`INPUT_<NAME>` for each short scalar at the top of the input."""
     # Listing a million keys would hold up the server, and they could not all be variables.
     if data.lstrip()[:1] != b"{" or data.count(b'":') > _MAX_KEYS:
         return {}
-    variables = {}
+    variables: dict[str, str] = {}
+    keys: dict[str, str] = {}
     room = _MAX_VARIABLES
     for key, raw in _fields(data).items():
         if len(key) + len(raw) > _MAX_VARIABLE or (text := bytes(raw)).startswith((b"[", b"{")):
             continue
         value = msgspec.json.decode(text) if text.startswith(b'"') else text.decode()
         name = "INPUT_" + re.sub(r"[^A-Z0-9]", "_", key.upper())
+        if keys.setdefault(name, key) != key and re.search(rb"\b%s\b" % name.encode(), source):
+            raise InvalidArgumentError(
+                f"the input's keys {keys[name][:100]!r} and {key[:100]!r} would both be "
+                f"${name[:100]}. Rename one, or read the input from stdin."
+            )
         room -= len(name) + len(text) + 10
         if room < 0:
             break

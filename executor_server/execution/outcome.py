@@ -12,7 +12,7 @@ from ..cellkit import wire
 from ..cells.cell import RawResult
 from ..cells.jobs import Job
 from ..model.files import is_safe_name
-from ..model.json_text import BadJson, check_json, is_json
+from ..model.json_text import BadJson, check_json, is_json, repeated_key
 from ..model.limits import CallLimits, describe
 from .media_types import media_type
 
@@ -66,7 +66,7 @@ def to_result(
             early = wants_value and not kind and not job.session
             raise _exit_failure(result, source_name, early)
         if wants_value:
-            result.value_json = mask.json(_value(kind, body, limits, nesting))
+            result.value_json = mask.json(_value(kind, body, job, nesting))
     except _Failure as failure:
         result.MergeFrom(pb.Result(status=failure.status, error=failure.error))
         if job.prints_result:  # After a failure, show its output as stdout: it may say why.
@@ -205,9 +205,9 @@ def _exit_failure(result: pb.Result, source_name: str, early: bool) -> _Failure:
     return _Failure(pb.STATUS_ERROR, "ExitError", message, line=place and int(place[1]))
 
 
-def _value(kind: str, body: bytes, limits: CallLimits, nesting: int) -> str:
-    if len(body) > limits.result:
-        raise _over_result(limits)
+def _value(kind: str, body: bytes, job: Job, nesting: int) -> str:
+    if len(body) > job.limits.result:
+        raise _over_result(job.limits)
     try:
         text = body.decode()
     except UnicodeDecodeError:
@@ -218,6 +218,13 @@ def _value(kind: str, body: bytes, limits: CallLimits, nesting: int) -> str:
             check_json(body, nesting)
         except BadJson as error:
             raise _Failure(pb.STATUS_ERROR, "ResultError", f"the result {error}.") from None
+    # A harness checks the keys of what it encodes, but before it replaces broken characters.
+    unchecked = (kind != "value" or "\ufffd" in text) and not job.session
+    if unchecked and (key := repeated_key(body)) is not None:
+        key = job.mask.text(key)[:100]
+        message = f"the result has the key {key!r} twice in one object. Make its keys differ."
+        raise _Failure(pb.STATUS_ERROR, "ResultError", message)
+    if kind == "value":
         return text
     if kind == "printed":
         return printed_value(text, nesting)

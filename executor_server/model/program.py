@@ -31,6 +31,14 @@ class Program:
     reuse: bool = True
     backend: str = ""
     grants: Grants = NOTHING
+    input_as: str = ""
+
+    @cached_property
+    def mentions_json(self) -> bool:
+        """If not, a function's string parameter cannot be meant for JSON text."""
+        if not any(form == "text" for _, form in self.entries):
+            return False
+        return any(b"json" in text.lower() for text in (self.source, *self.files.values()))
 
     @cached_property
     def digest(self) -> bytes:
@@ -64,8 +72,10 @@ def check_preload(names: Iterable[str]) -> tuple[str, ...]:
 
 def entry_points(name: str, entry: str, input_as: str) -> Entries:
     """The functions to look for, in order, and how each takes its input."""
-    if input_as not in ("", "value", "text"):
-        raise InvalidArgumentError(f'input_as must be "value" or "text", not {input_as[:50]!r}.')
+    if input_as not in ("", "value", "text", "fields"):
+        raise InvalidArgumentError(
+            f'input_as must be "value", "text" or "fields", not {input_as[:50]!r}.'
+        )
     if entry and not _ENTRY.fullmatch(entry):
         raise InvalidArgumentError(f"entry must be the name of a function, not {entry[:200]!r}.")
     conventions = {"main": "value"}
@@ -76,4 +86,5 @@ def entry_points(name: str, entry: str, input_as: str) -> Entries:
                 conventions.setdefault(spelling, "text")
     if entry:
         conventions = {entry: conventions.get(entry, "value")}
-    return tuple((function, input_as or form) for function, form in conventions.items())
+    chosen = "value" if input_as == "fields" else input_as
+    return tuple((function, chosen or form) for function, form in conventions.items())

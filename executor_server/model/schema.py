@@ -44,6 +44,10 @@ class Schema:
         self.wants_object = isinstance(document, dict) and document.get("type") == "object"
         self._size, self._recursive = _measure(document)
 
+    @property
+    def accepts_null(self) -> bool:
+        return self._size <= _SMALL_SCHEMA and self._validator.is_valid(None)
+
     async def mismatch(self, data: bytes) -> str | None:
         """What is wrong with this JSON text, if anything."""
         if self._size <= _SMALL_SCHEMA and not (

@@ -93,6 +93,10 @@ class Catalog:
     def has(self, tenant: str, name: str) -> bool:
         return self._in_tools_folder(name) or name in self._registered[tenant]
 
+    def registered(self, tenant: str, name: str) -> Tool | None:
+        entry = self._registered[tenant].get(name)
+        return entry if isinstance(entry, Tool) else None
+
     def check_exists(self, tenant: str, name: str) -> None:
         if not self.has(tenant, name):
             raise self._not_found(tenant, name)
@@ -112,6 +116,7 @@ class Catalog:
 
     def validate_tool(self, tenant: str, definition: pb.Tool, replace: bool) -> Tool:
         """Check a tool that is to be registered."""
+        definition.ClearField("whole_input_schema_json")  # Only inspection sets it.
         tool = build_tool(definition, self.languages(tenant), self._settings, read_only=False)
         if self._in_tools_folder(tool.name):
             raise self._read_only(tool.name)

@@ -135,16 +135,11 @@ class ToolFolder:
         try:
             return await self._inspector.load(DEFAULT_TENANT, tool)
         except (LoadError, ToolcellError) as error:
-            if path in self._loaded and await self._loads(self._loaded[path]):
+            if path in self._loaded and await self._inspector.loads(
+                DEFAULT_TENANT, self._loaded[path]
+            ):
                 raise LoadError(error) from None
             return tool
-
-    async def _loads(self, tool: Tool) -> bool:
-        try:
-            await self._inspector.load(DEFAULT_TENANT, tool)
-        except (LoadError, ToolcellError):
-            return False
-        return True
 
     def _forget(self, path: Path) -> None:
         for table in (self._fingerprints, self._loaded, self._problems, self._inspections):

@@ -3,11 +3,13 @@
 import asyncio
 import dataclasses
 import logging
+import re
 from collections import defaultdict
+from typing import Any
 
 import msgspec
 
-from toolcell import FailedPreconditionError, InvalidArgumentError
+from toolcell import FailedPreconditionError, InvalidArgumentError, ToolcellError
 from toolcell._shared.result import result_from_proto
 from toolcell.v1 import toolcell_pb2 as pb
 
@@ -16,23 +18,42 @@ from ..config.settings import Settings
 from ..egress.tunnels import Tunnel
 from ..execution.request import ExecutionRequest
 from ..execution.runner import Runner
+from ..model.grants import NOTHING
 from ..model.languages import Languages
 from ..model.secrets import read_secrets
+from .parameters import WholeInput, parameter_schemas
 from .tool import Tool, build_tool
 
 log = logging.getLogger("toolcell")
 
 _SECONDS = 10
+# The types of the errors that every call would get, whatever its input and files.
+_SYNTAX_ERRORS = {"SyntaxError", "IndentationError", "TabError", "ParseError", "CompileError"}
+# A SyntaxError that is about data, and not about the source.
+_BAD_JSON = re.compile(r"not valid JSON|end of JSON input|JSON at position")
+# Top-level code may need what only a call brings: its files, or the right to call other tools.
+_NEEDS_A_CALL = re.compile(r"no such file|ENOENT|may call no tools", re.IGNORECASE)
 
 
 class _Metadata(msgspec.Struct):
     description: str | None = None
     input_schema: msgspec.Raw = msgspec.Raw(b"null")
+    whole_input: WholeInput | None = None
     preload: list[str] = []
 
 
 class LoadError(Exception):
     """The tool's source failed before its entry point could be called."""
+
+    def __init__(self, problem: object, result: pb.Result | None = None, checked: bool = False):
+        """`checked` means that the result is from a syntax check, which ran none of the source."""
+        super().__init__(problem)
+        result = result or pb.Result()
+        kind, message = result.error.type, result.error.message
+        raised = result.status == pb.STATUS_ERROR
+        self.is_bug = raised and not _NEEDS_A_CALL.search(message + result.stderr)
+        bad_syntax = checked or (kind in _SYNTAX_ERRORS and not _BAD_JSON.search(message))
+        self.is_certain = raised and (bad_syntax or kind == "EntryPointError")
 
 
 class Inspector:
@@ -56,6 +77,40 @@ class Inspector:
             log.info('the tool "%s" could not be inspected: %s', tool.name, error)
             return tool
 
+    async def admit(self, tenant: str, tool: Tool, replaced: Tool | None) -> Tool:
+        """Completes a tool that is being registered, or refuses it.
+
+        Code that fails at its top level is refused only if it would replace code that does not.
+        """
+        try:
+            try:
+                self.check_secrets(tool)
+            except FailedPreconditionError:  # It can still be checked for syntax errors.
+                program = dataclasses.replace(tool.program, grants=NOTHING)
+                await self.load(tenant, dataclasses.replace(tool, program=program))
+                raise
+            return await self.load(tenant, tool)
+        except LoadError as error:
+            if error.is_certain or (
+                error.is_bug and replaced and await self.loads(tenant, replaced)
+            ):
+                kept = " Its previous version is still in use." if replaced else ""
+                raise InvalidArgumentError(
+                    f'the tool "{tool.name}" was not registered, because its source does not '
+                    f"load.{kept} Mend this and register it again: {error}"
+                ) from None
+            log.info('the tool "%s" could not be inspected: %s', tool.name, error)
+        except FailedPreconditionError as error:
+            log.info('the tool "%s" could not be inspected: %s', tool.name, error)
+        return tool
+
+    async def loads(self, tenant: str, tool: Tool) -> bool:
+        try:
+            await self.load(tenant, tool)
+        except (LoadError, ToolcellError):
+            return False
+        return True
+
     async def load(self, tenant: str, tool: Tool) -> Tool:
         """Raises `LoadError`, as far as the tool's runtime can tell."""
         program = tool.program
@@ -71,7 +126,7 @@ class Inspector:
         async with self._semaphores[tenant]:
             result = await self._runner.run(request)
         if result.status != pb.STATUS_OK:
-            raise LoadError(result_from_proto(result).error)
+            raise LoadError(result_from_proto(result).error, result, not program.runtime.harness)
         try:
             found = msgspec.json.decode(result.value_json or "{}", type=_Metadata)
             return self._with_metadata(tool, found)
@@ -83,6 +138,12 @@ class Inspector:
         definition.CopyFrom(tool.definition)
         definition.description = definition.description or found.description or ""
         if not tool.input_schema and (schema := bytes(found.input_schema).decode()) != "null":
+            if found.whole_input:
+                document = msgspec.json.decode(schema, type=dict[str, Any])
+                schema, whole = parameter_schemas(
+                    document, found.whole_input, found.description or ""
+                )
+                definition.whole_input_schema_json = whole
             definition.input_schema_json = schema
         definition.preload.extend(
             name for name in found.preload if name not in tool.program.preload

@@ -1,6 +1,7 @@
 """A tool: its definition, checked and made ready to call."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from toolcell import InvalidArgumentError
 from toolcell.v1 import toolcell_pb2 as pb
@@ -27,6 +28,19 @@ class Tool:
     limits: CallLimits
     input_schema: Schema | None
     output_schema: Schema | None
+    whole_input_schema: Schema | None
+
+    @cached_property
+    def missing_input(self) -> str:
+        """What a call with no input counts as."""
+        takes_null = self.whole_input_schema and self.whole_input_schema.accepts_null
+        schema = self.input_schema
+        return "{}" if schema and schema.wants_object and not takes_null else ""
+
+    async def input_mismatch(self, data: bytes) -> str | None:
+        mismatch = await self.input_schema.mismatch(data) if self.input_schema else None
+        whole = self.whole_input_schema
+        return None if mismatch and whole and not await whole.mismatch(data) else mismatch
 
     @property
     def name(self) -> str:
@@ -63,6 +77,7 @@ def build_program(message: pb.Tool | AdHoc, languages: Languages, settings: Sett
         reuse=tool.reuse or not tool.HasField("reuse"),
         backend=tool.backend and parse_backend("backend", tool.backend),
         grants=read_grants(message.grants) if message.HasField("grants") else NOTHING,
+        input_as=named.input_as,
     )
 
 
@@ -90,4 +105,5 @@ def build_tool(given: pb.Tool, languages: Languages, settings: Settings, read_on
         limits=resolve_limits(settings, given.limits),
         input_schema=schema(given.input_schema_json, "input_schema"),
         output_schema=schema(given.output_schema_json, "output_schema"),
+        whole_input_schema=schema(given.whole_input_schema_json, "whole_input_schema"),
     )

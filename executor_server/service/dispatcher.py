@@ -167,8 +167,7 @@ class Dispatcher:
         tenant, program, limits = observer.principal.tenant, tool.program, tool.limits
         if message.HasField("limits"):
             limits = resolve_limits(self._settings, tool.definition.limits, message.limits)
-        schema = tool.input_schema
-        text = message.input_json or ("{}" if schema and schema.wants_object else "")
+        text = message.input_json or tool.missing_input
         data, files = checked_input(text, self._settings), self.files(message)
         secrets: dict[str, str] = {}
         if program.grants is not NOTHING:
@@ -190,8 +189,7 @@ class Dispatcher:
         )
 
     async def _run_checked(self, tool: Tool, request: ExecutionRequest) -> pb.Result:
-        schema = tool.input_schema
-        if schema and (mismatch := await schema.mismatch(request.data)):
+        if mismatch := await tool.input_mismatch(request.data):
             message = f'input does not match the schema of "{tool.name}": {mismatch}.'
             return failed(pb.Result(), pb.STATUS_INVALID_INPUT, "SchemaError", message)
         result = await self._runner.run(request)

@@ -232,7 +232,8 @@ class Service:
         principal.check_grants(request.tool.grants)
         async with principal.quota or contextlib.nullcontext():
             await self._execution.installer.install(tenant, tool.program, progress)
-            inspected = await self._inspector.complete(tenant, tool)
+            replaced = self._catalog.registered(tenant, tool.name)
+            inspected = await self._inspector.admit(tenant, tool, replaced)
         await self._execution.installer.install(tenant, inspected.program)
         await self._catalog.register(tenant, inspected, request.replace)
         self._provisioner.provision_later(tenant, inspected)

@@ -30,6 +30,8 @@ REHEARSAL = {
     "source": os.path.dirname(__file__) + "/rehearsal.js",
     "compiled": None,
     "entries": [["main", "value"], ["rehearsal", "text"]],
+    "by_name": "inferred",
+    "mentions_json": False,
     "input_size": 0,
     "memory": 0,
 }
@@ -72,7 +74,8 @@ class Child:
 
     def _call(self, request: Request) -> None:
         paths = request.source, request.compiled or ""
-        self._engine.call(SERVE, request.mode, *paths, request.entries, request.input)
+        rules = [request.fields["by_name"], request.fields["mentions_json"]]
+        self._engine.call(SERVE, request.mode, *paths, request.entries, rules, request.input)
 
     def _reply(self, kind: bytes, body: bytes = b"") -> None:
         if self._request:
@@ -81,10 +84,12 @@ class Child:
                 os._exit(1)
             self._end(0 if kind in (b"value", b"text") else 1)
 
-    def _fail(self, type_: bytes, message: bytes, line: float, traceback: bytes) -> None:
+    def _fail(
+        self, type_: bytes, message: bytes, line: float, traceback: bytes, kind: bytes = b"error"
+    ) -> None:
         if self._request:
             error = type_.decode(), message.decode(), int(line) or None, traceback.decode()
-            self._request.fail(*error)
+            self._request.fail(*error, kind.decode())
         self._end(1)
 
     def _end(self, code: int) -> None:

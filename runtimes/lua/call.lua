@@ -6,7 +6,7 @@ local errors, NULL = prelude.errors, prelude.json_encode.NULL
 local find, format, match = string.find, string.format, string.match
 local load, pcall, rawget, rawequal, type, xpcall = load, pcall, rawget, rawequal, type, xpcall
 local concat, unpack, getlocal, getinfo = table.concat, table.unpack, debug.getlocal, debug.getinfo
-local globals, package, rawset = _G, package, rawset
+local error, globals, package, rawset = error, _G, package, rawset
 
 -- Compiles the source so that it returns its local functions, as a module would. That does not
 -- compile if the source ends with a `return` of its own, or has a syntax error.
@@ -53,13 +53,40 @@ local function no_entry(entries, file)
   return errors.failure("error", "EntryPointError", format(text, concat(wanted, " or ")), file)
 end
 
-local function inspect(entry, source, file)
+local function comment_on(entry, source, file)
   local place = getinfo(entry, "S")
-  local text = place.source == "@" .. file and prelude.description(source, place.linedefined)
-  return { "value", text and encode({ description = text }, "the description") or "{}" }
+  if place.source == "@" .. file then return prelude.description(source, place.linedefined) end
 end
 
-local function run(mode, path, original, input, entries)
+-- The entry point's parameters, if it may get the input's fields by name.
+local function named_parameters(entry, owner, source, file, rules)
+  local first, last = owner and 2 or 1, getinfo(entry, "u").nparams
+  local possible = last > first or find(source, "@t?param")
+  if rules.by_name == "never" or not (possible or rules.by_name == "always") then return nil end
+  local names = {}
+  for index = first, last do names[#names + 1] = getlocal(entry, index) end
+  local _, comment = comment_on(entry, source, file)
+  return prelude.parameters(names, comment or "", rules)
+end
+
+-- Returns the arguments, and whether they are JSON text. Raises if the input does not fit.
+local function arguments_for(text, parameters, as_text)
+  local ok, input = true, nil
+  if parameters or not as_text then ok, input = pcall(decode, text, NULL) end
+  if not ok and not as_text then error(input, 0) end
+  if rawequal(input, NULL) then input = nil end
+  local named = ok and parameters and parameters.arguments(input)
+  if named then return named, false end
+  return { as_text and text or input, n = 1 }, as_text
+end
+
+local function inspect(entry, source, file, parameters)
+  local description = encode((comment_on(entry, source, file)), "the description")
+  local rest = parameters and format(',"whole_input":"%s","input_schema":%s', parameters.whole_input, parameters.schema())
+  return { "value", '{"description":' .. description .. (rest or "") .. "}" }
+end
+
+local function run(mode, path, original, input, rules, entries)
   if mode == "session" then
     -- There a # may begin an expression.
     return prelude.session(find(original, "^#!") and "--" .. original or original)
@@ -82,23 +109,23 @@ local function run(mode, path, original, input, entries)
 
   local entry, input_as, owner = find_entry(module, source, entries)
   if not entry then return no_entry(entries, file) end
-  if mode == "inspect" then return inspect(entry, original, file) end
-  if input_as == "value" then
-    ok, input = pcall(decode, input, NULL)
-    if not ok then return errors.failure("invalid_input", "InputError", input, file) end
-    if rawequal(input, NULL) then input = nil end
-  end
+  rules.as_text = input_as == "text"
+  local parameters = named_parameters(entry, owner, original, file, rules)
+  if mode == "inspect" then return inspect(entry, original, file, parameters) end
+  local arguments, as_text
+  ok, arguments, as_text = pcall(arguments_for, input, parameters, rules.as_text)
+  if not ok then return errors.failure("invalid_input", "InputError", arguments, file) end
 
   local value, reason
   if owner then
-    ok, value, reason = xpcall(entry, handler, owner, input)
+    ok, value, reason = xpcall(entry, handler, owner, unpack(arguments, 1, arguments.n))
   else
-    ok, value, reason = xpcall(entry, handler, input)
+    ok, value, reason = xpcall(entry, handler, unpack(arguments, 1, arguments.n))
   end
   if not ok then return errors.caught(value, file) end
   -- `return nil, "why"` is how a Lua function reports a failure.
   if value == nil and reason ~= nil then return errors.failure("error", "Error", reason, file) end
-  if input_as == "text" and type(value) == "string" then return { "text", value } end
+  if as_text and type(value) == "string" then return { "text", value } end
 
   ok, value = pcall(encode, value, "the result")
   return ok and { "value", value } or errors.failure("error", "ResultError", value, file)
@@ -110,9 +137,9 @@ local tools_debug = globals.debug
 
 -- `...` is each entry's name and `input_as`.
 -- Returns a reply's kind and body, or a failure's parts.
-return function(mode, path, source, input, ...)
+return function(mode, path, source, input, by_name, mentions_json, ...)
   rawset(globals, "debug", tools_debug)
-  local outcome = run(mode, path, source, input, { ... })
+  local outcome = run(mode, path, source, input, { by_name = by_name, mentions_json = mentions_json }, { ... })
   tools_debug = rawget(globals, "debug")
   rawset(globals, "debug", false)
   return unpack(outcome, 1, outcome[5] and 5 or 2)

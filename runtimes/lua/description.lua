@@ -1,4 +1,4 @@
--- The comment just above a line of source, without its marks and its @ annotations.
+-- The comment just above a line of source, without its marks: its prose, and all of it.
 
 local concat, insert = table.concat, table.insert
 local find, gmatch, gsub, match = string.find, string.gmatch, string.gsub, string.match
@@ -28,6 +28,7 @@ return function(source, line)
   local lines = {}
   for text in gmatch(source .. "\n", "(.-)\n") do lines[#lines + 1] = text end
   local comment = "\n" .. (block_comment(lines, line - 1) or line_comments(lines, line - 1))
-  comment = gsub(gsub(comment, "\n[ \t]+", "\n"), "\n@[^\n]*", "")
-  return match(comment, "%S.*%S") or match(comment, "%S")
+  comment = gsub(comment, "\n[ \t]+", "\n")
+  local prose = gsub(comment, "\n@[^\n]*", "")
+  return match(prose, "%S.*%S") or match(prose, "%S"), comment
 end

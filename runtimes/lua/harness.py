@@ -74,7 +74,7 @@ def prepare_child(prelude: dict[bytes, bytes]) -> Any:
     call = modules[b"call"]
     # A warmup call takes the page faults now, so that the real call does not wait for them.
     json.loads(SAMPLE_INPUT)
-    call(b"tool", b"/tool.lua", SAMPLE_SOURCE, SAMPLE_INPUT, b"main", b"value")
+    call(b"tool", b"/tool.lua", SAMPLE_SOURCE, SAMPLE_INPUT, b"inferred", False, b"main", b"value")
     read(os.devnull)
     flush_c_streams(None)
     return call
@@ -96,8 +96,9 @@ def serve(call: Any, request: Request) -> str:
     """Returns the kind of the reply."""
     entries = [word.encode() for entry in request.entries for word in entry]
     path = request.source
+    rules = request.fields["by_name"].encode(), request.fields["mentions_json"]
     outcome, *details = call(
-        request.mode.encode(), path.encode(), read(path), request.input, *entries
+        request.mode.encode(), path.encode(), read(path), request.input, *rules, *entries
     )
     flush_c_streams(None)  # The tool may have left a file open.
     kind: str = outcome.decode()

@@ -12,7 +12,7 @@ final class EntryPoint
 {
     private function __construct(
         public readonly \Closure $function,
-        public readonly bool $returnsText,
+        public readonly bool $isToolClass,
         public readonly bool $takesText,
         public readonly ?string $inputClass = null,
     ) {
@@ -22,7 +22,7 @@ final class EntryPoint
     {
         foreach ($request->entries as [$name, $inputAs]) {
             if ($function = self::findFunction($name, $request->source)) {
-                return new self($function, $inputAs === 'text', $inputAs === 'text');
+                return new self($function, false, $inputAs === 'text');
             }
         }
         if ($class = self::findClass($request)) {
@@ -35,7 +35,40 @@ final class EntryPoint
         );
     }
 
-    public function arguments(string $json): array
+    /** Which inputs are not given by name: "none", "not_object", "any", or null for all. */
+    public function wholeInput(Request $request): ?string
+    {
+        $parameters = (new ReflectionFunction($this->function))->getParameters();
+        $inferred = $request->byName === 'inferred';
+        return match (true) {
+            !$parameters || $this->inputClass !== null => null,
+            $request->byName === 'always' => 'none',
+            isset($parameters[1]) && !$parameters[1]->isOptional() => $inferred || !$this->takesText ? 'none' : null,
+            !$inferred || $parameters[0]->isVariadic() || !Binder::refusesObjects($parameters[0]) => null,
+            $this->takesText && in_array('string', Slot::typeNames($parameters[0]))
+                => $request->mentionsJson ? null : 'any',
+            default => 'not_object',
+        };
+    }
+
+    /** The arguments by name, or null if the function takes this input whole. */
+    public function namedArguments(Request $request, string $json): ?array
+    {
+        if (!$wholeInput = $this->wholeInput($request)) {
+            return null;
+        }
+        $parameters = (new ReflectionFunction($this->function))->getParameters();
+        [$first, $input] = [$parameters[0], JsonValues::decode($json)];
+        $isObject = is_array($input) && ListLikeObjects::isObject($input);
+        // Where PHP could not pass the object whole, an error names the field that is missing.
+        $fitsWhole = $this->takesText || in_array('array', $first->hasType() ? Slot::typeNames($first) : []);
+        $byName = $wholeInput === 'none'
+            || ($first->isOptional() && ($isObject || $input === null))
+            || ($isObject && (array_key_exists($first->name, $input) || !$fitsWhole));
+        return $byName ? Binder::namedArguments($parameters, $input) : null;
+    }
+
+    public function wholeArguments(string $json): array
     {
         $parameters = (new ReflectionFunction($this->function))->getParameters();
         return match (true) {

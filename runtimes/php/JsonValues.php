@@ -137,7 +137,9 @@ final class JsonValues
         $items = [];
         foreach ($iterator as $key => $item) {
             if (is_string($key)) {
-                $items[$key] = $item;
+                $items[$key] = !array_key_exists($key, $items) ? $item : throw new ResultError(
+                    "the result has the key \"$key\" twice in one object. Make its keys differ, or yield pairs."
+                );
             } else {
                 $items[] = $item;
             }

@@ -12,6 +12,9 @@ final class Request
     public readonly string $source;
     /** @var list<array{string, string}> each name with its `input_as` */
     public readonly array $entries;
+    /** When the entry point gets the input's fields by name: "always", "never" or "inferred". */
+    public readonly string $byName;
+    public readonly bool $mentionsJson;
     /** The id of the one process that may end the call. */
     private static int $leavesEarly = 0;
     private bool $answered = false;
@@ -22,6 +25,8 @@ final class Request
         $this->script = $this->mode === 'script';
         $this->source = $fields['source'];
         $this->entries = $fields['entries'];
+        $this->byName = $fields['by_name'];
+        $this->mentionsJson = $fields['mentions_json'];
         foreach ($fields['env'] ?? [] as $name => $value) {
             putenv("$name=$value");
             $_ENV[$name] = $_SERVER[$name] = $value;

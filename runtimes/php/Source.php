@@ -23,10 +23,13 @@ final class Source
         stream_wrapper_register(self::SCHEME, self::class);
     }
 
-    public static function includePath(string $path): string
+    public static function includePath(Request $request): string
     {
-        $code = file_get_contents($path);
-        $tagged = self::withOpeningTag($code);
+        $code = file_get_contents($path = $request->source);
+        // A script prints the blank space before its tag, as in PHP, unless PHP would refuse it.
+        $asItIs = $request->script && preg_match('/\A(#!.*+)?\s*+<\?php\b/i', $code)
+            && !preg_match('/(^|<\?php|;)\h*+(declare\s*+\(\s*+strict_types|namespace\s++[\w{])/im', $code);
+        $tagged = $asItIs ? $code : self::withOpeningTag($code);
         return $tagged === $code ? $path : self::provide($path, $tagged);
     }
 

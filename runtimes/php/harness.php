@@ -78,7 +78,7 @@ final class Harness
                 $_SERVER[$key] = $request->source;
             }
         }
-        return $request->mode === 'session' ? __DIR__ . '/session/steps.php' : Source::includePath($request->source);
+        return $request->mode === 'session' ? __DIR__ . '/session/steps.php' : Source::includePath($request);
     }
 
     public static function serve(): void
@@ -108,10 +108,14 @@ final class Harness
         $entry = EntryPoint::find($request);
         if ($request->mode === 'inspect') {
             require __DIR__ . '/inspection/Inspection.php';
-            return ['value', JsonValues::encode(Inspection::of($entry))];
+            return ['value', JsonValues::encode(Inspection::of($entry, $entry->wholeInput($request)))];
         }
-        $value = ($entry->function)(...$entry->arguments($request->takeInput()));
-        if ($entry->returnsText && is_string($value)) {
+        $json = $request->takeInput();
+        $named = $entry->namedArguments($request, $json);
+        $arguments = $named ?? $entry->wholeArguments($json);
+        unset($json);
+        $value = ($entry->function)(...$arguments);
+        if (($entry->isToolClass || ($entry->takesText && $named === null)) && is_string($value)) {
             return ['text', JsonValues::utf8($value)];
         }
         return ['value', JsonValues::encode($value)];

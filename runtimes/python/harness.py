@@ -19,6 +19,7 @@ import tool_calls
 import tracebacks
 import typed_input
 from cellkit.parent import Request, await_request, fork_children, preloads
+from parameters import Parameters
 
 TYPE_CHECKING = False  # Importing `typing` would make every fork slower.
 if TYPE_CHECKING:
@@ -94,6 +95,7 @@ def warm_up() -> None:
     scope: dict[str, Any] = {}
     exec(compile(b"def main(x):\n    return {'x': [x, 1.5]}\n", "", "exec"), scope)
     typed_input.parameter_type(scope["main"])
+    Parameters(scope["main"]).whole_input({"by_name": "inferred"}, as_text=False)
     json_values.encode(scope["main"](json_values.decode(b'{"a": [1, "b"]}')))
     spec_from_file_location("tool", "/tool.py", loader=SourceFileLoader("tool", "/tool.py"))
     open(os.devnull, "rb", buffering=0).close()
@@ -151,18 +153,31 @@ def takes_input(function: Any) -> bool:
     return code is None or code.co_argcount > 0 or bool(code.co_flags & star_args)
 
 
+def decode_input(request: Request) -> Any:
+    # JSON integers keep every digit, however many.
+    sys.set_int_max_str_digits(0)
+    input = json_values.decode(request.input)
+    sys.set_int_max_str_digits(MAX_INT_DIGITS)
+    return input
+
+
+def whole_argument(function: Any, request: Request, as_text: bool) -> list[Any]:
+    if not takes_input(function):
+        return []
+    if hint := typed_input.parameter_type(function):
+        return [typed_input.instance(hint, request.input)]
+    return [request.input.decode() if as_text else decode_input(request)]
+
+
 def call(request: Request) -> tuple[str, bytes]:
     function, as_text = find_entry(load(request.source, as_main=False), request)
-    if hint := typed_input.parameter_type(function):
-        argument = typed_input.instance(hint, request.input)
-    else:
-        # JSON integers keep every digit, however many.
-        sys.set_int_max_str_digits(0)
-        argument = request.input.decode() if as_text else json_values.decode(request.input)
-        sys.set_int_max_str_digits(MAX_INT_DIGITS)
+    parameters = Parameters(function)
+    whole_input = parameters.whole_input(request.fields, as_text)
+    by_name = parameters.arguments(whole_input, decode_input(request)) if whole_input else None
+    positional, named = by_name or (whole_argument(function, request, as_text), {})
     request.input = b""
-    value = resolve_awaitable(function(argument) if takes_input(function) else function())
-    if as_text and isinstance(value, str):
+    value = resolve_awaitable(function(*positional, **named))
+    if as_text and not by_name and isinstance(value, str):
         return "text", json_values.utf8(value)
     sys.set_int_max_str_digits(0)
     return "value", json_values.encode(value)
@@ -181,13 +196,25 @@ def inspect(request: Request) -> bytes:
     from inspect import cleandoc, isroutine
 
     module = load(request.source, as_main=False)
-    function, _ = find_entry(module, request)
-    hint = typed_input.parameter_type(function)
+    function, as_text = find_entry(module, request)
+    uses_pydantic = "pydantic" in sys.modules
+    parameters = Parameters(function)
+    hint, whole_input = (
+        typed_input.parameter_type(function),
+        parameters.whole_input(request.fields, as_text),
+    )
+    if whole_input == "none" or (whole_input and not hint):
+        schema = parameters.schema()
+        uses_pydantic |= parameters.needs_pydantic()
+    else:  # So `orders: list[Order]` has the schema of the list.
+        schema, whole_input = hint and typed_input.schema(hint), None
+        uses_pydantic |= bool(hint)
     docstring = (isroutine(function) and function.__doc__) or module.__doc__ or ""
     found = {
         "description": cleandoc(docstring).strip(),
-        "input_schema": hint and typed_input.schema(hint),
-        "preload": ["pydantic"] if "pydantic" in sys.modules else [],
+        "input_schema": schema,
+        "whole_input": whole_input,
+        "preload": ["pydantic"] if uses_pydantic else [],
     }
     return json_values.encode({key: value for key, value in found.items() if value})
 

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 _LARGE = 100_000
+# What is left of a key that was a number, a boolean or None, without the characters of numbers.
+_CONVERTED_KEYS = (b'"":', b'"e":', b'"true":', b'"false":', b'"null":')
 _INFINITIES = (float("inf"), float("-inf"))
 
 
@@ -39,11 +41,33 @@ def encode(value: object) -> bytes:
 
 def _encode(value: object) -> bytes:
     try:
-        return utf8(_encoder.encode(value))
+        data = utf8(_encoder.encode(value))
     except (ValueError, TypeError):
-        pass
-    # NaN, an odd key, an iterator or a cycle: only these pay for a walk in Python.
-    return utf8(_encoder.encode(_plain(value, set(), _convert)))
+        # NaN, an odd key, an iterator or a cycle: only these pay for a walk in Python.
+        return utf8(_encoder.encode(_plain(value, set(), _convert)))
+    # The encoder writes the keys 1 and "1" alike, and a reader would keep only one of them.
+    if any(map(data.translate(None, b"0123456789.+-").__contains__, _CONVERTED_KEYS)):
+        json.loads(data, object_pairs_hook=lambda pairs: len(_object(pairs)), parse_int=len)
+    return data
+
+
+def _object(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        from collections import Counter
+
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ResultError(
+            f"the result has the key {key!r} twice in one object. Make its keys differ, "
+            "or return a list of pairs."
+        )
+    return members
+
+
+def _check_labels(labels: Any, what: str, advice: str) -> None:
+    if not labels.is_unique:
+        label = labels[labels.duplicated()].tolist()[0]
+        raise ResultError(f"the result has the {what} {label!r} twice. {advice}")
 
 
 def show(value: object) -> bytes:
@@ -75,7 +99,7 @@ def _plain(value: object, ancestors: set[int], convert: Callable[[Any], Any]) ->
     ancestors.add(id(value))
     plain: object
     if isinstance(value, dict):
-        plain = {_key(key): _plain(item, ancestors, convert) for key, item in value.items()}
+        plain = _object([(_key(k), _plain(item, ancestors, convert)) for k, item in value.items()])
     elif isinstance(value, (list, tuple)):
         plain = [_plain(item, ancestors, convert) for item in value]
     else:
@@ -125,6 +149,7 @@ def _convert(value: Any, iterate: bool = True) -> Any:
     if _is(value, "pandas", "DataFrame"):
         return _records(value)
     if _is(value, "pandas", "Series"):
+        _check_labels(value.index, "label", "Return `series.reset_index()` or `series.tolist()`.")
         return value.tolist() if _is_unlabelled(value.index) else value.to_dict()
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
@@ -153,7 +178,7 @@ def _convert(value: Any, iterate: bool = True) -> Any:
         fields = sys.modules["dataclasses"].fields(value)
         return {field.name: getattr(value, field.name) for field in fields}
     if _is(value, "collections.abc", "Mapping"):
-        return dict(value)
+        return _object(list(value.items()))
     if iterate and hasattr(value, "__iter__"):
         return list(value)
     raise ResultError(
@@ -169,9 +194,21 @@ def _is_unlabelled(index: Any) -> Any:
 def _records(frame: Any) -> Any:
     """A list of rows. An index that is more than row numbers becomes a column."""
     numbered = frame.index.names == [None] and frame.index.dtype.kind == "i"
-    if not numbered and not set(frame.index.names) <= set(frame.columns):
-        frame = frame.reset_index()
+    advice = "Rename one of them."
+    _check_labels(frame.columns, "column", advice)
+    if not numbered:
+        levels = [
+            level
+            for level, name in enumerate(frame.index.names)
+            if name not in frame.columns or not _repeats_index(frame, level, name)
+        ]
+        frame = frame.reset_index(levels, allow_duplicates=True) if levels else frame
+        _check_labels(frame.columns, "index and column", advice)
     return frame.to_dict("records")
+
+
+def _repeats_index(frame: Any, level: int, column: object) -> Any:
+    return frame.index.get_level_values(level).equals(sys.modules["pandas"].Index(frame[column]))
 
 
 def _from_numpy(value: Any) -> Any:

@@ -27,13 +27,18 @@ def parameter_type(function: Any) -> Any:
         function = function.__wrapped__
     if not isinstance(function, FunctionType) or function.__code__.co_argcount <= position:
         return None
+    hint = annotation(function, function.__code__.co_varnames[position])
+    return hint if _mentions_model(hint) else None
+
+
+def annotation(function: Any, name: str) -> Any:
     try:
-        hint = function.__annotations__.get(function.__code__.co_varnames[position])
+        hint = function.__annotations__.get(name)
         for _ in range(2):  # Quotes and `from __future__ import annotations` each add a layer.
             hint = eval(hint, function.__globals__) if isinstance(hint, str) else hint
     except Exception:  # Such as a name that only a type checker imports.
         return None
-    return hint if _mentions_model(hint) else None
+    return hint
 
 
 def _mentions_model(hint: object) -> bool:
@@ -46,14 +51,15 @@ def _mentions_model(hint: object) -> bool:
 def _adapter(hint: Any) -> TypeAdapter[Any]:
     from pydantic import TypeAdapter
 
-    if sys.version_info < (3, 12):
-        _accept_typed_dicts()
+    accept_typed_dicts()
     return TypeAdapter(hint)
 
 
-def _accept_typed_dicts() -> None:
+def accept_typed_dicts() -> None:
     """Before Python 3.12, pydantic refuses typing's TypedDict, which does not record its bases.
     It needs those only for inherited config."""
+    if sys.version_info >= (3, 12):
+        return
     from typing import TypedDict
 
     from pydantic._internal import _generate_schema
@@ -84,11 +90,16 @@ def instance(hint: Any, input: bytes) -> object:
     raise InputError(f"input does not match {name}: {'; '.join(problems)}.")
 
 
-def schema(hint: Any) -> dict[str, Any] | None:
+def schema(hint: Any, titles: bool = True) -> dict[str, Any] | None:
     from pydantic import PydanticInvalidForJsonSchema
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class Generator(GenerateJsonSchema):
+        def field_title_should_be_set(self, schema: Any) -> bool:
+            return titles and super().field_title_should_be_set(schema)
 
     try:
-        return _adapter(hint).json_schema()
+        return _adapter(hint).json_schema(schema_generator=Generator)
     except PydanticInvalidForJsonSchema:  # The type can still check each call.
         return None
 

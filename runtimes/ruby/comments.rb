@@ -5,15 +5,25 @@ module Toolcell
   module Comments
     FOR_PROGRAMS = /\A#(!|\s*(-\*-|(frozen_string_literal|(en)?coding|typed|warn_indent|rubocop):))/
 
-    # The comment that ends just above a line, up to its first YARD tag. Nil if there is none.
-    def self.above(path, line)
-      return unless File.file?(path)
+    # YARD takes a parameter's types before or after its name.
+    PARAM = /^@param +(?:\[(?<before>.*?)\] +)?(?<name>\w+):?(?: +\[(?<after>.*?)\])?(?<text>.*(?:\n +\S.*)*)/
 
-      earlier = File.read(path).scrub.lines.first(line - 1).map(&:strip)
+    # The comment that ends just above a line.
+    def self.above(path, line)
+      earlier = File.file?(path) ? File.read(path).scrub.lines.first(line - 1).map(&:strip) : []
       comment = earlier.reverse.take_while { |text| text.start_with?("#") }.reverse
-      prose = comment.grep_v(FOR_PROGRAMS).map { |text| text.sub(/\A#+ ?/, "") }
-      summary = prose.take_while { |text| !text.match?(/\A@\w/) }.join("\n").strip
+      comment.grep_v(FOR_PROGRAMS).map { |text| text.sub(/\A#+ ?/, "") }.join("\n")
+    end
+
+    # A comment up to its first YARD tag. Nil if there is nothing there.
+    def self.summary(comment)
+      summary = comment.split(/^@\w/, 2).first.to_s.strip
       summary unless summary.empty?
+    end
+
+    # The types and the description of each parameter that has a YARD tag.
+    def self.parameters(comment)
+      comment.scan(PARAM).to_h { |before, name, after, text| [name.to_sym, [before || after, text.split.join(" ")]] }
     end
   end
 end

@@ -11,7 +11,7 @@ module Toolcell
     def self.find(request)
       request.entries.each do |name, input_as|
         function = lookup(name)
-        return new(function, text: input_as == "text") if function
+        return new(function, input_as == "text", request.by_name, request.mentions_json) if function
       end
       wanted = request.entries.map { |name, _| "#{name}(input)" }.join(" or ")
       Kernel.raise EntryPointError, "no entry point: define #{wanted}, or run the source as a script"
@@ -26,37 +26,26 @@ module Toolcell
     end
     private_class_method :lookup
 
-    def initialize(function, text:)
+    def initialize(function, text, by_name, mentions_json)
       @function = function
+      @parameters = Parameters.new(function)
       @text = text
+      @whole_input = @parameters.whole_input(by_name, text, mentions_json)
     end
 
-    def text? = @text
-
-    def location = @function.source_location
-
+    # Returns the reply's kind and body.
     def call(json)
-      if declared(:req, :opt, :rest).any?
-        @function.call(text? ? json : Input.decode(json))
-      elsif declared(:keyreq, :key, :keyrest).any?
-        @function.call(**keywords(Input.decode(json)))
-      else
-        @function.call
-      end
+      input = Input.decode(json) if @whole_input || !@text
+      positional, keywords = @parameters.arguments(@whole_input, input) if @whole_input
+      as_text = @text && positional.to_a.empty?
+      positional ||= @parameters.positional? ? [@text ? json : input] : []
+      value = @function.call(*positional, **keywords.to_h)
+      as_text && value.is_a?(String) ? ["text", JsonValues.utf8(value)] : ["value", JsonValues.encode(value)]
     end
 
-    private
-
-    def declared(*kinds)
-      @function.parameters.filter_map { |kind, name| name || kind if kinds.include?(kind) }
-    end
-
-    def keywords(input)
-      Kernel.raise InputError, "the input must be an object" unless input.nil? || input.is_a?(Hash)
-      given = input.to_h.transform_keys(&:to_sym)
-      missing = (declared(:keyreq) - given.keys).first
-      Kernel.raise InputError, "/#{missing} is required" if missing
-      declared(:keyrest).any? ? given : given.slice(*declared(:keyreq, :key))
+    def inspection
+      schema = @parameters.schema if @whole_input
+      { description: Comments.summary(@parameters.comment), input_schema: schema, whole_input: @whole_input }.compact
     end
   end
 end

@@ -4,7 +4,7 @@ module Toolcell
   # The source has no method to call.
   class EntryPointError < StandardError; end
 
-  # The tool's keyword arguments refuse the input.
+  # The tool's parameters refuse the input.
   class InputError < StandardError; end
 
   # The returned value has no JSON form.

@@ -9,6 +9,8 @@ Toolcell::Packages.activate
 require_relative "libc"
 require_relative "warm_parent"
 require_relative "request"
+require_relative "comments"
+require_relative "parameters"
 require_relative "entry_point"
 require_relative "input"
 require_relative "json_values"
@@ -68,7 +70,7 @@ module Toolcell
       # Runs the common code now, so that the real call does not wait for its page faults.
       def warm_up
         function = RubyVM::InstructionSequence.compile("->(x) { { x: [x, 1.5] } }").eval
-        JsonValues.encode(EntryPoint.new(function, text: false).call('{"a": [1, "b"]}'))
+        EntryPoint.new(function, false, "inferred", false).call('{"a": [1, "b"]}')
       end
 
       def run_session(request)
@@ -93,17 +95,7 @@ module Toolcell
 
       def call(request)
         entry = EntryPoint.find(request)
-        return ["value", JsonValues.encode(inspection(entry))] if request.mode == "inspect"
-
-        value = entry.call(request.take_input)
-        return ["text", JsonValues.utf8(value)] if entry.text? && value.is_a?(String)
-
-        ["value", JsonValues.encode(value)]
-      end
-
-      def inspection(entry)
-        require_relative "comments"
-        { description: Comments.above(*entry.location) }.compact
+        request.mode == "inspect" ? ["value", JsonValues.encode(entry.inspection)] : entry.call(request.take_input)
       end
 
       def report(error, request)

@@ -40,9 +40,21 @@ module Toolcell
         members = {}
         hash.each_pair do |key, item|
           key = plain(key, depth)
-          members[key.is_a?(String) ? key : encode(key)] = plain(item, depth)
+          key = encode(key) unless key.is_a?(String)
+          # In the input, a symbol stands for the string, so `input.merge(a: 1)` replaces "a".
+          repeated(key) if members.key?(key) && !(hash.is_a?(Input) && hash.keys.include?(key.to_sym))
+          members[key] = plain(item, depth)
         end
         members
+      end
+
+      def repeated(key)
+        refuse("has the key #{key.inspect} twice in one object. Make its keys differ, or return pairs.")
+      end
+
+      def from_csv_row(row)
+        row.headers.tally.each { |header, count| repeated(header) if count > 1 }
+        row.to_h
       end
 
       # Take one step from a value that JSON does not know towards one that it does.
@@ -63,6 +75,7 @@ module Toolcell
         if a?(value, :BigDecimal) then from_decimal(value)
         elsif a?(value, :Pathname) || a?(value, :URI) then value.to_s
         elsif a?(value, :Matrix) || a?(value, :Vector) then value.to_a
+        elsif defined?(::CSV::Row) && value.is_a?(::CSV::Row) then from_csv_row(value)
         elsif value.respond_to?(:as_json) then value.as_json
         elsif own_to_json?(value) then JSON.parse(value.to_json, max_nesting: false, allow_nan: true)
         elsif value.respond_to?(:to_h) && owner(value, :to_h) != Enumerable then value.to_h

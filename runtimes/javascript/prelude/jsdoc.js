@@ -1,10 +1,12 @@
-// A tool's description, from the JSDoc comment on its entry point or at the top of its file.
+// What the JSDoc comment on a tool's entry point, or at the top of its file, says about it.
 "use strict";
 
 const COMMENT = String.raw`/\*\*(?!/)((?:[^*]|\*(?!/))*)\*/`;
 const AT_TOP = new RegExp(String.raw`^(?:#!.*\n|\s|//.*\n|["']use strict["'];?)*${COMMENT}`);
 const ABOUT_FILE = /@(file|fileoverview|overview|module)\b/;
 const DESCRIBING_TAG = /^(?:desc|description|summary|file|(?:file)?overview)\s(.*)/s;
+const PARAM =
+  /@param\s+(?:\{(.*?)\}\s+)?(\[)?([\w$.]+)(?:(?:\s*=.*?)?\](?=\s|$))?(?:\s+-)?([^]*?)(?=\s@\w|$)/g;
 const DECLARATION =
   /^[ \t]*\n?[ \t]*(export |async )*(function|class|interface|type|enum|const|let|var)\b/;
 
@@ -30,12 +32,26 @@ function definitions(name) {
   ];
 }
 
-function describe(source, names) {
+/** The comments that may be on the function with these names, the surest first. */
+function commentsOn(source, names) {
   const usable = names.filter((name) => name && typeof name === "string");
-  for (const pattern of usable.flatMap(definitions)) {
-    const comment = new RegExp(pattern, "m").exec(source)?.[1];
-    if (comment && prose(comment)) return prose(comment);
-  }
+  const patterns = source.includes("/**") ? usable.flatMap(definitions) : [];
+  return patterns.map((pattern) => new RegExp(pattern, "m").exec(source)?.[1]).filter(Boolean);
+}
+
+/** By name, the `type`, `description` and `optional` that a function's `@param` tags give. */
+function parameterTags(source, names) {
+  const text = (commentsOn(source, names)[0] ?? "").replace(/^[ \t]*\*+ ?/gm, "");
+  return new Map([...text.matchAll(PARAM)].map(([, type, bracket, name, said]) => {
+    const optional = Boolean(bracket) || Boolean(type?.endsWith("="));
+    const description = said.replace(/\s+/g, " ").trim() || undefined;
+    return [name, { type: type?.replace(/=$/, ""), description, optional }];
+  }));
+}
+
+function describe(source, names) {
+  const own = commentsOn(source, names).map(prose).find(Boolean);
+  if (own) return own;
   const top = AT_TOP.exec(source);
   if (!top) return undefined;
   // A comment that sits right on another declaration is about that one.
@@ -44,4 +60,4 @@ function describe(source, names) {
   return isAttached && !ABOUT_FILE.test(top[1]) ? undefined : prose(top[1]);
 }
 
-module.exports = { describe };
+module.exports = { describe, parameterTags };

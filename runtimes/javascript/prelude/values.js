@@ -29,8 +29,21 @@ function mapKey(key) {
   return typeof key === "object" ? encode(key) : String(key);
 }
 
+function fromMap(map) {
+  const members = { __proto__: null };
+  for (const [original, value] of map) {
+    const key = mapKey(original);
+    if (key in members) {
+      const advice = "Make its keys differ, or return [...map].";
+      throw resultError(`has the key ${stringify(key)} twice in one Map. ${advice}`);
+    }
+    members[key] = value;
+  }
+  return members;
+}
+
 function convert(value, key) {
-  if (value instanceof Map) return Object.fromEntries([...value].map(([k, v]) => [mapKey(k), v]));
+  if (value instanceof Map) return fromMap(value);
   if (value instanceof Error) return { name: value.name, message: value.message, ...value };
   if (value instanceof RegExp) return String(value);
   if (value instanceof ArrayBuffer) return [...new Uint8Array(value)];

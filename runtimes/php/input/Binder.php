@@ -14,14 +14,15 @@ final class Binder
     // Never pass these names to an autoloader.
     private const BUILT_IN = ['int', 'float', 'string', 'bool', 'true', 'false', 'array', 'iterable'];
 
-    /** @param list<ReflectionParameter> $parameters */
+    /**
+     * Gives the whole input to the first parameter.
+     *
+     * @param list<ReflectionParameter> $parameters
+     */
     public static function arguments(array $parameters, mixed $input): array
     {
         if (!$parameters) {
             return [];
-        }
-        if (self::takesFields($parameters)) {
-            return self::fields($parameters, self::members($input ?? [], ''), '');
         }
         [$first] = $parameters;
         if ($input === null && $first->isOptional()) {
@@ -33,10 +34,23 @@ final class Binder
         return [self::bind($first, $input, '')];
     }
 
-    /** Whether a function with these parameters gets the input's fields by name. */
-    public static function takesFields(array $parameters): bool
+    /** @param list<ReflectionParameter> $parameters */
+    public static function namedArguments(array $parameters, mixed $input): array
     {
-        return isset($parameters[1]) && !$parameters[1]->isOptional();
+        $named = array_filter($parameters, fn ($parameter) => !$parameter->isVariadic());
+        return self::fields($named, self::members($input ?? [], ''), '');
+    }
+
+    /** Whether no JSON object satisfies this parameter's type. */
+    public static function refusesObjects(ReflectionParameter $parameter): bool
+    {
+        $takesObjects = fn (string $name) => match ($name) {
+            'array' => Slot::collection($parameter)['map'] ?? true,
+            'int', 'float', 'string', 'bool', 'true', 'false', 'null' => false,
+            'mixed', 'iterable', 'object' => true,
+            default => !enum_exists($name) && !is_a($name, \DateTimeInterface::class, true),
+        };
+        return $parameter->hasType() && !array_filter(Slot::typeNames($parameter), $takesObjects);
     }
 
     /** @return list<int|string> what stands for each of an enum's cases */

@@ -12,12 +12,13 @@ require __DIR__ . '/InputSchema.php';
 /** What a tool's code says about itself. */
 final class Inspection
 {
-    public static function of(EntryPoint $entry): object
+    public static function of(EntryPoint $entry, ?string $wholeInput): object
     {
         $function = new ReflectionFunction($entry->function);
         return (object) array_filter([
             'description' => self::description($function),
-            'input_schema' => $entry->takesText ? null : self::schema($entry, $function),
+            'input_schema' => self::schema($entry, $function->getParameters(), $wholeInput),
+            'whole_input' => $wholeInput,
         ]);
     }
 
@@ -33,13 +34,13 @@ final class Inspection
             ?: $own;
     }
 
-    /** The same choices as in `EntryPoint::arguments` and `Binder::arguments`. */
-    private static function schema(EntryPoint $entry, ReflectionFunction $function): ?array
+    /** The same choices as `EntryPoint` makes for a call. */
+    private static function schema(EntryPoint $entry, array $parameters, ?string $wholeInput): ?array
     {
-        $parameters = $function->getParameters();
         return match (true) {
+            $wholeInput !== null => InputSchema::ofParameters($parameters),
+            $entry->takesText => null,
             $entry->inputClass !== null => InputSchema::ofClass($entry->inputClass),
-            Binder::takesFields($parameters) => InputSchema::ofParameters($parameters),
             default => $parameters ? InputSchema::ofParameter($parameters[0]) : null,
         };
     }

@@ -304,7 +304,7 @@ class Usage(_message.Message):
     def __init__(self, wall_time: _Optional[float] = ..., cpu_time: _Optional[float] = ..., queue_time: _Optional[float] = ..., peak_memory: _Optional[int] = ...) -> None: ...
 
 class Tool(_message.Message):
-    __slots__ = ("name", "description", "language", "source", "entry", "input_as", "input_schema_json", "output_schema_json", "preload", "reuse", "backend", "limits", "files", "source_name", "read_only", "dependencies", "packages", "grants")
+    __slots__ = ("name", "description", "language", "source", "entry", "input_as", "input_schema_json", "output_schema_json", "preload", "reuse", "backend", "limits", "files", "source_name", "read_only", "dependencies", "packages", "grants", "whole_input_schema_json")
     class PackagesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -330,6 +330,7 @@ class Tool(_message.Message):
     DEPENDENCIES_FIELD_NUMBER: _ClassVar[int]
     PACKAGES_FIELD_NUMBER: _ClassVar[int]
     GRANTS_FIELD_NUMBER: _ClassVar[int]
+    WHOLE_INPUT_SCHEMA_JSON_FIELD_NUMBER: _ClassVar[int]
     name: str
     description: str
     language: str
@@ -348,7 +349,8 @@ class Tool(_message.Message):
     dependencies: _containers.RepeatedScalarFieldContainer[str]
     packages: _containers.ScalarMap[str, str]
     grants: Grants
-    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., language: _Optional[str] = ..., source: _Optional[str] = ..., entry: _Optional[str] = ..., input_as: _Optional[str] = ..., input_schema_json: _Optional[str] = ..., output_schema_json: _Optional[str] = ..., preload: _Optional[_Iterable[str]] = ..., reuse: bool = ..., backend: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., source_name: _Optional[str] = ..., read_only: bool = ..., dependencies: _Optional[_Iterable[str]] = ..., packages: _Optional[_Mapping[str, str]] = ..., grants: _Optional[_Union[Grants, _Mapping]] = ...) -> None: ...
+    whole_input_schema_json: str
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., language: _Optional[str] = ..., source: _Optional[str] = ..., entry: _Optional[str] = ..., input_as: _Optional[str] = ..., input_schema_json: _Optional[str] = ..., output_schema_json: _Optional[str] = ..., preload: _Optional[_Iterable[str]] = ..., reuse: bool = ..., backend: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., source_name: _Optional[str] = ..., read_only: bool = ..., dependencies: _Optional[_Iterable[str]] = ..., packages: _Optional[_Mapping[str, str]] = ..., grants: _Optional[_Union[Grants, _Mapping]] = ..., whole_input_schema_json: _Optional[str] = ...) -> None: ...
 
 class RegisterToolRequest(_message.Message):
     __slots__ = ("tool", "replace")
