@@ -1,6 +1,6 @@
 """The examples run on a script, and so need no key, unless TOOLCELL_MODEL names a real model:
 
-TOOLCELL_MODEL=openai:gpt-4o OPENAI_API_KEY=... python examples/agents/three_languages.py
+TOOLCELL_MODEL=openai:MODEL OPENAI_API_KEY=... python examples/agents/three_languages.py
 """
 
 import os

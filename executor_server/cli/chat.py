@@ -43,7 +43,7 @@ _HELP = "/tools lists the tools, /new forgets the conversation, and /quit or Ctr
     envvar="TOOLCELL_MODEL",
     required=True,
     metavar="NAME",
-    help="Such as openai:gpt-4o. Default: TOOLCELL_MODEL.",
+    help="Such as openai:MODEL. Default: TOOLCELL_MODEL.",
 )
 @click.option("--base-url", metavar="URL", help="A compatible server that needs no key.")
 @click.option("--instructions", default="", metavar="TEXT", help="The system prompt.")

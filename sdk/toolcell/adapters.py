@@ -10,7 +10,7 @@ from ._agents.types.results import ToolResult
 from ._agents.types.validation import as_list
 from ._client.client import Client
 from ._executor import Executor
-from ._models.wire import anthropic_tools, openai_tools, real_name, wire_name
+from ._models.wire import anthropic_tools, openai_tools, real_name, responses_tools, wire_name
 from ._shared.errors import InvalidArgumentError
 from ._utils.concurrency import block_on, maybe_await
 from ._utils.extras import require
@@ -50,8 +50,7 @@ class ServerTools:
 
     def for_openai_responses(self, *, strict: bool = True) -> list[Any]:
         """The `tools` of a Responses request."""
-        definitions = openai_tools(self._tools, strict)
-        return [{"type": "function", "strict": False, **each["function"]} for each in definitions]
+        return responses_tools(self._tools, strict)
 
     def for_anthropic(self, *, strict: bool = True) -> list[Any]:
         """The `tools` of a Messages request."""

@@ -1,23 +1,33 @@
 """Anthropic's Messages API."""
 
+import hashlib
+import json
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
 from .._agents.types.arguments import read_arguments
 from .._agents.types.core import ModelRequest
 from .._agents.types.messages import Message, ToolCall
-from .._agents.types.options import options_to_dict
 from .._agents.types.results import Finish, ModelReply
 from .._agents.types.usage import TokenUsage
 from .errors import IncompleteReply
+from .profiles import Profile
 from .provider import Provider
-from .wire import anthropic_schema, anthropic_tools, real_name, replace_surrogates, wire_name
+from .wire import (
+    CACHE_CONTROL,
+    anthropic_schema,
+    anthropic_tools,
+    real_name,
+    replace_surrogates,
+    to_dict,
+    wire_name,
+    with_extra,
+)
 
 Block = dict[str, Any]
 
-# The API requires `max_tokens`.
-_MAX_TOKENS = 8192
+_ANSWER_TOKENS = 8192
+_PREFIX = "anthropic_prefix"
 # The API pauses a long turn that uses its server-side tools, such as web search, and must be asked
 # to continue.
 MAX_PAUSES = 10
@@ -35,68 +45,89 @@ class AnthropicModel(Provider):
 
     _library, _client_class = "anthropic", "AsyncAnthropic"
 
-    async def _exchange(self, client: Any, request: ModelRequest) -> ModelReply:
-        reply, body = _Reply(request), self._body(request)
-        turns = body["messages"]
+    async def _exchange(self, client: Any, request: ModelRequest, profile: Profile) -> ModelReply:
+        fields = self._fields(request, profile)
+        turns = _Turns(fields, profile.binds_thinking)
+        for message in request.messages:
+            turns.add(message)
+        reply, messages = _Reply(request, turns.digest()), turns.sent
         for _ in range(MAX_PAUSES):
             part = _Response(request)
             # Always stream, because the library rejects a non-streaming request that may take long.
-            async with await client.messages.create(**body, stream=True) as stream:
+            async with await client.messages.create(
+                model=self._model,
+                max_tokens=fields["max_tokens"],
+                messages=replace_surrogates(messages),
+                extra_body=fields,
+                stream=True,
+            ) as stream:
                 async for event in stream:
-                    part.add(_to_dict(event))
+                    part.add(to_dict(event))
             reply.add(part)
             if part.stop != "pause_turn":
                 return reply.finished(part)
-            body["messages"] = [
-                *turns,
-                {"role": "assistant", "content": replace_surrogates(reply.kept)},
-            ]
+            messages = [*turns.sent, {"role": "assistant", "content": reply.kept}]
         raise IncompleteReply(f"its turn was still paused after {MAX_PAUSES} requests")
 
-    def _body(self, request: ModelRequest) -> dict[str, Any]:
-        system_messages = [
-            each.content for each in request.messages if each.role in ("system", "developer")
-        ]
-        # Sent in `extra_body`, because not every version of the library has a keyword for each
-        # option.
-        extra = options_to_dict(request.options)
-        extra |= extra.pop("extra", {})
-        if request.output_schema and self._strict and not request.tools:
-            schema = anthropic_schema(request.output_schema)
-            config = {"format": {"type": "json_schema", "schema": schema}}
-            extra |= {"output_config": config | extra.get("output_config", {})} if schema else {}
-        # Thinking counts against the limit, and its budget must be less than that.
-        budget = (extra.get("thinking") or {}).get("budget_tokens", 0)
-        optional = {
-            "system": replace_surrogates(
-                "\n\n".join(filter(None, [request.instructions, *system_messages]))
-            ),
-            "tools": anthropic_tools(request.tools, self._strict),
-            "stop_sequences": extra.pop("stop", None),
+    def _fields(self, request: ModelRequest, profile: Profile) -> dict[str, Any]:
+        """All of the request but its model and messages."""
+        options = request.options
+        system = [each.content for each in request.messages if each.role in ("system", "developer")]
+        # A budget for thinking must be less than the limit.
+        budget = (options.extra.get("thinking") or {}).get("budget_tokens", 0)
+        default_limit = max(profile.default_max_tokens, budget + _ANSWER_TOKENS)
+        fields = {
+            "system": replace_surrogates("\n\n".join(filter(None, [request.instructions, *system])))
+            or None,
+            "tools": anthropic_tools(request.tools, self._strict) or None,
+            "max_tokens": options.max_tokens or default_limit,
+            "temperature": options.temperature,
+            "top_p": options.top_p,
+            "stop_sequences": list(options.stop) or None,
+            "cache_control": CACHE_CONTROL,
         }
-        return {
-            "model": self._model,
-            "max_tokens": extra.pop("max_tokens", _MAX_TOKENS + budget),
-            "messages": replace_surrogates(_turns(request.messages)),
-            "extra_body": extra,
-            **{name: value for name, value in optional.items() if value},
-        }
+        wanted = self._strict and not request.tools and request.output_schema
+        if schema := wanted and anthropic_schema(request.output_schema or {}):
+            fields["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+        return with_extra(fields, options.extra)
 
 
-def _turns(messages: Iterable[Message]) -> list[dict[str, Any]]:
-    """Merge messages into alternating user and assistant turns. Tool results go in the user's."""
-    turns: list[dict[str, Any]] = []
-    uses = Counter[str]()
-    for message in messages:
-        if message.role in ("system", "developer") or not (blocks := _blocks(message)):
-            continue
+class _Turns:
+    """Merges messages into alternating user and assistant turns. Tool results go in the user's.
+
+    Some models refuse a thinking block if anything before it has changed, as it does when a skill
+    is loaded or a conversation is condensed. So each reply keeps a digest of the request that led
+    to it, and its thinking is sent back only after the same.
+    """
+
+    def __init__(self, fields: dict[str, Any], binds_thinking: bool) -> None:
+        self.sent: list[dict[str, Any]] = []
+        self._binds_thinking, self._uses = binds_thinking, Counter[str]()
+        self._hash = hashlib.sha256()
+        self._record([fields.get(name) for name in ("system", "tools", "output_config")])
+
+    def digest(self) -> str:
+        return self._hash.hexdigest()[:32]
+
+    def add(self, message: Message) -> None:
+        if message.role in ("system", "developer"):
+            return
+        blocks = _blocks(message)
+        if self._binds_thinking and message.provider_data.get(_PREFIX) != self.digest():
+            blocks = [block for block in blocks if block["type"] not in _THINKING]
+        if not blocks:
+            return
         role = "assistant" if message.role == "assistant" else "user"
-        if not turns or turns[-1]["role"] != role:
-            turns.append({"role": role, "content": []})
-        turns[-1]["content"] += [_with_unique_id(block, uses) for block in blocks]
-    if turns and turns[0]["role"] == "assistant":  # The history was cut.
-        turns.insert(0, {"role": "user", "content": [{"type": "text", "text": "(continued)"}]})
-    return turns
+        if role == "assistant" and not self.sent:  # The history was cut.
+            self.add(Message.user("(continued)"))
+        if not self.sent or self.sent[-1]["role"] != role:
+            self.sent.append({"role": role, "content": []})
+        blocks = [_with_unique_id(block, self._uses) for block in blocks]
+        self.sent[-1]["content"] += blocks
+        self._record([role, blocks])
+
+    def _record(self, value: object) -> None:
+        self._hash.update(json.dumps(value, sort_keys=True, default=repr).encode())
 
 
 def _with_unique_id(block: Block, uses: Counter[str]) -> Block:
@@ -173,8 +204,8 @@ class _Response:
 class _Reply:
     """The model's whole turn. It has several responses only if the API paused it."""
 
-    def __init__(self, request: ModelRequest) -> None:
-        self._tools = request.tools
+    def __init__(self, request: ModelRequest, prefix: str) -> None:
+        self._tools, self._prefix = request.tools, prefix
         self._text, self._usage = "", TokenUsage()
         self._calls: list[ToolCall] = []
         self.kept: list[Block] = []
@@ -206,24 +237,7 @@ class _Reply:
 
     def finished(self, last: _Response) -> ModelReply:
         plain = all(block["type"] in ("text", "tool_use") for block in self.kept)
-        data = {} if plain else {"anthropic": self.kept}
+        data = {} if plain else {"anthropic": self.kept, _PREFIX: self._prefix}
         text = self._text or last.explanation
         message = Message("assistant", text, tuple(self._calls), provider_data=data)
         return ModelReply(message, self._usage, _FINISHES.get(last.stop, "stop"))
-
-
-def _to_dict(value: Any) -> Any:
-    """Convert an event to a dict.
-
-    In older libraries, `to_dict` fails on kinds of block that they do not know.
-    """
-    if isinstance(value, list):
-        return [_to_dict(item) for item in value]
-    if not hasattr(value, "model_fields_set"):
-        return value
-    fields = type(value).model_fields
-    return {
-        (name in fields and fields[name].alias) or name: _to_dict(item)
-        for name, item in value
-        if name in value.model_fields_set or name not in fields
-    }

@@ -62,9 +62,12 @@ def model_error(error: Exception, library: Any, details: ModelDetails) -> ModelE
 
 
 def message_in(body: Any) -> str:
-    while isinstance(body, dict):
-        body = body.get("error") or body.get("message")
-    return body if isinstance(body, str) else ""
+    if not isinstance(body, dict):
+        return body if isinstance(body, str) else ""
+    said = message_in(body.get("error") or body.get("message"))
+    # OpenRouter says only "Provider returned error", and has the provider's own words here.
+    raw = body["metadata"].get("raw") if isinstance(body.get("metadata"), dict) else None
+    return f"{said}: {raw}" if said and raw else said
 
 
 def _advice(status: int, said: str, details: ModelDetails) -> str:
@@ -73,6 +76,8 @@ def _advice(status: int, said: str, details: ModelDetails) -> str:
         return f"Check {where}." if details.key else f"No key was sent: set {where}."
     if status == 404:
         return "Check the model's name, and the base URL."
+    if status == 400 and "/v1/responses" in said:
+        return 'Give the OpenAIModel api="responses".'
     if status == 400 and re.search("strict|response_format|output_config|grammar", said):
         return f"Try {details.without_strict}."
     if status == 400 and re.search("prompt is too long|context (length|window)", said):

@@ -129,6 +129,8 @@ def _model(name: str, section: ModelSection) -> Model:
     with error_location(f"models.{name}"):
         if (provider := provider.lower()) not in PROVIDERS or not model.strip():
             raise InvalidArgumentError('a model is "openai:MODEL" or "anthropic:MODEL".')
+        if "api" in options and provider != "openai":
+            raise InvalidArgumentError('only an "openai:" model has a choice of api.')
         if "timeout" in options:
             options["timeout"] = parse_duration("timeout", options["timeout"])
         return provider_model(provider, model.strip(), **options)

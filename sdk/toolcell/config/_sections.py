@@ -38,6 +38,7 @@ class ModelSection(_Section):
     strict: bool | None = None
     max_retries: int | None = None
     timeout: str | None = None
+    api: str | None = None
 
 
 class StoresSection(_Section):

@@ -324,7 +324,7 @@ class Agent:
             self.model.strip() if isinstance(self.model, str) else hasattr(self.model, "reply")
         ):
             raise InvalidArgumentError(
-                f'model must be a name such as "openai:gpt-4o", or a Model, not {self.model!r}.'
+                f'model must be a name such as "openai:MODEL", or a Model, not {self.model!r}.'
             )
         kinds = {"instructions": str, "description": str, "active": bool, "delegation": bool}
         for name, kind in (kinds | {"metadata": Mapping}).items():

@@ -15,7 +15,7 @@ from .validation import check_number
 class Options:
     """Sampling options.
 
-    The provider's default applies to any left out. `extra` is added to the request unchanged.
+    The provider's default applies to any left out. `extra` is added to the request.
     """
 
     temperature: float | None = None
