@@ -1,25 +1,14 @@
 """A local HTTP server that speaks OpenAI's and Anthropic's documented formats.
 
-It gives the replies that it is handed, and answers 400 to what those APIs are documented to refuse.
+It gives the replies that it is handed, and answers 400 to what `provider_rules` refuses.
 """
 
 import json
-import re
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
-STRICT_KEYWORDS = {
-    "type",
-    "description",
-    "properties",
-    "required",
-    "additionalProperties",
-    "items",
-    "anyOf",
-    "enum",
-}
+from provider_rules import Refused, check, seal, thinking_signature
 
 
 @dataclass
@@ -27,7 +16,8 @@ class Reply:
     text: str = ""
     calls: list = field(default_factory=list)  # Pairs of a name and the text of its arguments.
     finish: str = "stop"  # Or "length", "refusal", or one of the vendor's own reasons.
-    thinking: list = field(default_factory=list)  # Anthropic's blocks.
+    thinking: list = field(default_factory=list)  # Anthropic's blocks, or OpenAI's items.
+    thinks: bool = False  # With reasoning that the server signs, and checks when it comes back.
     cut: str = ""  # Halfway, the stream "ends", "drops" or sends an "error".
 
 
@@ -50,7 +40,7 @@ class FakeProvider(ThreadingHTTPServer):
 
     def __init__(self, *replies):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.replies, self.requests, self.headers = list(replies), [], []
+        self.replies, self.requests, self.headers, self.refusals = list(replies), [], [], []
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def __enter__(self):
@@ -73,12 +63,14 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.server.requests.append(body)
         self.server.headers.append(self.headers)
-        anthropic = self.path.endswith("/messages")
+        api = self.path.rpartition("/")[2]
+        whole, events = FORMATS[api]
         try:
-            (check_anthropic if anthropic else check_openai)(body)
+            check(api, body)
             reply = self.server.replies.pop(0)
             reply = reply(body) if callable(reply) else reply
-        except (AssertionError, LookupError) as error:
+        except (AssertionError, LookupError, Refused) as error:
+            self.server.refusals.append(error)
             reply = Failure(400, f"invalid request: {error!r}")
         turn = len(self.server.requests)
         if isinstance(reply, Failure):
@@ -87,12 +79,9 @@ class Handler(BaseHTTPRequestHandler):
         elif isinstance(reply, Raw):
             self.send(200, reply.body, {"content-type": reply.content_type})
         elif not body.get("stream"):
-            whole = anthropic_message if anthropic else openai_completion
-            self.send(200, json.dumps(whole(reply, turn)))
+            self.send(200, json.dumps(whole(reply, turn, body)))
         else:
-            self.stream(
-                list((anthropic_events if anthropic else openai_events)(reply, turn)), reply.cut
-            )
+            self.stream(list(events(reply, turn, body)), reply.cut)
 
     def start(self, status, headers):
         self.send_response(status)
@@ -136,7 +125,7 @@ OPENAI_USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
 OPENAI_HEAD = {"id": "chatcmpl-1", "created": 1, "model": "m"}
 
 
-def openai_completion(reply, turn):
+def openai_completion(reply, turn, _):
     calls = [
         {
             "id": f"call_{turn}_{index}",
@@ -157,7 +146,7 @@ def chunk(delta=None, finish=None, **rest):
     return f"data: {json.dumps(body)}\n\n"
 
 
-def openai_events(reply, turn):
+def openai_events(reply, turn, _):
     yield chunk({"role": "assistant", "content": ""})
     for piece in pieces(reply.text):
         yield chunk({"refusal" if reply.finish == "refusal" else "content": piece})
@@ -181,7 +170,7 @@ def event(kind, **body):
     return f"event: {kind}\ndata: {json.dumps({'type': kind, **body})}\n\n"
 
 
-def anthropic_message(reply, turn):
+def anthropic_message(reply, turn, _):
     content = [*reply.thinking, *([{"type": "text", "text": reply.text}] if reply.text else [])]
     for index, (name, text) in enumerate(reply.calls):
         call = {"type": "tool_use", "id": f"toolu_{turn}_{index}", "name": name}
@@ -204,7 +193,11 @@ def anthropic_finish(reply):
     return {"length": "max_tokens", "stop": usual}.get(reply.finish, reply.finish)
 
 
-def anthropic_events(reply, turn):
+def anthropic_events(reply, turn, body):
+    if reply.thinks:
+        signature = thinking_signature(body, body["messages"])
+        block = {"type": "thinking", "thinking": "Hm.", "signature": signature}
+        reply = replace(reply, thinking=[block])
     deltas = lambda kind, key, text: [{"type": kind, key: piece} for piece in pieces(text)]
     blocks = []
     for block in reply.thinking:
@@ -232,65 +225,54 @@ def anthropic_events(reply, turn):
     yield event("message_stop")
 
 
-def check_strict(schema, all_required):
-    """Returns how many optional fields the schema has."""
-    assert schema.keys() <= STRICT_KEYWORDS, schema
-    assert len(schema.get("enum", ())) <= 1000
-    assert "type" in schema or "anyOf" in schema, schema
-    inside, optional = [*schema.get("anyOf", ())], 0
-    if schema.get("type") == "object":
-        assert schema["additionalProperties"] is False
-        optional = len(schema["properties"].keys() - schema["required"])
-        assert not (all_required and optional), schema
-        inside += schema["properties"].values()
-    if schema.get("type") == "array":
-        inside.append(schema["items"])
-    return optional + sum(check_strict(each, all_required) for each in inside)
+def responses_output(reply, turn, body):
+    items = []
+    if reply.thinks:
+        reasoning = {"type": "reasoning", "id": f"rs_{turn}", "summary": []}
+        if "reasoning.encrypted_content" in body.get("include", ()):
+            reasoning["encrypted_content"] = seal(reasoning["id"])
+        items.append(reasoning)
+    items += reply.thinking
+    if reply.text:
+        part = {"type": "output_text", "text": reply.text, "annotations": []}
+        if reply.finish == "refusal":
+            part = {"type": "refusal", "refusal": reply.text}
+        message = {"type": "message", "role": "assistant", "content": [part]}
+        items.append(message | {"id": f"msg_{turn}", "status": "completed"})
+    for index, (name, text) in enumerate(reply.calls):
+        ids = {"id": f"fc_{turn}_{index}", "call_id": f"call_{turn}_{index}"}
+        items.append({"type": "function_call", "name": name, "arguments": text} | ids)
+    return items
 
 
-def check_tool(tool, key, all_required):
-    assert NAME.fullmatch(tool["name"]), tool["name"]
-    assert tool[key]["type"] == "object"
-    assert not tool[key].keys() & {"anyOf", "oneOf", "allOf"}
-    return check_strict(tool[key], all_required) if tool.get("strict") else 0
+def responses_whole(reply, turn, body):
+    response = {"id": f"resp_{turn}", "object": "response", "status": "completed"}
+    if reply.finish == "length":
+        response |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+    elif reply.finish == "error":
+        response |= {"status": "failed", "error": {"code": "server_error", "message": "an error"}}
+    usage = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
+    return response | {"output": responses_output(reply, turn, body), "usage": usage}
 
 
-def check_openai(body):
-    assert body.get("tools") != []
-    for tool in body.get("tools", ()):
-        check_tool(tool["function"], "parameters", True)
-    if "response_format" in body:
-        check_strict(body["response_format"]["json_schema"]["schema"], True)
-    waiting = set()
-    for message in body["messages"]:
-        if message["role"] == "tool":
-            waiting.remove(message["tool_call_id"])
-            continue
-        assert not waiting, "a call has no result"
-        for call in message.get("tool_calls") or ():
-            assert NAME.fullmatch(call["function"]["name"])
-            assert len(call["id"]) <= 40
-            waiting.add(call["id"])
-    assert not waiting, "a call has no result"
+def responses_events(reply, turn, body):
+    response = responses_whole(reply, turn, body)
+    yield event("response.created", response=response | {"status": "in_progress", "output": []})
+    for index, item in enumerate(response["output"]):
+        place = {"output_index": index, "item_id": item["id"]}
+        yield event("response.output_item.added", item={"type": item["type"]}, **place)
+        for part in item.get("content", ()):
+            for piece in pieces(part.get("text") or part["refusal"]):
+                yield event(f"response.{part['type']}.delta", delta=piece, **place)
+        for piece in pieces(item.get("arguments", "")):
+            yield event("response.function_call_arguments.delta", delta=piece, **place)
+        yield event("response.output_item.done", item=item, **place)
+    yield event(f"response.{response['status']}", response=response)
 
 
-def check_anthropic(body):
-    tools = body.get("tools", ())
-    assert body["max_tokens"] > body.get("thinking", {}).get("budget_tokens", 0)
-    assert sum(check_tool(tool, "input_schema", False) for tool in tools) <= 24
-    assert sum(bool(tool.get("strict")) for tool in tools) <= 20
-    waiting, used = set(), set()
-    for index, message in enumerate(body["messages"]):
-        assert message["role"] == ("user", "assistant")[index % 2]
-        blocks = [] if isinstance(message["content"], str) else message["content"]
-        assert message["content"]
-        assert all(block["text"].strip() for block in blocks if block["type"] == "text")
-        assert {block["tool_use_id"] for block in blocks[: len(waiting)]} == waiting
-        assert all(block["type"] != "tool_result" for block in blocks[len(waiting) :])
-        calls = [block for block in blocks if block["type"] == "tool_use"]
-        assert all(NAME.fullmatch(call["id"]) and isinstance(call["input"], dict) for call in calls)
-        assert all(block.get("content") for block in blocks if block.get("is_error"))
-        waiting = {call["id"] for call in calls}
-        assert not waiting & used, "ids must be unique"
-        used |= waiting
-    assert not waiting, "a call has no result"
+# For each API's path: a whole reply, and the events of a streamed one.
+FORMATS = {
+    "completions": (openai_completion, openai_events),
+    "messages": (anthropic_message, anthropic_events),
+    "responses": (responses_whole, responses_events),
+}

@@ -27,7 +27,8 @@ TRIALS = {
         "replicas/test_shared_registry.py::test_migrations_lead_to_the_current_tables",
     ],
     "server,sqlite,postgres,redis,schemas,openai,anthropic,documents,mcp,yaml,secrets": [
-        "agents/test_providers.py",
+        "models/test_providers.py",
+        "models/test_reasoning.py",
         "agents/test_schemas.py",
         "knowledge/test_config.py",
         "knowledge/test_documents.py",

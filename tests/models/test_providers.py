@@ -11,6 +11,7 @@ import pytest
 from fake_providers import Failure, FakeProvider, Raw, Reply, chunk, event
 from pydantic import BaseModel, Field
 from scripting import told
+from vendors import KEY, add, only
 
 from toolcell import (
     Agent,
@@ -29,58 +30,6 @@ from toolcell.models import AnthropicModel, OpenAIModel
 
 pytestmark = pytest.mark.full
 
-KEY = "a-key-for-the-tests"
-
-
-@tool
-def add(a: int, b: int = 10) -> int:
-    """Add two numbers."""
-    return a + b
-
-
-class Vendor:
-    def __init__(self, server, kind, streams):
-        self.server, self.kind, self.streams = server, kind, streams
-        self.anthropic, self.requests = kind is AnthropicModel, server.requests
-
-    def model(self, **settings):
-        return self.kind(
-            "m", **{"base_url": self.server.url, "api_key": KEY, "max_retries": 0} | settings
-        )
-
-    def run(self, *replies, model=None, tools=(add,), executor=None, **options):
-        self.server.replies += replies
-        agent = Agent("helper", model or self.model(), "Be brief.", tools=tools)
-        executor = executor or Executor()
-        if not self.streams:
-            return executor.run_sync(agent, "go", **options)
-
-        async def collect():
-            return [event async for event in executor.stream(agent, "go", **options)]
-
-        *self.events, run = asyncio.run(collect())
-        return run
-
-
-@pytest.fixture(
-    params=[(OpenAIModel, False), (OpenAIModel, True), (AnthropicModel, True)],
-    ids=["openai", "openai-stream", "anthropic"],
-)
-def vendor(request):
-    with FakeProvider() as server:
-        yield Vendor(server, *request.param)
-
-
-def only(*kinds):
-    known = {
-        "openai": (OpenAIModel, False),
-        "openai-stream": (OpenAIModel, True),
-        "anthropic": (AnthropicModel, True),
-    }
-    return pytest.mark.parametrize(
-        "vendor", [known[kind] for kind in kinds], ids=kinds, indirect=True
-    )
-
 
 def test_parallel_calls_and_an_answer(vendor):
     calls = [("add", '{"a": 1, "b": 2}'), ("add", '{"a": 30, "b": 40}')]
@@ -91,9 +40,11 @@ def test_parallel_calls_and_an_answer(vendor):
     )
     assert (run.output, told(run), run.usage) == ("3 and 70 🎉", ["3", "70"], TokenUsage(20, 10, 2))
     first, second = vendor.requests
-    assert [first[key] for key in ("temperature", "max_tokens", "top_k")] == [0, 99, 4]
-    assert (first.get("system") or first["messages"][0]["content"]) == "Be brief."
-    assert '"70"' in json.dumps(second["messages"][-1])
+    limit = "max_output_tokens" if vendor.responses else "max_tokens"
+    assert [first[key] for key in ("temperature", limit, "top_k")] == [0, 99, 4]
+    prompt = first.get("system") or first.get("instructions") or first["messages"][0]["content"]
+    assert prompt == "Be brief."
+    assert '"70"' in json.dumps((second.get("input") or second["messages"])[-1])
     assert KEY in str(vendor.server.headers[0])
     if vendor.streams:
         texts = [event.text for event in vendor.events if isinstance(event, TextDelta)]
@@ -162,7 +113,7 @@ def test_structured_output_uses_the_providers_own_format(vendor, strict):
         output=Answer,
     )
     assert run.output == Answer(number=4)
-    assert bool(vendor.requests[0].keys() & {"response_format", "output_config"}) == strict
+    assert bool(vendor.requests[0].keys() & {"response_format", "output_config", "text"}) == strict
 
 
 def test_any_history_is_one_that_the_api_takes(vendor):
@@ -358,7 +309,7 @@ def test_a_failure_says_what_to_do_and_carries_the_messages(
     assert (told(error), error.usage.requests) == (["11"], 1)
 
 
-@only("openai-stream", "anthropic")
+@only("openai-stream", "responses-stream", "anthropic")
 @pytest.mark.parametrize("cut", ["ends", "drops", "error"])
 def test_a_stream_cut_halfway_runs_nothing(vendor, cut):
     reply = Reply(calls=[("add", '{"a": 1}'), ("add", '{"a": 1234567890123456789012345}')], cut=cut)
@@ -372,7 +323,7 @@ def test_a_stream_cut_halfway_runs_nothing(vendor, cut):
     assert (run.output, run.tool_calls) == ("ok", [])
 
 
-@only("openai-stream", "anthropic")
+@only("openai-stream", "responses-stream", "anthropic")
 def test_text_that_was_shown_is_not_streamed_again(vendor):
     with pytest.raises(ModelError):
         vendor.run(
@@ -411,6 +362,8 @@ def test_a_name_takes_its_url_and_key_from_the_environment(name, monkeypatch):
 def test_the_environments_key_is_not_sent_to_another_server(vendor, monkeypatch):
     for name in ("OPENAI", "ANTHROPIC"):
         monkeypatch.setenv(f"{name}_API_KEY", KEY)
+        monkeypatch.setenv(f"{name}_ORG_ID", KEY)
+        monkeypatch.setenv(f"{name}_PROJECT_ID", KEY)
         monkeypatch.setenv(f"{name}_CUSTOM_HEADERS", f"Authorization: {KEY}\nX-Gateway-Key: {KEY}")
     with pytest.raises(ModelError, match="No key was sent: set api_key"):
         vendor.run(Failure(401), model=vendor.model(api_key=None))
