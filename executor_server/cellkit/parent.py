@@ -36,6 +36,14 @@ class Request:
         if env := self.fields.get("env"):
             os.environ.update(env)
 
+    def mode_for(self, *signs_of_output: bytes) -> str:
+        """A script that shows no sign of output runs as a session's step, for its last value."""
+        if "last_value" not in self.fields:
+            return self.mode
+        with open(self.source, "rb") as file:
+            source = file.read()
+        return self.mode if any(sign in source for sign in signs_of_output) else "session"
+
     def reply(self, kind: str, body: bytes = b"") -> None:
         # A process that the tool forked also reaches this code, and must not reply.
         if os.getpid() == self._child:

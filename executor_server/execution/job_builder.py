@@ -51,6 +51,8 @@ def build_job(
         "memory": limits.memory,
         "env": env,
     }
+    if request.last_value:
+        header["last_value"] = True
     if command:
         words = [word.replace("{output}", output).replace("{source}", source) for word in command]
         header["command"] = words

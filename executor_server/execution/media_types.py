@@ -6,16 +6,32 @@ import mimetypes
 import posixpath
 
 _OFFICE = "application/vnd.openxmlformats-officedocument"
-# What Python's table lacks, or has only in some versions.
+# What Python's table lacks, has under an unregistered name, or has only in some versions.
 _BY_EXTENSION = {
+    **dict.fromkeys((".aif", ".aifc", ".aiff"), "audio/aiff"),
+    **dict.fromkeys((".ogg", ".oga", ".opus"), "audio/ogg"),
+    **dict.fromkeys((".p12", ".pfx"), "application/pkcs12"),
+    **dict.fromkeys((".js", ".mjs"), "text/javascript"),
+    **dict.fromkeys((".sgm", ".sgml"), "text/sgml"),
+    ".avi": "video/vnd.avi",
+    ".bmp": "image/bmp",
     ".docx": f"{_OFFICE}.wordprocessingml.document",
+    ".epub": "application/epub+zip",
+    ".flac": "audio/flac",
+    ".geojson": "application/geo+json",
     ".gz": "application/gzip",
-    ".js": "text/javascript",
+    ".ics": "text/calendar",
     ".jsonl": "application/jsonl",
+    ".m4a": "audio/mp4",
     ".md": "text/markdown",
     ".parquet": "application/vnd.apache.parquet",
     ".pptx": f"{_OFFICE}.presentationml.presentation",
+    ".rtf": "application/rtf",
+    ".sql": "application/sql",
+    ".sqlite": "application/vnd.sqlite3",
     ".toml": "application/toml",
+    ".vcf": "text/vcard",
+    ".wav": "audio/wav",
     ".webp": "image/webp",
     ".xlsx": f"{_OFFICE}.spreadsheetml.sheet",
     ".yaml": "application/yaml",

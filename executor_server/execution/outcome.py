@@ -65,7 +65,7 @@ def to_result(
         if result.exit_code or (wants_value and not kind):
             early = wants_value and not kind and not job.session
             raise _exit_failure(result, source_name, early)
-        if wants_value:
+        if wants_value or kind == "value":  # A script may give its last expression.
             result.value_json = mask.json(_value(kind, body, job, nesting))
     except _Failure as failure:
         result.MergeFrom(pb.Result(status=failure.status, error=failure.error))

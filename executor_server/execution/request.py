@@ -26,3 +26,4 @@ class ExecutionRequest(msgspec.Struct, frozen=True):
     tool_calls: Handler | None = None  # Serves its calls to tools and to the client's functions.
     # A call that holds a cell may be waiting for this one, so queueing it could deadlock.
     nested: bool = False
+    last_value: bool = False  # Whether a script's last expression is wanted.

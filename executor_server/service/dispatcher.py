@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
+import msgspec
+
 from toolcell import InvalidArgumentError, PermissionDeniedError, ResourceExhaustedError
 from toolcell.v1 import toolcell_pb2 as pb
 
@@ -157,9 +159,12 @@ class Dispatcher:
         else:
             mode, data = "tool", checked_input(message.input_json, self._settings)
         functions = origin.client.functions if origin.client else frozenset()
-        return self.build_request(
+        request = self.build_request(
             observer, origin, program, limits, mode, data, files, secrets, functions
         )
+        if isinstance(message, pb.RunRequest) and message.last_value:
+            return msgspec.structs.replace(request, last_value=True)
+        return request
 
     def _tool_request(
         self, observer: CallObserver, origin: CallOrigin, tool: Tool, message: pb.CallRequest

@@ -75,7 +75,8 @@ class Child:
     def _call(self, request: Request) -> None:
         paths = request.source, request.compiled or ""
         rules = [request.fields["by_name"], request.fields["mentions_json"]]
-        self._engine.call(SERVE, request.mode, *paths, request.entries, rules, request.input)
+        mode = request.mode_for(b"console", b"process", b"require", b"import", b"export", b"setT")
+        self._engine.call(SERVE, mode, *paths, request.entries, rules, request.input)
 
     def _reply(self, kind: bytes, body: bytes = b"") -> None:
         if self._request:

@@ -97,8 +97,9 @@ def serve(call: Any, request: Request) -> str:
     entries = [word.encode() for entry in request.entries for word in entry]
     path = request.source
     rules = request.fields["by_name"].encode(), request.fields["mentions_json"]
+    mode = request.mode_for(b"print", b"io.", b"os.", b"require", b"arg", b"...")
     outcome, *details = call(
-        request.mode.encode(), path.encode(), read(path), request.input, *rules, *entries
+        mode.encode(), path.encode(), read(path), request.input, *rules, *entries
     )
     flush_c_streams(None)  # The tool may have left a file open.
     kind: str = outcome.decode()

@@ -15,6 +15,8 @@ final class Request
     /** When the entry point gets the input's fields by name: "always", "never" or "inferred". */
     public readonly string $byName;
     public readonly bool $mentionsJson;
+    /** Whether this script, which prints nothing, runs as a session's step to give its last value. */
+    public readonly bool $runsAsStep;
     /** The id of the one process that may end the call. */
     private static int $leavesEarly = 0;
     private bool $answered = false;
@@ -24,6 +26,8 @@ final class Request
         $this->mode = $fields['mode'];
         $this->script = $this->mode === 'script';
         $this->source = $fields['source'];
+        $this->runsAsStep = isset($fields['last_value'])
+            && !preg_match('/echo|print|var_|write|put|argv|__FILE__|__DIR__|\?>|<\?=/i', file_get_contents($this->source));
         $this->entries = $fields['entries'];
         $this->byName = $fields['by_name'];
         $this->mentionsJson = $fields['mentions_json'];
@@ -56,7 +60,7 @@ final class Request
     /** Waits for a session's next step. A process that this step forked ends here. */
     public function next(): self
     {
-        return $this->child === getmypid() ? self::receive($this->child) : Libc::$c->_exit(0);
+        return $this->child === getmypid() && !$this->script ? self::receive($this->child) : Libc::$c->_exit(0);
     }
 
     /** Returns the input's JSON text and drops our reference, so that it can be freed early. */

@@ -78,7 +78,7 @@ final class Harness
                 $_SERVER[$key] = $request->source;
             }
         }
-        return $request->mode === 'session' ? __DIR__ . '/session/steps.php' : Source::includePath($request);
+        return $request->mode === 'session' || $request->runsAsStep ? __DIR__ . '/session/steps.php' : Source::includePath($request);
     }
 
     public static function serve(): void

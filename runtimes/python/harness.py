@@ -29,6 +29,9 @@ MAX_INT_DIGITS = sys.get_int_max_str_digits()
 # What multiprocessing's "spawn" calls a program that it loads by path.
 LOADED_BY_PATH = "__mp_main__"
 
+# In bytes. A script must not fail for the size of a value that it only happened to end with.
+MAX_LAST_VALUE = 50_000
+
 # Python rewrites a function's code in its first runs. In a child, that would copy its pages.
 PASSES_TO_SPECIALISE = 10
 
@@ -102,7 +105,13 @@ def warm_up() -> None:
     exits.has_open_files()
 
 
-def load(path: str, as_main: bool) -> ModuleType:
+def load(path: str) -> ModuleType:
+    module = new_module(path, as_main=False)
+    evaluate(path, module)
+    return module
+
+
+def new_module(path: str, as_main: bool) -> ModuleType:
     folder, _, file = path.rpartition("/")
     name = "__main__" if as_main else module_name(file)
     module = ModuleType(name)
@@ -118,10 +127,13 @@ def load(path: str, as_main: bool) -> ModuleType:
     sys.argv = [path]
     # Last for a tool, so that one named `calendar` can still import the real one.
     sys.path.insert(0 if as_main else len(sys.path), folder)
+    return module
+
+
+def evaluate(path: str, module: ModuleType) -> None:
     with open(path, "rb", buffering=0) as source:
         code = compile(source.read(), path, "exec", notebook.TOP_LEVEL_AWAIT, dont_inherit=True)
     resolve_awaitable(eval(code, module.__dict__))
-    return module
 
 
 def module_name(file: str) -> str:
@@ -170,7 +182,7 @@ def whole_argument(function: Any, request: Request, as_text: bool) -> list[Any]:
 
 
 def call(request: Request) -> tuple[str, bytes]:
-    function, as_text = find_entry(load(request.source, as_main=False), request)
+    function, as_text = find_entry(load(request.source), request)
     parameters = Parameters(function)
     whole_input = parameters.whole_input(request.fields, as_text)
     by_name = parameters.arguments(whole_input, decode_input(request)) if whole_input else None
@@ -184,18 +196,25 @@ def call(request: Request) -> tuple[str, bytes]:
 
 
 def run_script(request: Request) -> None:
+    module, value = new_module(request.source, as_main=True), None
     try:
-        load(request.source, as_main=True)
+        if "last_value" in request.fields:
+            value = notebook.Notebook(module).run(request.source, shown_as=request.source)
+        else:
+            evaluate(request.source, module)
     except SystemExit:
         figures.send()
         raise
-    figures.send()
+    figures.send(value)
+    if value is not None:
+        body = json_values.show(value)
+        request.reply("value", body if len(body) < MAX_LAST_VALUE else b'"(too large: print a part)"')
 
 
 def inspect(request: Request) -> bytes:
     from inspect import cleandoc, isroutine
 
-    module = load(request.source, as_main=False)
+    module = load(request.source)
     function, as_text = find_entry(module, request)
     uses_pydantic = "pydantic" in sys.modules
     parameters = Parameters(function)
@@ -232,7 +251,7 @@ def report(error: BaseException, request: Request, file: str) -> None:
 
 
 def serve_session(request: Request) -> None:
-    child, session = os.getpid(), notebook.Notebook()
+    child, session = os.getpid(), notebook.Notebook.new()
     while True:
         try:
             value = session.run(request.source)

@@ -16,24 +16,29 @@ _COROUTINE = 0x80
 
 
 class Notebook:
-    def __init__(self) -> None:
+    def __init__(self, module: ModuleType) -> None:
         self.file = ""  # The name of the latest step in tracebacks.
         self._count = 0
         self._flags = TOP_LEVEL_AWAIT
         self._runner: Runner | None = None
-        self._module = sys.modules["__main__"] = ModuleType("__main__")
+        self._module = module
+
+    @classmethod
+    def new(cls) -> Notebook:
+        sys.modules["__main__"] = ModuleType("__main__")
         sys.argv = [""]
         # Last, so that a file of an earlier step cannot hide what the harness imports.
         sys.path.append(os.getcwd())
         sys.dont_write_bytecode = True  # It would come back among the files out.
+        return cls(sys.modules["__main__"])
 
-    def run(self, path: str) -> object:
+    def run(self, path: str, shown_as: str = "") -> object:
         """Returns the value of the step's last expression."""
         import importlib
         import linecache
 
         self._count += 1
-        self.file = f"<step {self._count}>"
+        self.file = shown_as or f"<step {self._count}>"
         with open(path, encoding="utf-8") as file:
             lines = file.readlines()
         linecache.cache[self.file] = (0, None, lines, self.file)

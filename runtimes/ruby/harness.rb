@@ -52,8 +52,9 @@ module Toolcell
         # Last, so that a tool named `json` can still require the real one.
         $LOAD_PATH.push(File.dirname(request.source))
         run_session(request) if request.mode == "session"
-        load_source(request)
+        value = load_source(request)
         request.reply(*call(request)) unless request.script?
+        request.reply("value", Session.new.last_value(request.source, value)) if request.last_value
         0
       rescue SystemExit, SignalException
         Kernel.raise
@@ -84,7 +85,10 @@ module Toolcell
           $PROGRAM_NAME = path
           define_data(path)
         end
-        Kernel.load(path)
+        return Kernel.load(path) unless request.last_value
+
+        require_relative "session"
+        RubyVM::InstructionSequence.compile_file(path).eval
       end
 
       # Ruby defines DATA only for the program that it was started with.

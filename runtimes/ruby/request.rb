@@ -28,11 +28,11 @@ module Toolcell
       new(fields, channel.read(fields["input_size"]).force_encoding(Encoding::UTF_8))
     end
 
-    attr_reader :mode, :source, :entries, :by_name, :mentions_json
+    attr_reader :mode, :source, :entries, :by_name, :mentions_json, :last_value
 
     def initialize(fields, input)
       @mode, @source, @entries = fields.values_at("mode", "source", "entries")
-      @by_name, @mentions_json = fields.values_at("by_name", "mentions_json")
+      @by_name, @mentions_json, @last_value = fields.values_at("by_name", "mentions_json", "last_value")
       @input = input
       @child = Process.pid
     end

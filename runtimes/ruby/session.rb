@@ -7,6 +7,14 @@ module Toolcell
     STATEMENTS = %i[LASGN DASGN DASGN_CURR IASGN GASGN CDECL MASGN ATTRASGN OP_ASGN1 OP_ASGN2 OP_ASGN_OR
                     OP_ASGN_AND DEFN DEFS CLASS MODULE].freeze
 
+    # In bytes. A script must not fail for the size of a value that it only happened to end with.
+    MAX_LAST_VALUE = 50_000
+
+    def last_value(path, value)
+      body = encode(ends_with_statement?(File.read(path, encoding: Encoding::UTF_8)) ? nil : value)
+      body.bytesize < MAX_LAST_VALUE ? body : '"(too large: print a part)"'
+    end
+
     def initialize
       @scope = TOPLEVEL_BINDING.dup
     end

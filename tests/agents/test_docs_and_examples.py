@@ -58,7 +58,7 @@ def test_an_example_uses_a_model_that_is_configured(tmp_path):
 def follow_the_docs(request):
     """What a real model might say to the pages' questions."""
     offered = [each.get("function", each)["name"] for each in request.get("tools", ())]
-    if re.search("tool_call_id|tool_use_id", str(request["messages"])) or not offered:
+    if re.search("tool_call_id|tool_use_id|function_call_output", str(request)) or not offered:
         return Reply("The mean is 5.")
     arguments = {"mean": '{"input": [3, 4, 8]}', "calculate": '{"a": 6, "b": 7}'}
     return Reply(calls=[(name, arguments[name]) for name in offered if name in arguments])
@@ -69,7 +69,8 @@ def test_a_pages_code_prints_what_it_says(page, tmp_path):
     """A page's blocks are one program."""
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
     program = tmp_path / "page.py"
-    program.write_text("\n".join(blocks))
+    # A base URL means Chat Completions, where OpenAI's current models take no tools.
+    program.write_text(re.sub(r"openai:gpt[^\"]+", "openai:MODEL", "\n".join(blocks)))
     shutil.copytree(ROOT / "examples/tools", tmp_path / "examples/tools")
     with FakeProvider(*[follow_the_docs] * 20) as server:
         env = {f"{name}_BASE_URL": server.url for name in ("OPENAI", "ANTHROPIC")}

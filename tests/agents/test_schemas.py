@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 import jsonschema_rs
 import pytest
-from fake_providers import check_strict
+from provider_rules import check_strict
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field, TypeAdapter

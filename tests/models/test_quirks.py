@@ -10,7 +10,7 @@ from fake_providers import Raw, Reply, chunk
 from scripting import told
 from vendors import KEY, only
 
-from toolcell import Agent, Executor, InvalidArgumentError, Message, ModelError, tool
+from toolcell import Agent, Executor, InvalidArgumentError, Message, ModelError, Tool
 from toolcell._models.profiles import profile_of
 from toolcell.models import ModelReply, OpenAIModel
 
@@ -134,7 +134,7 @@ def test_arrays_that_name_no_items(vendor):
         return point[1]
 
     bare = {"type": "object", "properties": {"rest": {"type": "array"}}}
-    tools = [plot, tool(lambda rest: 1, name="bare", parameters=bare)]
+    tools = [plot, Tool("bare", "As PHP describes an array.", bare)]
     call = Reply(calls=[("plot", '{"point": [1, "a"], "rest": []}')])
     assert told(vendor.run(call, Reply("ok"), tools=tools)) == ["a"]
 

@@ -79,9 +79,9 @@ def test_another_context_or_output_type(vendor):
 @signing
 @pytest.mark.parametrize("strategy", ["truncate", "relevance"])
 def test_condensing(vendor, strategy):
-    history = []
+    history, long = [], Message.user("word " * 60_000)
     for _ in range(3):
-        history = run(vendor, calling(), saying("word " * 60_000), history=history).messages
+        history = run(vendor, calling(), saying(), history=[*history, long]).messages
     executor = Executor().with_interceptors(Condense(strategy))
     assert run(vendor, calling(), saying(), history=history, executor=executor).output == "ok"
     assert str(vendor.requests[-1]).count("word ") < 180_000

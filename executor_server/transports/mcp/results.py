@@ -7,7 +7,8 @@ from urllib.parse import quote
 import msgspec
 from mcp import types
 
-from toolcell import Result, Status
+from toolcell import Result
+from toolcell._shared.advice import for_a_model, next_step
 from toolcell._shared.result import result_from_proto
 from toolcell._shared.units import format_size
 from toolcell.v1 import toolcell_pb2 as pb
@@ -22,13 +23,6 @@ _SCRIPT_OUTPUT = 50_000
 _MAX_NESTING = 150
 # The image types that models accept. Any other can fail the client's request to its model.
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_ADVICE = {
-    Status.INVALID_INPUT: "Correct the arguments, and call it again.",
-    Status.TIMEOUT: "Give it less to do.",
-    Status.CPU_LIMIT: "Give it less to do.",
-    Status.MEMORY_LIMIT: "Give it less data.",
-    Status.OUTPUT_LIMIT: "Ask for less output.",
-}
 
 
 def refusal(message: str) -> types.CallToolResult:
@@ -40,7 +34,7 @@ def of_tool(message: pb.Result, schema: ObjectSchema | None) -> types.CallToolRe
     result = result_from_proto(message)
     rest = [*_logs(_LOG, stdout=result.stdout, stderr=result.stderr), *_files(result)]
     if not result.ok:
-        return types.CallToolResult(content=[_failure(result), *rest], is_error=True)
+        return types.CallToolResult(content=[_text(_failure(result)), *rest], is_error=True)
     data = result.text.encode()
     with contextlib.suppress(msgspec.DecodeError):  # A number out of range, or half a character.
         if not is_deeper(data, _MAX_NESTING):
@@ -59,18 +53,21 @@ def of_tool(message: pb.Result, schema: ObjectSchema | None) -> types.CallToolRe
 def of_script(message: pb.Result) -> types.CallToolResult:
     result = result_from_proto(message)
     if result.ok:
-        printed = _clipped(result.stdout, _SCRIPT_OUTPUT) or "It ran, and printed nothing."
+        value = "" if message.value_json in ("", "null") else result.text
+        shown = "\n".join(filter(None, [result.stdout, value]))
+        printed = _clipped(shown, _SCRIPT_OUTPUT) or "It ran, and printed nothing."
         content = [_text(printed), *_logs(_LOG, stderr=result.stderr)]
     else:
         stderr = "" if result.error and result.stderr == result.error.traceback else result.stderr
-        content = [_failure(result), *_logs(_LOG, stdout=result.stdout, stderr=stderr)]
+        failure = for_a_model(_failure(result))
+        content = [_text(failure), *_logs(_LOG, stdout=result.stdout, stderr=for_a_model(stderr))]
     return types.CallToolResult(content=[*content, *_files(result)], is_error=not result.ok)
 
 
-def _failure(result: Result) -> types.ContentBlock:
+def _failure(result: Result) -> str:
     traceback = result.error.traceback.rstrip() if result.error else ""
-    parts = (f"{result.status}: {result.error}", _ADVICE.get(result.status), traceback)
-    return _text("\n".join(_clipped(part, _LOG) for part in parts if part))
+    parts = (f"{result.status}: {result.error}", next_step(result), traceback)
+    return "\n".join(_clipped(part, _LOG) for part in parts if part)
 
 
 def _logs(limit: int, **logs: str) -> list[types.ContentBlock]:

@@ -45,4 +45,6 @@ def definition(runtimes: pb.ListRuntimesResponse, settings: Settings) -> types.T
 
 def request(arguments: dict[str, Any]) -> pb.RunRequest:
     given = convert(arguments, _Arguments, f"the input of {NAME}")
-    return pb.RunRequest(language=given.language, source=given.code, stdin=given.stdin.encode())
+    return pb.RunRequest(
+        language=given.language, source=given.code, stdin=given.stdin.encode(), last_value=True
+    )

@@ -61,13 +61,18 @@ def run(
     secrets: Sequence[str] = (),
     tools: Tools = (),
     on_log: OnLog | None = None,
+    last_value: bool = False,
 ) -> Rpc[Result]:
-    """Run `source` as a program, and return its stdout, stderr and exit code."""
+    """Run `source` as a program, and return its stdout, stderr and exit code.
+
+    With `last_value`, the value is its last expression, where the language can give that.
+    """
     registered, functions = split_tools(tools)
     request = pb.RunRequest(
         language=language,
         source=source,
         stdin=as_bytes(stdin),
+        last_value=last_value,
         limits=limits_to_proto(limits),
         files=files_to_proto(files),
         preload=as_names(preload),

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from .._agents.loop.pipeline import Interceptor, Next
+from .._agents.loop.stale_pauses import check_not_moved_on
 from .._agents.types.core import RunContext
 from .._agents.types.errors import SaveError
 from .._agents.types.messages import Message, Messages
@@ -37,6 +38,8 @@ class Persist(Interceptor):
         context.scratch[self] = {m.id for m in _complete(context.messages) if context.resumed}
         if not context.resumed:
             await self._load(context)
+        elif not context.parent:
+            check_not_moved_on(context, await self.load(context))
         try:
             return await next(context)
         finally:

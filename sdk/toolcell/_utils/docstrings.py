@@ -28,7 +28,7 @@ def parse_docstring(docstring: str) -> tuple[str, dict[str, str]]:
         found += google.GoogleParser(sections).parse(text).params
     parameters = {
         each.arg_name: " ".join((each.description or "").split())
-        for each in found
+        for each in reversed(found)  # An example further down may repeat a name.
         if each.args[0] in ("param", "other_param")
     }
     return _END_OF_DESCRIPTION.split(docstring, maxsplit=1)[0].strip(), parameters

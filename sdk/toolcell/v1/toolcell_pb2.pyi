@@ -56,7 +56,7 @@ class ExecuteRequest(_message.Message):
     def __init__(self, language: _Optional[str] = ..., source: _Optional[str] = ..., input_json: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., name: _Optional[str] = ..., entry: _Optional[str] = ..., input_as: _Optional[str] = ..., preload: _Optional[_Iterable[str]] = ..., dependencies: _Optional[_Iterable[str]] = ..., grants: _Optional[_Union[Grants, _Mapping]] = ...) -> None: ...
 
 class RunRequest(_message.Message):
-    __slots__ = ("language", "source", "stdin", "limits", "files", "preload", "dependencies", "grants")
+    __slots__ = ("language", "source", "stdin", "limits", "files", "preload", "dependencies", "grants", "last_value")
     LANGUAGE_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     STDIN_FIELD_NUMBER: _ClassVar[int]
@@ -65,6 +65,7 @@ class RunRequest(_message.Message):
     PRELOAD_FIELD_NUMBER: _ClassVar[int]
     DEPENDENCIES_FIELD_NUMBER: _ClassVar[int]
     GRANTS_FIELD_NUMBER: _ClassVar[int]
+    LAST_VALUE_FIELD_NUMBER: _ClassVar[int]
     language: str
     source: str
     stdin: bytes
@@ -73,7 +74,8 @@ class RunRequest(_message.Message):
     preload: _containers.RepeatedScalarFieldContainer[str]
     dependencies: _containers.RepeatedScalarFieldContainer[str]
     grants: Grants
-    def __init__(self, language: _Optional[str] = ..., source: _Optional[str] = ..., stdin: _Optional[bytes] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., preload: _Optional[_Iterable[str]] = ..., dependencies: _Optional[_Iterable[str]] = ..., grants: _Optional[_Union[Grants, _Mapping]] = ...) -> None: ...
+    last_value: bool
+    def __init__(self, language: _Optional[str] = ..., source: _Optional[str] = ..., stdin: _Optional[bytes] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., preload: _Optional[_Iterable[str]] = ..., dependencies: _Optional[_Iterable[str]] = ..., grants: _Optional[_Union[Grants, _Mapping]] = ..., last_value: bool = ...) -> None: ...
 
 class CallRequest(_message.Message):
     __slots__ = ("name", "input_json", "limits", "files")

@@ -17,6 +17,7 @@ from ..types.errors import (
 from ..types.messages import Message, Messages, new_id
 from ..types.results import ModelReply, Run, Step, TextDelta
 from ..types.usage import TokenUsage
+from .stale_pauses import cancel_pause_in_history
 from .turn import Turn
 
 _TRUNCATED_CALL = (
@@ -37,6 +38,7 @@ async def run_agent(context: RunContext) -> Run[Any]:
     try:
         if not agent.active:
             raise RunError(f'agent "{agent.name}" is not active. Make it with active=True.')
+        await cancel_pause_in_history(context)
         try:
             async with timer:
                 run = await run_services(context).run(context)

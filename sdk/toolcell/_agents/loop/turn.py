@@ -19,7 +19,6 @@ from ..tools.invocation import (
     with_call_details,
 )
 from ..types.core import RunContext, run_services, run_state
-from ..types.errors import ApprovalError
 from ..types.messages import (
     Message,
     Messages,
@@ -33,12 +32,14 @@ from ..types.options import as_options, options_to_dict
 from ..types.paused import PausedRun, decisions_of, finished_results, snapshot_of
 from ..types.results import Step, ToolResult
 from ..types.usage import TokenUsage
+from .stale_pauses import check_not_moved_on, pause_id, stale
 
 
 class Turn:
     def __init__(self, context: RunContext, message: Message) -> None:
         self._context, self._message = context, message
         self._results: dict[str, ToolResult] = {}
+        self._resumed = False
         # These are keyed by call id.
         self._answered: dict[str, Message] = {}
         self._decisions: dict[str, bool | str] = {}
@@ -46,16 +47,13 @@ class Turn:
         self._children: dict[str, dict[str, Any]] = {}
 
     async def resume(self, paused: PausedRun) -> Step:
-        stored = snapshot_of(paused)
+        stored, self._resumed = snapshot_of(paused), True
         # Only the top-level run claims the approval, since a sub-agent's snapshot is inside its
         # parent's.
         if not self._context.parent and not await call_off_loop(
             run_services(self._context).claim_approval, stored["id"]
         ):
-            raise ApprovalError(
-                f'this paused run of agent "{stored["agent"]}" has been resumed before, and a '
-                "decision is acted on only once. Nothing ran this time."
-            )
+            raise stale(self._context)
         self._answered = {message.call_id: message for message in finished_results(paused)}
         self._decisions = {
             call_id: decisions_of(paused)[each["id"]] for call_id, each in stored["waiting"].items()
@@ -138,7 +136,8 @@ class Turn:
         order = [call.id for call in self._message.tool_calls]
         given = context.session_context
         stored = {
-            "id": new_id(),
+            # A turn that pauses again has used up the id that its messages give.
+            "id": new_id() if self._resumed else pause_id(context.messages),
             "agent": context.agent.name,
             "user": context.user,
             "thread": context.thread,
@@ -179,8 +178,10 @@ def restore(context: RunContext, paused: PausedRun) -> None:
     context.state = stored["state"] | context.state
     context.session_context = context.session_context or stored["context"]
     context.options = as_options(stored["options"]) | context.options
+    given_history = context.history
     context.history = Messages(map(message_from_dict, stored["history"]))
     context.messages = Messages(map(message_from_dict, stored["messages"]))
+    check_not_moved_on(context, given_history)
     context.steps, context.usage = stored["steps"], TokenUsage(**stored["usage"])
     run_state(context).resumed_from = paused
     run_state(context).delegated |= bool(stored.get("delegated"))

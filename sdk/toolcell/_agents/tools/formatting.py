@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..._shared.advice import for_a_model, next_step
 from ..._shared.result import Result
 from ..types.errors import ToolError
 from ..types.results import ToolResult
@@ -47,6 +48,8 @@ def format_sandbox_result(result: Result, *, script: bool = False) -> ToolResult
     parts = []
     if not result.ok:
         parts.append(f"The call failed ({result.status}). {result.error or ''}".strip())
+        if script and (advice := next_step(result)):
+            parts.append(advice)
         if result.error and (traceback := result.error.traceback.strip()):
             parts.append(truncate_middle(traceback, _LOG_CHARACTERS))
     elif not script or result.value is not None:
@@ -61,6 +64,8 @@ def format_sandbox_result(result: Result, *, script: bool = False) -> ToolResult
         listed = (f"{name} ({len(content):,} bytes)" for name, content in result.files.items())
         parts.append(f"Files written: {', '.join(listed)}")
     content = "\n".join(parts) if parts else "It ran, and printed nothing."
+    if script and not result.ok:
+        content = for_a_model(content)
     return ToolResult(content, ok=result.ok, value=result.value, files=result.files, result=result)
 
 

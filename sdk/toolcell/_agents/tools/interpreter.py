@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from typing import Any, Unpack
 
+from ..._client.client import AsyncClient
 from ..._shared.errors import InvalidArgumentError
 from ..._shared.result import Result
 from ..._shared.suggestions import unknown
@@ -110,6 +111,7 @@ class CodeInterpreter(Tool):
             result, note = await state.run_in_session(runner, language, code, options, request)
         else:
             options["files"] = {**options.get("files", {}), **request.files}
+            options["last_value"] = isinstance(runner, AsyncClient)  # Others may not take it.
             result = await call_runner(runner, "run", language, code, **options)
         if state.fatal:
             raise state.fatal

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
+from ..._shared.file_names import unused_name
 from ..._shared.result import Result
 from .errors import ApprovalError
 from .messages import Message, Messages, ToolCall
@@ -101,8 +102,16 @@ class Run(Generic[T]):
 
     @property
     def files(self) -> dict[str, bytes]:
-        """The files that the run's tools wrote. If two have the same name, the later one wins."""
-        return {name: data for call in self.tool_calls for name, data in call.files.items()}
+        """The files that the run's tools wrote.
+
+        Of several with one name, the last keeps it, and the others become `a-1.png`, `a-2.png`.
+        """
+        written = dict.fromkeys(each for call in self.tool_calls for each in call.files.items())
+        last = {name: data for call in self.tool_calls for name, data in call.files.items()}
+        files: dict[str, bytes] = {}
+        for name, data in written:
+            files[name if data == last[name] else unused_name(name, {*last, *files})] = data
+        return files
 
 
 @dataclass(frozen=True)
