@@ -26,6 +26,7 @@ from toolcell._shared.locked_dir import LockedDir
 from .backends.cgroups import CgroupTree
 from .backends.delegation import NoCgroup
 from .config.settings import Settings, WorkerGroup
+from .telemetry.escaping import log_to_stderr
 from .transports.addresses import check_listen_address
 
 log = logging.getLogger("toolcell")
@@ -146,7 +147,7 @@ async def _work(settings: Settings) -> None:
 
 if __name__ == "__main__":
     own: Settings = pickle.load(sys.stdin.buffer)
-    logging.basicConfig(format="toolcell: %(message)s")
+    log_to_stderr()
     log.setLevel(logging.WARNING if own.worker_group and own.worker_group.index else logging.INFO)
     try:
         uvloop.run(_work(own))

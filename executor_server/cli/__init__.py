@@ -54,5 +54,7 @@ def main() -> None:
     try:
         _toolcell(prog_name="toolcell")
     except ToolcellError as error:
-        click.echo(f"toolcell: {error}", err=True)
+        from .output import note
+
+        note(str(error))
         sys.exit(2)

@@ -27,9 +27,11 @@ from toolcell import (
     ToolCall,
     ToolResult,
 )
+from toolcell._shared.file_names import unused_name
 from toolcell.interceptors import Persist
 from toolcell.models import AnthropicModel, Model, OpenAIModel
 
+from ..telemetry.escaping import printable
 from .options import backend_option, out_option, server_options
 from .output import note, write_files
 
@@ -114,6 +116,7 @@ class _Conversation(Persist):
         self.history = Messages()
         self._executor, self._agent, self._out = executor.with_interceptors(self), agent, out
         self._mid_line = False
+        self._written: dict[str, bytes] = {}
 
     async def load(self, context: RunContext) -> Messages:
         return self.history
@@ -131,13 +134,13 @@ class _Conversation(Persist):
             self._end_line()
             if not sys.stdin.isatty():
                 raise
-            note(_strip_controls(str(error)))
+            note(str(error))
 
     async def _stream(self, prompt: str) -> None:
         async for event in self._executor.stream(self._agent, prompt):
             match event:
                 case TextDelta(text):
-                    click.echo(_strip_controls(text), nl=False)
+                    click.echo(printable(text), nl=False)
                     self._mid_line = not text.endswith("\n")
                 case ToolCall(name, arguments):
                     self._note(f"{name} {json.dumps(arguments, ensure_ascii=False)}")
@@ -149,12 +152,22 @@ class _Conversation(Persist):
                 case Run():
                     self._end_line()
 
+    def _write(self, out: Path, name: str, content: bytes) -> None:
+        """As in `Run.files`, a file that this chat wrote before moves to a numbered name."""
+        if self._written.get(name, content) != content:
+            earlier = {unused_name(name, self._written): self._written[name]}
+            write_files(earlier, out)
+            self._written |= earlier
+        write_files({name: content}, out)
+        self._written[name] = content
+
     def _keep_files(self, result: ToolResult) -> None:
         if result.files and self._out is None:
             self._note("keep files with --out DIR")
         elif result.files and self._out:
             try:
-                write_files(result.files, self._out)
+                for name, content in result.files.items():
+                    self._write(self._out, name, content)
             except InvalidArgumentError as error:
                 self._note(str(error))
 
@@ -168,11 +181,6 @@ class _Conversation(Persist):
         self._mid_line = False
 
 
-def _strip_controls(text: str) -> str:
-    """Remove control characters, so that a model or a tool cannot send terminal escapes."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "", text)
-
-
 def _one_line(text: str) -> str:
-    line = " ".join(_strip_controls(text[: 2 * _SHOWN]).split())
+    line = " ".join(printable(text[: 2 * _SHOWN]).split())
     return line if len(line) <= _SHOWN else f"{line[: _SHOWN - 3]}..."

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -15,8 +16,14 @@ from toolcell import Client, InvalidArgumentError, Limits, Result, Status, local
 from toolcell._shared.text import decode_text
 
 from ..config.documents import read_bytes, read_text
+from ..telemetry.escaping import printable
 from .options import backend_option, json_option, out_option, runtimes_option, server_options
-from .output import note, print_error, print_json, write_files
+from .output import note, print_error, print_json, print_output, write_files
+
+# How errors speak of a missing input.
+_ABOUT_NOTHING = re.compile(
+    r"NoneType|NilClass|\b(None|nil|null|undefined)\b(?! (method|local|function))"
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,10 @@ class _Request:
 
     def keywords(self, script: bool = False) -> dict[str, Any]:
         def show(stream: str, text: str) -> None:
-            click.echo(text.encode(), nl=False, err=stream == "stderr" or not script)
+            if script and stream == "stdout":
+                print_output(text, end="")
+            else:
+                click.echo(printable(text).encode(), nl=False, err=True)
 
         return {
             "limits": Limits(timeout=self.timeout, memory=self.memory),
@@ -51,12 +61,14 @@ class _Request:
 
     def _print(self, result: Result, script: bool) -> None:
         if result.error:
-            print_error(result.status, result.error, with_traceback=not script)
-            may_need_input = result.status == Status.INVALID_INPUT or result.error.line
+            print_error(result.status, result.error, result.stderr)
+            may_need_input = result.status == Status.INVALID_INPUT or (
+                result.error.line and _ABOUT_NOTHING.search(result.error.message)
+            )
             if may_need_input and self.input is None and not script:
                 note("it had no input. Give one with --input JSON, or --input - for stdin.")
         elif not script:
-            click.echo(result.text.encode())
+            print_output(result.text)
         if result.files and not self.out:
             names = ", ".join(map(repr, list(result.files)[:10]))
             note(f"the tool wrote {names}. Keep files with --out DIR.")

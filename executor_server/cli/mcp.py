@@ -9,6 +9,7 @@ import uvloop
 from toolcell import InvalidArgumentError
 
 from ..config.settings import load_settings
+from ..telemetry.escaping import log_to_stderr
 from .options import backend_option, config_option, runtimes_option
 
 
@@ -23,7 +24,7 @@ def mcp(config: Path | None, run_code: bool, **flags: str | None) -> None:
 
     Other settings come from TOOLCELL_* variables and toolcell.toml.
     """
-    logging.basicConfig(format="toolcell: %(message)s")
+    log_to_stderr()
     logging.getLogger("toolcell.progress").setLevel(logging.INFO)
     # A client waits for the handshake, and may never call a tool.
     settings = load_settings({**flags, "mcp_run_code": run_code or None, "prewarm": False}, config)

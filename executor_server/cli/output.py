@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import json
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import click
 from toolcell import ErrorInfo, InvalidArgumentError, Result
 
 from ..model.files import is_safe_name
+from ..telemetry.escaping import printable
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -34,25 +36,40 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def note(text: str) -> None:
-    click.echo(f"toolcell: {text}", err=True)
+    click.echo(f"toolcell: {printable(text)}", err=True)
 
 
 def print_json(result: Result) -> None:
     fields = {"ok": result.ok, "value": result.value} | dataclasses.asdict(result)
     fields["files"] = {name: base64.b64encode(data).decode() for name, data in result.files.items()}
-    click.echo(json.dumps(fields, ensure_ascii=False))
+    print_output(json.dumps(fields, ensure_ascii=False))
 
 
-def print_error(status: str, error: ErrorInfo, with_traceback: bool) -> None:
+def print_error(status: str, error: ErrorInfo, logs: str) -> None:
     """Print the error without repeating what the logs or the traceback have already shown."""
-    message, traceback = str(error), error.traceback.rstrip()
-    if with_traceback and traceback not in message:
-        click.echo(traceback, err=True)
-        if error.message.rstrip().rpartition("\n")[2] in traceback:
-            message = str(dataclasses.replace(error, message=error.message.partition("\n")[0]))
-    if error.type == "ExitError":
-        message = error.message.partition(":")[0]
-    note(f"{status}: {message}")
+    lines = error.message.splitlines()
+    if error.type == "ExitError":  # The rest is the end of stderr.
+        lines = [error.message.partition(":")[0]]
+    elif lines and lines[0] in logs:
+        lines = [line for line in lines if line not in logs]
+    elif traceback := error.traceback.rstrip().splitlines():
+        # The message ends a traceback, or begins it.
+        frames = [
+            line
+            for line in traceback
+            if line[:1].isspace() or not any(each and each in line for each in lines)
+        ]
+        if frames := [line for line in frames if line not in lines]:
+            click.echo(printable("\n".join(frames)), err=True)
+    if lines:
+        note(f"{status}: {dataclasses.replace(error, message=chr(10).join(lines))}")
+    else:
+        note(f"{status}: {error.type}" + f" (line {error.line})" * bool(error.line))
+
+
+def print_output(text: str, end: str = "\n") -> None:
+    """A pipe gets the text as it is."""
+    click.echo(((printable(text) if sys.stdout.isatty() else text) + end).encode(), nl=False)
 
 
 def write_files(files: Mapping[str, bytes], out: Path) -> None:

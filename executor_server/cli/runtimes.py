@@ -14,6 +14,7 @@ from ..conformance.case import CheckFailed
 from ..conformance.checks import Check, load_checks
 from ..model.languages import load_languages
 from ..model.runtime import Runtime
+from ..telemetry.escaping import printable
 from .options import backend_option, config_option, json_option, runtimes_option, server_options
 from .output import print_table
 
@@ -72,7 +73,9 @@ def build(
         if names and not runtime.has_image:
             raise FailedPreconditionError(f"{runtime.name} has no `image` and no Dockerfile.")
         if names or (runtime.has_image and (every or runtime.prefer == "docker")):
-            tag = images.build(runtime, lambda line: click.echo(f"  {line}", err=True), again)
+            tag = images.build(
+                runtime, lambda line: click.echo(f"  {printable(line)}", err=True), again
+            )
             click.echo(f"{runtime.name}: {tag}")
 
 

@@ -21,6 +21,7 @@ from toolcell._shared.units import format_size, parse_size
 
 from .. import server, workers
 from ..config.settings import FIELDS, METAVARS, Settings, load_settings
+from ..telemetry.escaping import log_to_stderr
 from .options import config_option
 
 log = logging.getLogger("toolcell")
@@ -66,7 +67,7 @@ def serve(config: Path | None, private: bool, **flags: Any) -> None:
 
     Each option is also a TOOLCELL_* variable and a key of toolcell.toml.
     """
-    logging.basicConfig(format="toolcell: %(message)s")
+    log_to_stderr()
     log.setLevel(logging.WARNING if private else logging.INFO)
     logging.getLogger("toolcell.progress").setLevel(logging.INFO)
     if not private:

@@ -14,8 +14,9 @@ from toolcell._shared.rpc import Rpc, register
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..registry.manifest import read_tool
+from ..telemetry.escaping import printable
 from .options import json_option, server_options
-from .output import note, print_table
+from .output import note, print_output, print_table
 from .sources import tool_folder
 
 
@@ -56,8 +57,8 @@ def show(name: str, server: Client, as_json: bool) -> None:
     source = fields.pop("source")
     for key, value in fields.items():
         if value or key == "reuse":
-            click.echo(f"{key}: {json.dumps(value, ensure_ascii=False)}")
-    click.echo(f"\n{source}")
+            print_output(f"{key}: {json.dumps(value, ensure_ascii=False)}")
+    print_output(f"\n{source}")
 
 
 @tools.command()
@@ -71,7 +72,9 @@ def add(path: Path, name: str | None, language: str | None, replace: bool, serve
     tool = read_tool(tool_folder(path) or path, sys.maxsize)
     tool.name, tool.language = name or tool.name, language or tool.language
     with server as client:
-        added = client._send(register(tool, replace, lambda line: click.echo(line, err=True)))
+        added = client._send(
+            register(tool, replace, lambda line: click.echo(printable(line), err=True))
+        )
     click.echo(f"added {added.name} ({added.language})")
 
 

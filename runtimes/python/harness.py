@@ -208,7 +208,9 @@ def run_script(request: Request) -> None:
     figures.send(value)
     if value is not None:
         body = json_values.show(value)
-        request.reply("value", body if len(body) < MAX_LAST_VALUE else b'"(too large: print a part)"')
+        request.reply(
+            "value", body if len(body) < MAX_LAST_VALUE else b'"(too large: print a part)"'
+        )
 
 
 def inspect(request: Request) -> bytes:

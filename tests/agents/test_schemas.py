@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 import jsonschema_rs
 import pytest
-from provider_rules import check_strict
 from hypothesis import given
 from hypothesis import strategies as st
+from provider_rules import check_strict
 from pydantic import BaseModel, Field, TypeAdapter
 
 from toolcell._agents.types.arguments import decode

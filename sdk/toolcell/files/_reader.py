@@ -22,9 +22,18 @@ from ._roots import locate, read_inside
 StrPath = str | os.PathLike[str]
 Reader = Callable[[bytes], str | Awaitable[str]]
 
+# A list, and not every file that is text, so that a `.env` or a private key stays unread.
+_PLAIN_TEXT = """
+    adoc bash bat bib c cc cfg cjs clj cmake conf cpp cs css dart diff ex exs geojson go gradle
+    graphql h hpp hs ini ipynb java jl js json5 jsonc jsonl jsx kt less lock log lua m mdx mjs
+    ndjson org patch php pl properties proto ps1 py pyi r rb rs rst scala scss sh sql srt svelte svg
+    swift tex text tf toml ts tsx vtt vue yaml yml zig zsh
+"""
+_PLAIN_NAMES = ("readme", "license", "changelog", "makefile", "dockerfile", "gemfile")
 _TYPES = {
+    **dict.fromkeys(_PLAIN_TEXT.split(), "txt"),
     **{name: name for name in ("pdf", "docx", "txt", "csv", "html", "json", "xml", "rtf")},
-    **{"md": "markdown", "markdown": "markdown", "log": "txt", "tsv": "csv", "htm": "html"},
+    **{"md": "markdown", "markdown": "markdown", "tsv": "csv", "htm": "html"},
 }
 _PARSERS_PER_RUN = 4
 _PARAMETERS = {
@@ -32,6 +41,7 @@ _PARAMETERS = {
     "properties": {
         "path": {"type": "string"},
         "offset": {"type": "integer", "description": "To read on: the last reply's next_offset."},
+        "encoding": {"type": "string", "description": "Only if the text came out garbled."},
     },
     "required": ["path"],
 }
@@ -56,7 +66,9 @@ class FileContent:
 
 
 class FileReader(Tool):
-    """Reads PDF, DOCX, TXT, CSV, Markdown, HTML, JSON, XML and RTF files below `roots`.
+    """Reads PDF, DOCX, TXT, CSV, Markdown, HTML, JSON, XML, RTF and source files below `roots`.
+
+    `encoding` is that of the text files, and is otherwise guessed.
 
     `readers` maps an extension to a function from the file's bytes to text. It runs in the app's
     process. A built-in parser runs in a process of its own, within `timeout` and `memory`.
@@ -71,6 +83,7 @@ class FileReader(Tool):
         max_characters: int = 100_000,
         timeout: float | str = 30,
         memory: int | str = "1GiB",
+        encoding: str | None = None,
         name: str = "read_file",
         **options: Unpack[ToolOptions],
     ) -> None:
@@ -85,7 +98,9 @@ class FileReader(Tool):
         check_number("max_characters", max_characters, int, 1)
         self._max_size, self._max_characters = parse_size("max_size", max_size), max_characters
         self._bounds = parse_duration("timeout", timeout), parse_size("memory", memory)
-        self._extensions = ", ".join(sorted({*_TYPES, *self._readers}))
+        self._encoding = _checked_encoding(encoding)
+        documents = {*_TYPES, *self._readers} - {*_PLAIN_TEXT.split()}
+        self._extensions = ", ".join([*sorted(documents), "source code", "configuration"])
         description = (
             f"Read a file as text ({self._extensions}). A path is relative to "
             f"{' or '.join(map(str, self._roots))}. Give a folder to see what it holds."
@@ -93,11 +108,16 @@ class FileReader(Tool):
         options.setdefault("idempotent", True)
         super().__init__(name, description, _PARAMETERS, **options)
 
-    async def read(self, path: StrPath, offset: int = 0) -> FileContent:
+    async def read(
+        self, path: StrPath, offset: int = 0, *, encoding: str | None = None
+    ) -> FileContent:
         """The text from `offset` on. A file that cannot be read raises an error that says why."""
         check_number("offset", offset, int, 0)
+        encoding = _checked_encoding(encoding) or self._encoding
         root, real = await call_off_loop(locate, self._roots, os.fspath(path))
         name, extension = real.relative_to(root).as_posix(), real.suffix.lower()[1:]
+        if real.name.lower() in _PLAIN_NAMES and extension not in self._readers:
+            extension = "txt"
         if extension not in _TYPES and extension not in self._readers:
             raise InvalidArgumentError(
                 f'cannot read "{name}": there is no reader for its extension. '
@@ -106,7 +126,7 @@ class FileReader(Tool):
         data = await call_off_loop(read_inside, root, real, self._max_size)
         end = offset + self._max_characters
         try:
-            text, notes = await self._text(extension, data, end + 1)
+            text, notes = await self._text(extension, data, end + 1, encoding)
         except Unreadable as error:
             raise InvalidArgumentError(f'cannot read "{name}": {error}.') from None
         return FileContent(
@@ -119,10 +139,14 @@ class FileReader(Tool):
             notes=tuple(notes) if text else (*notes, "It holds no text."),
         )
 
-    def read_sync(self, path: StrPath, offset: int = 0) -> FileContent:
-        return block_on(self.read(path, offset))
+    def read_sync(
+        self, path: StrPath, offset: int = 0, *, encoding: str | None = None
+    ) -> FileContent:
+        return block_on(self.read(path, offset, encoding=encoding))
 
-    async def _text(self, extension: str, data: bytes, wanted: int) -> tuple[str, list[str]]:
+    async def _text(
+        self, extension: str, data: bytes, wanted: int, encoding: str | None
+    ) -> tuple[str, list[str]]:
         if reader := self._readers.get(extension):
             try:
                 text = await call_off_loop(reader, data)
@@ -131,31 +155,49 @@ class FileReader(Tool):
             if not isinstance(text, str):
                 raise Unreadable(f"its reader must return text, not {type(text).__name__}")
             return text, []
-        if (kind := _TYPES[extension]) in ("txt", "markdown"):
+        kind = _TYPES[extension]
+        if encoding and kind not in ("pdf", "docx", "rtf"):
+            try:  # The byte order mark outranks any encoding that the text declares.
+                data = data.decode(encoding).encode("utf-8-sig")
+            except UnicodeError:
+                raise Unreadable(f"it is not {encoding}. Give another encoding, or none") from None
+        if kind in ("txt", "markdown"):
             notes: list[str] = []
             return (await call_off_loop(decode, data, notes)).rstrip(), notes
         if not data:
             raise Unreadable("it is empty")
         return await parse(kind, data, wanted, *self._bounds)
 
-    def check(self, arguments: dict[str, Any]) -> tuple[str, int]:
+    def check(self, arguments: dict[str, Any]) -> tuple[str, int, str | None]:
         path, offset = arguments.get("path"), arguments.get("offset") or 0
         if not isinstance(path, str):
             raise ValueError("path: it must be text")
         check_number("offset", offset, int, 0)
-        return path, offset
+        return path, offset, arguments.get("encoding")
 
-    async def call(self, arguments: tuple[str, int], request: ToolRequest) -> ToolResult:
-        (path, offset), context = arguments, request.context
+    async def call(
+        self, arguments: tuple[str, int, str | None], request: ToolRequest
+    ) -> ToolResult:
+        (path, offset, encoding), context = arguments, request.context
         try:
             async with context.scratch.setdefault(self, asyncio.Semaphore(_PARSERS_PER_RUN)):
-                found = await self.read(path, offset)
+                found = await self.read(path, offset, encoding=encoding)
         except ToolcellError as error:
             failed = FileContent(success=False, file=path, error=str(error))
             said = _json({"success": False, "file": path, "error": str(error)})
             return ToolResult(said, ok=False, value=failed, error=error)
         budget = min(MAX_RESULT_CHARACTERS, context.agent.context_window)
         return ToolResult(_for_model(found, offset, budget), value=found)
+
+
+def _checked_encoding(encoding: str | None) -> str | None:
+    try:
+        "a".encode(encoding or "utf-8")
+    except (LookupError, TypeError, ValueError):
+        raise InvalidArgumentError(
+            f'{encoding!r} is not an encoding. Give one such as "utf-8", "cp1252" or "gbk".'
+        ) from None
+    return encoding
 
 
 def _json(reply: dict[str, Any]) -> str:
