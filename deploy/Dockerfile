@@ -7,8 +7,8 @@ FROM ${BASE} AS system
 RUN { python3 -V && php --ri mbstring && php --ri curl && composer -V && ruby -v && make -v \
       && jq -V && curl -V && test -e /usr/share/zoneinfo/UTC; } >/dev/null 2>&1 \
  || { apt-get update && apt-get install -y --no-install-recommends \
-        python3 libseccomp2 php-cli php-curl php-mbstring composer unzip \
-        ruby ruby-dev gcc libc6-dev make jq curl tzdata ca-certificates \
+        python3 libseccomp2 php-cli php-curl php-mbstring php-xml php-sqlite3 composer unzip \
+        ruby ruby-dev gcc libc6-dev make jq curl tzdata ca-certificates fonts-wqy-microhei \
    && rm -rf /var/lib/apt/lists/*; }
 
 FROM system AS build

@@ -32,6 +32,9 @@ install_system_packages() {
   need php-cli command -v php
   need php-mbstring php --ri mbstring
   need php-curl php --ri curl
+  need php-xml php --ri simplexml
+  need php-sqlite3 php --ri pdo_sqlite
+  need fonts-wqy-microhei test -e /usr/share/fonts/truetype/wqy
   need ruby command -v ruby
   need jq command -v jq
   need curl command -v curl
@@ -49,12 +52,15 @@ install_system_packages() {
   if [ -n "${CI:-}" ]; then
     need docker.io command -v dockerd
     need haproxy test -x /usr/sbin/haproxy
+    need lua5.4 command -v lua5.4
     need mmdebstrap command -v mmdebstrap
     need nodejs command -v node
     need npm command -v npm
     need systemd command -v systemd-analyze
     need tcl command -v tclsh
     need postgresql sh -c 'ls /usr/lib/postgresql/*/bin/initdb'
+    need pgbouncer test -x /usr/sbin/pgbouncer
+    need runsc command -v runsc
     need redis-server command -v redis-server
   fi
   [ -n "$missing" ] || return 0
@@ -76,6 +82,12 @@ install_system_packages() {
 offer_apparmor_profile() {
   [ "$(cat /proc/sys/kernel/apparmor_restrict_unprivileged_userns 2>/dev/null)" = 1 ] || return 0
   bwrap --unshare-all --ro-bind / / true 2>/dev/null && return 0
+  if [ -e /etc/apparmor.d/bwrap-userns-restrict ]; then
+    # Ubuntu 25.04 and later have this, and two profiles for one program conflict.
+    echo "bubblewrap cannot make user namespaces here, although Ubuntu has a profile for it."
+    echo "See \"Ubuntu\" in docs/guides/hosts.md."
+    return 0
+  fi
   echo "AppArmor keeps bubblewrap from making user namespaces here. The profile in"
   echo "scripts/apparmor-bwrap allows that, for every user of this machine."
   [ -t 0 ] || return 0

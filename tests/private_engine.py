@@ -22,7 +22,7 @@ BASE = "toolcell-test-base"
 # All that the Dockerfiles would install, since the engine has no network.
 DEBIAN = (
     "python3,libseccomp2,php-cli,php-mbstring,php-curl,composer,unzip,ruby,ruby-dev,gcc,make,"
-    "libc6-dev,jq,mawk,curl,tzdata,ca-certificates"
+    "libc6-dev,jq,mawk,curl,tzdata,ca-certificates,php-xml,php-sqlite3,fonts-wqy-microhei"
 )
 PYTHON = ("ada-url", "deno", "lupa", "matplotlib", "mini-racer", "pandas", "pydantic", "uv")
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from toolcell import InvalidArgumentError
-from toolcell._shared.text import unfenced
 
 from .grants import NOTHING, Grants
 from .runtime import Runtime
@@ -50,14 +49,6 @@ class Program:
 
 def blank_program(runtime: Runtime) -> Program:
     return Program(runtime, f"main{runtime.extensions[0]}", b"")
-
-
-def clean_source(source: str) -> bytes:
-    """Undo what editors and chat windows add: a BOM, CRLF and a Markdown fence."""
-    source = source.removeprefix("\ufeff").replace("\r\n", "\n")
-    if "\n" not in source:
-        source = source.replace("\r", "\n")
-    return unfenced(source).removeprefix("\ufeff").encode()
 
 
 def check_preload(names: Iterable[str]) -> tuple[str, ...]:

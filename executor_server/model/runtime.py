@@ -43,12 +43,15 @@ class _Manifest(msgspec.Struct):
     mime_types: list[str] = []
     compile: list[str] = []
     prepare: list[str] = []
-    modes: list[Literal["session", "inspect"]] = []
+    modes: list[Literal["session", "inspect", "fields"]] = []
     session: list[str] = []
     check: list[str] = []
     env: dict[str, str] = {}
     mounts: list[str] = []
+    python: bool = False
     python_modules: list[str] = []
+    dedent: bool | tuple[str, ...] = False
+    unquote: bool | tuple[str, ...] = False
     install: str = ""
     image: str = ""
     prefer: Literal["native", "docker"] | None = None
@@ -73,7 +76,10 @@ class Runtime:
     check: tuple[str, ...] = ()
     env: tuple[tuple[str, str], ...] = ()
     mounts: tuple[str, ...] = ()
+    python: bool = False
     python_modules: tuple[str, ...] = ()
+    dedent: bool | tuple[str, ...] = False
+    unquote: bool | tuple[str, ...] = False
     install: str = ""
     image: str = ""
     prefer: str = "native"
@@ -93,7 +99,8 @@ class Runtime:
             self.session,
             self.check,
         )
-        return tuple(dict.fromkeys(command[0] for command in commands if command))
+        programs = (command[0] for command in commands if command)
+        return tuple(dict.fromkeys([*["{python}"] * self.python, *programs]))
 
     @property
     def install_hint(self) -> str:
@@ -147,6 +154,9 @@ def load_runtime(folder: Path, origin: str = "") -> Runtime:
         env=tuple(manifest.env.items()),
         mounts=tuple(manifest.mounts),
         python_modules=tuple(manifest.python_modules),
+        python=manifest.python,
+        dedent=manifest.dedent,
+        unquote=manifest.unquote,
         install=manifest.install,
         image=manifest.image,
         prefer=manifest.prefer or ("docker" if manifest.image else "native"),

@@ -12,7 +12,8 @@ from ..model.grants import NOTHING, read_grants
 from ..model.languages import Languages
 from ..model.limits import CallLimits, check_size, resolve_limits
 from ..model.names import check_tool_name
-from ..model.program import Program, check_preload, clean_source, entry_points
+from ..model.program import Program, check_preload, entry_points
+from ..model.source import clean_source
 from ..model.schema import Schema
 from ..packages.requirements import read_requirements
 
@@ -59,7 +60,11 @@ def build_program(message: pb.Tool | AdHoc, languages: Languages, settings: Sett
     tool = message if isinstance(message, pb.Tool) else _EMPTY
     runtime = languages.find(message.language)
     check_size("the source", len(text.encode()), "max_source", settings.max_source)
-    source = clean_source(text)
+    source = clean_source(text, runtime)
+    if named.input_as == "fields" and "fields" not in runtime.modes:
+        raise InvalidArgumentError(
+            f'{runtime.name} has no named parameters, so input_as cannot be "fields".'
+        )
     source_name = tool.source_name or f"{named.name or 'main'}{runtime.extensions[0]}"
     files = read_files(tool.files, settings.max_files_in)
     if tool.source_name or files:

@@ -24,7 +24,8 @@ from ..execution.outcome import failed, printed_value
 from ..execution.request import ExecutionRequest
 from ..execution.stack import ExecutionStack
 from ..model.limits import CallLimits, check_size, resolve_limits
-from ..model.program import Program, clean_source
+from ..model.program import Program
+from ..model.source import clean_source
 from ..model.secrets import read_secrets
 from ..telemetry.observer import CallObserver
 from .client_stream import ClientStream
@@ -179,12 +180,13 @@ class Sessions:
         """Each step is a call of its own, so it has its own count of nested calls."""
         check_size("the source", len(step.source.encode()), "max_source", self._settings.max_source)
         session.steps += 1
-        name = f"step_{session.steps}{session.program.runtime.extensions[0]}"
+        runtime = session.program.runtime
+        name = f"step_{session.steps}{runtime.extensions[0]}"
         return self._dispatcher.build_request(
             observer,
             CallOrigin(session.client, logs),
             dataclasses.replace(
-                session.program, source_name=name, source=clean_source(step.source)
+                session.program, source_name=name, source=clean_source(step.source, runtime)
             ),
             self._limits(session, step),
             mode="session",

@@ -1,5 +1,15 @@
+# It begins as Python's does, so that scripts get the same Python, and the engine shares the layers.
 ARG BASE=debian:bookworm-slim
 FROM ${BASE}
-RUN { command -v jq && command -v curl && test -e /usr/share/zoneinfo/UTC; } >/dev/null 2>&1 \
- || { apt-get update && apt-get install -y --no-install-recommends jq curl tzdata ca-certificates \
+RUN { command -v python3 && test -e /usr/share/zoneinfo/UTC; } >/dev/null 2>&1 \
+ || { apt-get update && apt-get install -y --no-install-recommends python3 tzdata ca-certificates \
+   && rm -rf /var/lib/apt/lists/*; }
+RUN test -e /usr/share/fonts/truetype/wqy \
+ || { apt-get update && apt-get install -y --no-install-recommends fonts-wqy-microhei \
+   && rm -rf /var/lib/apt/lists/*; }
+RUN python3 -c 'import matplotlib, pandas, pydantic, uv' 2>/dev/null \
+ || { apt-get update && apt-get install -y --no-install-recommends python3-pip \
+   && python3 -m pip install --no-cache-dir --break-system-packages matplotlib pandas pydantic uv; }
+RUN { command -v jq && command -v curl; } >/dev/null 2>&1 \
+ || { apt-get update && apt-get install -y --no-install-recommends jq curl \
    && rm -rf /var/lib/apt/lists/*; }

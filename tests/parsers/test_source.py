@@ -2,7 +2,15 @@ import pytest
 from hypothesis import given
 from parsers.fuzzing import examples, in_linear_time, soup
 
-from executor_server.model.program import clean_source, entry_points
+from executor_server.model.program import entry_points
+from executor_server.model.runtime import BUILTIN_FOLDER, load_runtime
+from executor_server.model.source import clean_source as clean
+
+PYTHON = load_runtime(BUILTIN_FOLDER / "python")
+
+
+def clean_source(source):
+    return clean(source, PYTHON)
 
 
 def test_only_an_outer_fence_is_removed():
