@@ -25,6 +25,7 @@ from toolcell._shared.locked_dir import LockedDir
 
 from .backends.cgroups import CgroupTree
 from .backends.delegation import NoCgroup
+from .backends.host import is_linux
 from .config.settings import Settings, WorkerGroup
 from .telemetry.escaping import log_to_stderr
 from .transports.addresses import check_listen_address
@@ -48,7 +49,7 @@ async def serve_with_workers(settings: Settings, on_ready: Callable[[str], None]
         address = held.enter_context(_reserved(check_listen_address(settings.listen, settings)))
         folder = LockedDir(Path(tempfile.gettempdir()), shutil.rmtree)
         held.callback(folder.release)
-        if settings.cgroups and settings.backend in ("auto", "native") and sys.platform == "linux":
+        if settings.cgroups and settings.backend in ("auto", "native") and is_linux():
             # Set up the cgroup first. On cgroup v2, a worker that found other processes in its
             # group would conclude that the group is not delegated.
             with contextlib.suppress(NoCgroup):
@@ -66,7 +67,14 @@ def _reserved(address: str) -> Iterator[str]:
     host, _, port = address.rpartition(":")
     with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as holder:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        holder.bind((host.strip("[]"), int(port)))
+        # Otherwise an earlier server's connections in TIME_WAIT would hold the port.
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            holder.bind((host.strip("[]"), int(port)))
+        except OSError as error:
+            raise UnavailableError(
+                f"cannot listen on {address}: {error.strerror}. Choose another with --listen."
+            ) from None
         yield f"{host}:{holder.getsockname()[1]}"
 
 

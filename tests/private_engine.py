@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import hashlib
+import json
 import os
 import shutil
 import signal
@@ -78,7 +79,10 @@ class Engine:
         self.env = {"DOCKER_HOST": self.address, "TOOLCELL_BASE_IMAGE": BASE}
         self.env["DOCKER_CONFIG"] = str(EMPTY_CONFIG)
         self._flags = flags
-        (self.folder / "daemon.json").write_text("{}")
+        # This engine has no network for gVisor to take over.
+        gvisor = {"path": "runsc", "runtimeArgs": ["--network=none"]}
+        runtimes = {"second": {"path": "runc"}, "runsc": gvisor}
+        (self.folder / "daemon.json").write_text(json.dumps({"runtimes": runtimes}))
 
     def start(self):
         folder = self.folder
@@ -88,7 +92,6 @@ class Engine:
         command += ["--iptables=false", "--ip-forward=false", "--ip-masq=false", *self._flags]
         # A relative parent puts the containers' cgroups below our own.
         command += [f"--cgroup-parent={folder.name}", "--exec-opt=native.cgroupdriver=cgroupfs"]
-        command += ["--add-runtime=second=runc"]
         with (folder / "log").open("a") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
         deadline = time.monotonic() + 90

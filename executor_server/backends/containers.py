@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import shutil
 import socket
 import tempfile
@@ -155,6 +156,13 @@ class DockerBackend:
                     "the Docker engine cannot limit the memory and processes of Linux containers. "
                     "A rootless engine needs cgroup v2 with delegation."
                 )
+            for part in api.version().get("Components") or ():
+                version = [*map(int, re.findall(r"\d+", part["Version"])[:2])]
+                if part["Name"] == "Podman Engine" and version < [5, 1]:
+                    raise FailedPreconditionError(
+                        f"Podman {part['Version']} cannot change a running container's limits. "
+                        "Upgrade it to 5.1 or later."
+                    )
             if self._oci_runtime and self._oci_runtime not in info["Runtimes"]:
                 raise FailedPreconditionError(
                     f'the Docker engine has no OCI runtime "{self._oci_runtime}". '

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import docker
@@ -22,6 +23,11 @@ _ANSWER_SECONDS = 30
 _CONNECT_SECONDS = 5
 
 T = TypeVar("T")
+
+
+class _Client(docker.APIClient):
+    def _set_auth_headers(self, headers: dict[str, Any]) -> None:
+        """For a build, the library would run every credential helper that is configured."""
 
 
 class Engine:
@@ -100,7 +106,12 @@ class Engine:
             if context and context.Host:
                 self.address = context.Host
                 options = {"base_url": context.Host, "tls": context.TLSConfig or False}
-        api = docker.APIClient(version="auto", timeout=_CONNECT_SECONDS, **options)
+        if options.get("base_url", "").startswith("ssh://") and not find_spec("paramiko"):
+            raise FailedPreconditionError(
+                f"the Docker engine at {self.address} needs an SSH library. "
+                "Run: pip install paramiko"
+            )
+        api = _Client(version="auto", timeout=_CONNECT_SECONDS, **options)
         api.timeout = _ANSWER_SECONDS
         if api.base_url == "http+docker://localhost":
             # On a Unix socket the library pools by URL, so it would keep dozens of idle

@@ -16,6 +16,7 @@ from typing import Generic, TypeVar
 from toolcell import FailedPreconditionError, UnavailableError
 from toolcell._shared.locked_dir import LockedDir
 
+from ..cellkit import kernel
 from ..model.runtime import Runtime
 from ..packages.environments import Environment
 from . import filesystem
@@ -29,6 +30,10 @@ _SPARE_IDS = range(0x7000_0000, 0x7800_0000)
 _Sandbox = TypeVar("_Sandbox", bound="HostSandbox")
 
 
+def is_linux() -> bool:
+    return sys.platform == "linux" and kernel.IS_LINUX and os.path.exists("/proc/self")
+
+
 class HostSandbox(ABC):
     """A cell whose first process is a child of the server."""
 
@@ -39,7 +44,7 @@ class HostSandbox(ABC):
         self.settings: dict[str, object] = {}
         self.environment: dict[str, str] = {}
         self._process: subprocess.Popen[bytes] | None = None
-        self._output = os.memfd_create("cell-output")
+        self._output = kernel.memfd_create("cell-output")
         self._watch: int | None = None
 
     def spawn(
@@ -70,8 +75,8 @@ class HostSandbox(ABC):
                 stream.shutdown(socket.SHUT_WR)
 
         assert self._process
-        with contextlib.suppress(OSError, AttributeError):  # It needs Linux 5.3.
-            self._watch = os.pidfd_open(self._process.pid)
+        with contextlib.suppress(OSError):  # It needs Linux 5.3.
+            self._watch = kernel.pidfd_open(self._process.pid)
             asyncio.get_running_loop().add_reader(self._watch, disconnect)
 
     def _stop_watching(self) -> None:

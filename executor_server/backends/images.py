@@ -9,11 +9,13 @@ import re
 import tarfile
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from importlib.util import find_spec
+from importlib import metadata
 from pathlib import Path
+from string import Template
 from typing import Any
 
-from docker.errors import NotFound
+from docker.credentials import StoreError
+from docker.errors import DockerException, NotFound
 
 from toolcell import FailedPreconditionError
 
@@ -60,9 +62,8 @@ class Images:
         if not base:
             base = f"toolcell-{_image_name(runtime)}-base"
             self._build(base, _files(runtime.folder, ""), progress, self._arguments, again)
-        elif not self._find(base):
-            with self._engine.api() as api:
-                _report_progress(api.pull(base, stream=True, decode=True), base, progress)
+        else:
+            self._pull_if_missing(base, progress)
         self._build(
             tag, {"Dockerfile": _dockerfile(runtime, base, kit), **_cell_files(runtime)}, progress
         )
@@ -88,6 +89,19 @@ class Images:
             return image
         return None
 
+    def _pull_if_missing(self, image: str, progress: Progress) -> None:
+        if self._find(image):
+            return
+        with self._engine.api() as api:
+            try:
+                events = api.pull(image, stream=True, decode=True)
+            except DockerException as error:
+                if not isinstance(error.__cause__ or error.__context__, StoreError):
+                    raise
+                progress(f"pulling {image} without signing in, as a helper failed: {error}")
+                events = api.pull(image, stream=True, decode=True, auth_config={})
+            _report_progress(events, image, progress)
+
     def _build(
         self,
         tag: str,
@@ -97,6 +111,9 @@ class Images:
         fresh: bool = False,
     ) -> None:
         """Only a build that takes `arguments` installs anything, and so has the network."""
+        if arguments is not None:  # A build sends no credentials, so what needs them comes first.
+            for image in _base_images(Path(context["Dockerfile"]).read_text(), arguments):
+                self._pull_if_missing(image, progress)
         room = reporting_full_disk("an image's files", tempfile.gettempdir())
         with room, tempfile.TemporaryFile() as file, self._engine.api() as api:
             with tarfile.open(fileobj=file, mode="w", dereference=True) as archive:
@@ -115,6 +132,14 @@ class Images:
                 network_mode="none" if arguments is None else None,
             )
             _report_progress(events, tag, progress)
+
+
+def _base_images(dockerfile: str, arguments: Mapping[str, str]) -> list[str]:
+    defaults = dict(re.findall(r"(?im)^ARG +(\w+)=\"?([^\s\"]+)", dockerfile))
+    stages = re.findall(r"(?im)^FROM +(?:--\S+ +)*(\S+)(?: +AS +(\S+))?", dockerfile)
+    images = [Template(image).safe_substitute(defaults | dict(arguments)) for image, _ in stages]
+    own = {"scratch", *(name for _, name in stages)}
+    return [image for image in images if image not in own and "$" not in image]
 
 
 def _report_progress(events: Iterator[dict[str, Any]], image: str, progress: Progress) -> None:
@@ -190,10 +215,9 @@ def _kit_context() -> Context:
         name: _HERE / name for name in ("seccomp.py", "seccomp.toml")
     }
     # It is pure Python, and only the kit's stage has the library that it wraps.
-    pyseccomp = find_spec("pyseccomp")
-    assert pyseccomp and pyseccomp.origin
+    pyseccomp = metadata.distribution("pyseccomp").locate_file("pyseccomp.py")
     return files | {
-        "pyseccomp.py": Path(pyseccomp.origin),
+        "pyseccomp.py": Path(str(pyseccomp)),
         "wire.py": Path(cellkit.__file__).with_name("wire.py"),
     }
 

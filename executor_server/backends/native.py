@@ -14,6 +14,7 @@ from pathlib import Path
 from toolcell import UnavailableError
 from toolcell._shared.locked_dir import LockedDir
 
+from ..cellkit import kernel
 from ..cellkit.wire import SHIELDED_IDS
 from ..model.runtime import enter_cellkit
 from . import filesystem
@@ -202,7 +203,7 @@ def _open(opened: contextlib.ExitStack, path: Path) -> int:
 
 
 def _in_memory(opened: contextlib.ExitStack, text: str) -> int:
-    fd = os.memfd_create("etc")
+    fd = kernel.memfd_create("etc")
     opened.callback(os.close, fd)
     os.pwrite(fd, text.encode(), 0)
     return fd

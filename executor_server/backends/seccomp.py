@@ -1,5 +1,6 @@
 """Compiles `seccomp.toml` and `confined.toml` into BPF programs for the supervisor."""
 
+import ctypes
 import errno
 import os
 import tomllib
@@ -89,7 +90,8 @@ def compile_confined(for_builds: bool) -> dict[str, object]:
 
 
 def _export(program: Any) -> bytes:
-    with open(os.memfd_create("seccomp"), "w+b", buffering=0) as file:
+    # Not every Python has `os.memfd_create`, and the kit's build has this file without `cellkit`.
+    with open(ctypes.CDLL(None).memfd_create(b"seccomp", 1), "w+b", buffering=0) as file:
         program.export_bpf(file)
         file.seek(0)
         return file.read()

@@ -12,11 +12,15 @@ _PR_SET_NO_NEW_PRIVS = 38
 _SECCOMP_MODE_FILTER = 2
 _BPF_INSTRUCTION_SIZE = 8
 _CAPABILITY_VERSION = 0x20080522
+_PIDFD_OPEN = 434
 _LANDLOCK_RESTRICT_SELF = 446
+_MFD_CLOEXEC = 1
 
 _libc = ctypes.CDLL(None, use_errno=True)
-_libc_prctl = _libc.prctl
-_libc_prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
+# On other systems, the server imports this module and calls only what they have too.
+IS_LINUX = hasattr(_libc, "prctl")
+if IS_LINUX:
+    _libc.prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
 
 
 class _Program(ctypes.Structure):
@@ -24,7 +28,7 @@ class _Program(ctypes.Structure):
 
 
 def _prctl(option: int, first: int, second: int = 0) -> None:
-    if _libc_prctl(option, first, second, 0, 0) != 0:
+    if _libc.prctl(option, first, second, 0, 0) != 0:
         code = ctypes.get_errno()
         raise OSError(code, f"prctl({option}): {os.strerror(code)}")
 
@@ -44,6 +48,15 @@ def libc_call(name: str, *arguments: object) -> int:
 
 def system_call(number: int, *arguments: object) -> int:
     return libc_call("syscall", number, *arguments)
+
+
+def memfd_create(name: str) -> int:
+    """Pythons that are built for old systems, as conda's are, lack this and `os.pidfd_open`."""
+    return libc_call("memfd_create", name.encode(), _MFD_CLOEXEC)
+
+
+def pidfd_open(pid: int) -> int:
+    return system_call(_PIDFD_OPEN, pid, 0)
 
 
 def become_subreaper() -> None:

@@ -31,7 +31,7 @@ class Child:
         self.pid = 0
         self.status = -1  # Its file in /proc.
         # A file, not a pipe, so that writing never blocks and reading reaches EOF.
-        self.stdin = os.memfd_create("stdin")
+        self.stdin = kernel.memfd_create("stdin")
         self.stdout, their_stdout = os.pipe()
         self.stderr, their_stderr = os.pipe()
         ours, theirs = _socket.socketpair()
@@ -54,7 +54,7 @@ class WarmParent:
         self._link = link
         self._control, theirs = _socket.socketpair()
         self.fd = self._control.fileno()
-        output = os.memfd_create("parent-output")
+        output = kernel.memfd_create("parent-output")
         self.pid = os.fork()
         if self.pid == 0:
             self._become_parent(command, env, seccomp, output, theirs.fileno())

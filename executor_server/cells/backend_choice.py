@@ -11,7 +11,7 @@ from toolcell import FailedPreconditionError, ToolcellError, UnavailableError
 
 from ..backends.base import Backend
 from ..backends.confined import ConfinedBackend
-from ..backends.host import HostBackend
+from ..backends.host import HostBackend, is_linux
 from ..backends.native import NativeBackend
 from ..config.settings import BACKENDS, Settings
 from ..model.runtime import Runtime
@@ -163,6 +163,11 @@ async def _open_on_host(name: str, settings: Settings) -> Backend:
         raise FailedPreconditionError(
             "the confined back end isolates less than the others, so a tool cannot choose it. "
             "The operator can, with --backend=confined."
+        )
+    if not is_linux():
+        raise UnavailableError(
+            f"the {name} back end needs Linux, with /proc. On other systems, start a Docker engine "
+            "and run `toolcell runtimes build`."
         )
     backend = ConfinedBackend() if name == "confined" else NativeBackend(settings.cgroups)
     try:

@@ -65,6 +65,8 @@ async def _examine(settings: Settings, runtimes: list[Runtime]) -> AsyncIterator
                 backend, _ = await execution.backends.describe(runtime)
                 yield "ok", runtime.name, f"starts on {backend}"
                 started = True
+                for problem in await execution.compiler.diagnose(DEFAULT_TENANT, runtime):
+                    yield "warning", runtime.name, problem
             except ToolcellError as error:
                 yield "warning", runtime.name, str(error)
         if not started:

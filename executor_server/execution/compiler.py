@@ -42,6 +42,15 @@ class Compiler:
             with reporting_full_disk("what its prepare step made", tempfile.gettempdir()):
                 spec.backend.publish(runtime, {file.name: file.content for file in result.files})
 
+    async def diagnose(self, tenant: str, runtime: Runtime) -> list[str]:
+        """What the runtime's own check finds missing in its cells."""
+        if not runtime.diagnose:
+            return []
+        program = blank_program(runtime)
+        spec = await self._specs.for_tool(tenant, program, self._specs.default_limits)
+        result = await self._run(spec, program, runtime.diagnose, nested=False)
+        return (result.error.message or result.stdout).splitlines()
+
     async def _compile(self, spec: CellSpec, program: Program, nested: bool) -> pb.Result:
         result = await self._run(spec, program, spec.runtime.compile, nested)
         for index in reversed(range(len(result.files))):

@@ -46,6 +46,7 @@ class _Manifest(msgspec.Struct):
     modes: list[Literal["session", "inspect", "fields"]] = []
     session: list[str] = []
     check: list[str] = []
+    diagnose: list[str] = []
     env: dict[str, str] = {}
     mounts: list[str] = []
     python: bool = False
@@ -74,6 +75,7 @@ class Runtime:
     modes: tuple[str, ...] = ()
     session: tuple[str, ...] = ()
     check: tuple[str, ...] = ()
+    diagnose: tuple[str, ...] = ()
     env: tuple[tuple[str, str], ...] = ()
     mounts: tuple[str, ...] = ()
     python: bool = False
@@ -151,6 +153,7 @@ def load_runtime(folder: Path, origin: str = "") -> Runtime:
         modes=tuple(manifest.modes),
         session=tuple(manifest.session),
         check=tuple(manifest.check),
+        diagnose=tuple(manifest.diagnose),
         env=tuple(manifest.env.items()),
         mounts=tuple(manifest.mounts),
         python_modules=tuple(manifest.python_modules),
@@ -188,7 +191,7 @@ def _problem(manifest: _Manifest) -> str | None:
 
 def _launch_problem(manifest: _Manifest) -> str | None:
     """Find commands and variables that would otherwise fail only when a cell starts."""
-    keys = ("command", "harness", "compile", "prepare", "session", "check")
+    keys = ("command", "harness", "compile", "prepare", "session", "check", "diagnose")
     commands: list[Sequence[str]] = [getattr(manifest, key) for key in keys]
     variables = list(manifest.env.items())
     if recipe := manifest.packages:

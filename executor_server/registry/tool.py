@@ -13,8 +13,8 @@ from ..model.languages import Languages
 from ..model.limits import CallLimits, check_size, resolve_limits
 from ..model.names import check_tool_name
 from ..model.program import Program, check_preload, entry_points
-from ..model.source import clean_source
 from ..model.schema import Schema
+from ..model.source import clean_source
 from ..packages.requirements import read_requirements
 
 AdHoc = pb.ExecuteRequest | pb.RunRequest | pb.OpenSession

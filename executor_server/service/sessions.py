@@ -25,8 +25,8 @@ from ..execution.request import ExecutionRequest
 from ..execution.stack import ExecutionStack
 from ..model.limits import CallLimits, check_size, resolve_limits
 from ..model.program import Program
-from ..model.source import clean_source
 from ..model.secrets import read_secrets
+from ..model.source import clean_source
 from ..telemetry.observer import CallObserver
 from .client_stream import ClientStream
 from .dispatcher import CallOrigin, Dispatcher

@@ -66,6 +66,24 @@ local function unbuffer_logs()
   end
 end
 
+-- Debian's lua5.4 keeps these from Lua 5.3, and models write them.
+local function provide_old_math()
+  local log, tonumber = math.log, tonumber
+  local function number(value, place, name)
+    local why = "bad argument #%d to '%s' (number expected, got %s)"
+    return tonumber(value) or error(format(why, place, name, type(value)), 3)
+  end
+  math.atan2 = math.atan
+  function math.pow(x, y) return number(x, 1, "pow") ^ number(y, 2, "pow") end
+  function math.log10(x) return log(number(x, 1, "log10"), 10) end
+  function math.ldexp(x, exponent)
+    return select(2, prelude.host("ldexp", number(x, 1, "ldexp"), number(exponent, 2, "ldexp")))
+  end
+  for _, name in ipairs({ "cosh", "sinh", "tanh", "frexp" }) do
+    math[name] = function(x) return select(2, prelude.host(name, number(x, 1, name))) end
+  end
+end
+
 local function reseed(high, low)
   local randomseed = math.randomseed
   function math.randomseed(...)
@@ -82,6 +100,7 @@ return function(seed_high, seed_low)
   narrow_debug()
   load_text_only()
   provide_modules()
+  provide_old_math()
   unbuffer_logs()
   reseed(seed_high, seed_low)
 end

@@ -12,7 +12,7 @@ TYPE_CHECKING = False  # Importing `typing` would make every fork slower.
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-Values = tuple[bytes | int, ...]
+Values = tuple[bytes | float, ...]
 
 _MODES = {stat.S_IFREG: b"file", stat.S_IFDIR: b"directory", stat.S_IFIFO: b"named pipe"}
 
@@ -37,7 +37,21 @@ def _attributes(path: bytes) -> Values:
     return _MODES.get(stat.S_IFMT(facts.st_mode), b"other"), facts.st_size, int(facts.st_mtime)
 
 
+def _math(name: str) -> Callable[..., Values]:
+    def function(x: float, *more: float) -> Values:
+        import math
+
+        try:
+            result = getattr(math, name)(x, *map(int, more))
+        except OverflowError:  # C gives an infinity.
+            result = math.inf if name == "cosh" else math.copysign(math.inf, x)
+        return result if isinstance(result, tuple) else (result,)
+
+    return function
+
+
 _SERVICES: dict[bytes, Callable[..., Values | None]] = {
+    **{name.encode(): _math(name) for name in ("cosh", "sinh", "tanh", "frexp", "ldexp")},
     b"call_tool": _call_tool,
     b"request": _request,
     b"attributes": _attributes,

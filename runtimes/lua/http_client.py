@@ -13,8 +13,8 @@ from urllib.parse import SplitResult, quote, unquote_to_bytes, urljoin, urlsplit
 _PORTS = {"http": 80, "https": 443}
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MAX_REDIRECTS = 20
-# Any other header may be a credential, as X-Api-Key is.
-_FOR_ANY_ORIGIN = ("accept", "accept-language", "content-type", "range", "user-agent")
+# What fetch, curl and requests keep from another origin.
+_FOR_ONE_ORIGIN = ("authorization", "cookie", "host", "proxy-authorization")
 _URL_MARKS = "!#$%&'()*+,/:;=?@[]~"
 
 
@@ -54,7 +54,7 @@ def _follow(
             return status, json.dumps(received).encode(), content, address.encode()
         address = urljoin(address, quote(location, _URL_MARKS, "latin-1"))
         if _origin(urlsplit(address)) != origin:
-            headers = {name: text for name, text in headers.items() if name in _FOR_ANY_ORIGIN}
+            headers = {name: text for name, text in headers.items() if name not in _FOR_ONE_ORIGIN}
         if (status == 303 and method != "HEAD") or (status < 303 and method == "POST"):
             method, body = "GET", b""
             headers = {n: text for n, text in headers.items() if not n.startswith("content-")}

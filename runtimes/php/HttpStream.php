@@ -155,7 +155,7 @@ final class HttpStream extends \ArrayObject
             $headers = preg_grep('/^content-(type|length):/i', $headers, PREG_GREP_INVERT);
         }
         if (!$sameSite) {
-            $headers = preg_grep('/^(authorization|cookie|host):/i', $headers, PREG_GREP_INVERT);
+            $headers = preg_grep('/^(authorization|cookie|host|proxy-authorization):/i', $headers, PREG_GREP_INVERT);
         }
         return ['header' => $headers] + $http;
     }

@@ -7,7 +7,6 @@ import sys
 
 TYPE_CHECKING = False  # Importing `typing` would make every fork slower.
 if TYPE_CHECKING:
-    from importlib.machinery import ModuleSpec
     from typing import Any
 
 _WORK = os.environ["TOOLCELL_SCRATCH"] + "/work/"
@@ -19,29 +18,7 @@ _last_shown: Any = None
 _number = 0
 
 
-class PatchOnImport:
-    """An import hook, so that only a tool that draws pays for matplotlib."""
-
-    @classmethod
-    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != "matplotlib.pyplot":
-            return None
-        from importlib.machinery import PathFinder
-
-        spec = PathFinder.find_spec(name, path)
-        loader: Any = spec and spec.loader
-        if loader:
-            execute = loader.exec_module
-
-            def execute_and_patch(pyplot: Any) -> None:
-                execute(pyplot)
-                _patch(pyplot)
-
-            loader.exec_module = execute_and_patch
-        return spec
-
-
-def _patch(pyplot: Any) -> None:
+def patch(pyplot: Any) -> None:
     from functools import wraps
 
     save_figure, save_current = pyplot.Figure.savefig, pyplot.savefig

@@ -12,7 +12,7 @@ sys.path.insert(0, os.environ["TOOLCELL_CELL"])
 
 import exits
 import figures
-import font_cache
+import import_hooks
 import json_values
 import notebook
 import tool_calls
@@ -54,7 +54,7 @@ def preload() -> None:
             installed_modules.update(file.partition(".")[0] for file in os.listdir(folder))
         except PermissionError:  # An editable install's folder, which a confined cell cannot read.
             pass
-    sys.meta_path[:0] = font_cache.CopyOnImport, figures.PatchOnImport
+    sys.meta_path.insert(0, import_hooks.PatchOnImport)
     tool_calls.install()
     for name in preloads():
         try:

@@ -65,6 +65,8 @@ function manifest(array $require, string $index): array
     $config = [
         'vendor-dir' => VENDOR,
         'allow-plugins' => false,
+        // Composer 2.9 would refuse a locked version from the day that it gets an advisory.
+        'audit' => ['block-insecure' => false],
         'notify-on-install' => false,
         'secure-http' => !str_starts_with($index, 'http://'),
     ];

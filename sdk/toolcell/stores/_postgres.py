@@ -32,6 +32,8 @@ class Postgres:
             isolation_level="READ COMMITTED",
             pool_pre_ping=True,
             hide_parameters=True,
+            # Prepared statements would not survive a pooler such as PgBouncer.
+            connect_args={"prepare_threshold": None},
         )
 
     def is_damage(self, error: BaseException) -> bool:

@@ -1,0 +1,51 @@
+"""Adjusts a library when it is imported, so that only a tool that uses it pays."""
+
+from __future__ import annotations
+
+import sys
+
+import figures
+import fonts
+
+TYPE_CHECKING = False  # Importing `typing` would make every fork slower.
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from typing import Any
+
+
+def _fork_by_default(context: Any) -> None:
+    """Python 3.14's fork server needs a socket, and cannot find a session's functions.
+
+    `set_start_method` can be called only once, so that is left to the tool.
+    """
+    context._default_context._default_context = context.ForkContext()
+
+
+_AFTER_IMPORT = {
+    "matplotlib.font_manager": fonts.add_fallbacks,
+    "matplotlib.pyplot": figures.patch,
+}
+if sys.version_info >= (3, 14):
+    _AFTER_IMPORT["multiprocessing.context"] = _fork_by_default
+
+
+class PatchOnImport:
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in _AFTER_IMPORT:
+            return None
+        from importlib.machinery import PathFinder
+
+        if name == "matplotlib.font_manager":
+            fonts.copy_cache()
+        spec = PathFinder.find_spec(name, path)
+        loader: Any = spec and spec.loader
+        if loader:
+            execute = loader.exec_module
+
+            def execute_and_patch(module: Any) -> None:
+                execute(module)
+                _AFTER_IMPORT[name](module)
+
+            loader.exec_module = execute_and_patch
+        return spec
