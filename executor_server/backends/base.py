@@ -42,6 +42,7 @@ class Sandbox(Protocol):
     # The part of the supervisor's settings that depends on the back end.
     settings: dict[str, object]
     environment: dict[str, str]
+    single_use: bool  # Whether what one call does could reach the next.
 
     async def restrict(self, memory: int, tasks: int) -> None:
         """Set the limits of the whole sandbox."""

@@ -30,6 +30,14 @@ from .images import Images
 _HOST_LABEL = "toolcell.host"
 _OWNER_LABEL = "toolcell.owner"
 _READ_ONLY_TMPFS = "ro,size=4k"
+# gVisor cannot change a running container's limits. This is for its kernel and the warm parent.
+_GVISOR_MEMORY = 1 << 30
+_GVISOR_LIMITATIONS = [
+    "gVisor lets a tool open its supervisor's descriptors, so each cell serves only one call or "
+    "session, which is slower.",
+    "under gVisor a watchdog enforces the memory limit, and the kernel stops a cell only 1 GiB "
+    "above it.",
+]
 
 
 class Container:
@@ -41,15 +49,18 @@ class Container:
         self.settings: dict[str, object] = {
             "seccomp": SECCOMP,
             "scratch": ["/scratch", "/dev/shm"],
-            "counters": "/sys/fs/cgroup",
-            "limit_processes": False,
+            "counters": [] if backend.gvisor else "/sys/fs/cgroup",
+            "limit_processes": backend.gvisor,
+            "gvisor": backend.gvisor,
         }
+        self.single_use = backend.gvisor
         self.environment: dict[str, str] = {}
         self._backend, self._stream = backend, stream
         backend.in_use.add(self.name)
 
     async def restrict(self, memory: int, tasks: int) -> None:
-        await self._backend.engine.in_thread(self._update, memory, tasks)
+        if not self._backend.gvisor:
+            await self._backend.engine.in_thread(self._update, memory, tasks)
 
     async def destroy(self) -> ExitInfo:
         output = self._stream.errors.decode(errors="replace").strip()
@@ -98,7 +109,8 @@ class DockerBackend:
         self.in_use: set[str] = set()
         self.may_have_orphans = False
         self._oci_runtime = settings.oci_runtime
-        # Another OCI runtime, such as gVisor, may count its own threads against the container.
+        self.gvisor = False  # `check_engine` finds out.
+        # Another OCI runtime may count its own threads against the container.
         self.spare_tasks = 0 if settings.oci_runtime in (None, "runc", "crun") else 256
         temporary = Path(tempfile.gettempdir())
         with reporting_full_disk("the server's own files", temporary):
@@ -142,10 +154,13 @@ class DockerBackend:
     def _check(self, runtime: Runtime) -> None:
         if runtime.mounts and runtime.image:
             raise FailedPreconditionError("it has `mounts`, which containers do not support.")
+        self._check_engine_once()
+        self.images.inspect(runtime)
+
+    def _check_engine_once(self) -> None:
         if not self._checked_engine:
             self.check_engine()
             self._checked_engine = True
-        self.images.inspect(runtime)
 
     def check_engine(self) -> str:
         """Raises if the engine cannot hold cells. Otherwise describes it."""
@@ -170,9 +185,15 @@ class DockerBackend:
                 )
         self._remove_orphans()
         oci_runtime = self._oci_runtime or info["DefaultRuntime"]
-        return (
-            f"engine {info['ServerVersion']} with {oci_runtime}, on Linux {info['KernelVersion']}"
-        )
+        entry = info["Runtimes"].get(oci_runtime) or {}
+        self.gvisor = "runsc" in f"{oci_runtime} {entry.get('path')} {entry.get('runtimeType')}"
+        engine = f"engine {info['ServerVersion']} with {oci_runtime}"
+        kernel = "; gVisor gives each cell a kernel of its own" * self.gvisor
+        return f"{engine}, on Linux {info['KernelVersion']}{kernel}"
+
+    def limitations(self) -> list[str]:
+        self._check_engine_once()
+        return _GVISOR_LIMITATIONS * self.gvisor + self.engine.limitations(self.gvisor)
 
     def _remove_orphans(self) -> None:
         """Remove containers left by a killed server, or by an engine that crashed removing them."""
@@ -219,6 +240,9 @@ class DockerBackend:
         tmpfs = dict.fromkeys(
             [*(image["Config"].get("Volumes") or ()), "/dev/mqueue"], _READ_ONLY_TMPFS
         )
+        memory, tasks = START_MEMORY, START_TASKS + self.spare_tasks
+        if self.gvisor:  # Each of a tool's tasks takes a few of the host's.
+            memory, tasks = spec.memory + _GVISOR_MEMORY, tasks + 4 * spec.processes
         tmpfs["/scratch"] = f"rw,exec,nosuid,nodev,mode=0777,size={spec.scratch}"
         return {
             "Image": image["Id"],
@@ -246,9 +270,9 @@ class DockerBackend:
                 "Init": False,
                 "Tmpfs": tmpfs,
                 "ShmSize": spec.scratch,
-                "Memory": START_MEMORY,
-                "MemorySwap": START_MEMORY,
-                "PidsLimit": START_TASKS + self.spare_tasks,
+                "Memory": memory,
+                "MemorySwap": memory,
+                "PidsLimit": tasks,
                 # Otherwise the engine would write every payload to its disk.
                 "LogConfig": {"Type": "none"},
             },

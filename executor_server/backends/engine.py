@@ -77,12 +77,12 @@ class Engine:
             response = api.get(url, params=query, timeout=api.timeout)
             return response.ok and bool(response.content.strip())
 
-    def limitations(self) -> list[str]:
+    def limitations(self, own_kernel: bool) -> list[str]:
         """What this engine leaves out of a container's memory limit."""
         with self.api() as api:
             info = api.info()
         found = []
-        if info.get("CgroupVersion", "1") == "1":  # Engines from before v2 do not say.
+        if info.get("CgroupVersion", "1") == "1" and not own_kernel:  # Old engines do not say.
             found.append(
                 "the engine uses cgroup v1, so a container's TCP buffers do not count against its "
                 "memory limit. Boot the engine's host with cgroup v2 (see docs/guides/hosts.md)."

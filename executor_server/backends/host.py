@@ -39,6 +39,7 @@ class HostSandbox(ABC):
 
     transport: asyncio.WriteTransport
     base = ""
+    single_use = False
 
     def __init__(self) -> None:
         self.settings: dict[str, object] = {}

@@ -152,13 +152,7 @@ class Meter:
         stats = [_read_proc(pid, "stat").rpartition(b")")[2].split() for pid in statuses]
         ticks = sum(int(field) for stat in stats for field in stat[11:15])
         self.cpu = max(self.cpu, ticks / _CLOCK_TICKS + self._orphans_cpu - self._preparation)
-        files = self._scratch.measure(statuses)
-        memory = self._total([_resident(status) for status in statuses.values()], files)
-        if len(statuses) > 1 and memory > self.peak:
-            self._parent.guard_against_forks(True)
-            memory = self._total([_proportional(*item) for item in statuses.items()], files)
-            self._parent.guard_against_forks(False)
-        self.peak = max(self.peak, memory)
+        self.peak = max(self.peak, self._memory(statuses))
         if self.peak > self._memory_limit:
             return wire.OVER_MEMORY
         if self._scratch.is_overfull(ended=False):
@@ -167,7 +161,33 @@ class Meter:
         too_many = tasks - self._helper_threads > 2 * self._process_limit
         return wire.OVER_PROCESSES if too_many else wire.EXITED
 
+    def _memory(self, statuses: dict[int, dict[bytes, int]]) -> int:
+        files = self._scratch.measure(statuses)
+        memory = self._total([_resident(status) for status in statuses.values()], files)
+        if len(statuses) > 1 and memory > self.peak:
+            self._parent.guard_against_forks(True)
+            memory = self._total([_proportional(*item) for item in statuses.items()], files)
+            self._parent.guard_against_forks(False)
+        return memory
+
     def _total(self, processes: list[tuple[int, int]], files: int) -> int:
         private, shared = (sum(sizes[part] for sizes in processes) for part in (0, 1))
         # Shared pages are often scratch files, mapped, and must not count twice.
         return max(0, private - self._inherited) + max(shared, files)
+
+
+class GvisorMeter(Meter):
+    """gVisor tells little about one process's memory, but its totals are the cell's alone."""
+
+    def baseline(self, child: int) -> tuple[int, int]:
+        self._inherited = 1024 * _status(child)[b"VmRSS:"]
+        self._idle_memory = self._anonymous()
+        return super().baseline(child)
+
+    def _memory(self, statuses: dict[int, dict[bytes, int]]) -> int:
+        return self._anonymous() - self._idle_memory
+
+    def _anonymous(self) -> int:
+        """Files in scratch space are part of this."""
+        with open("/proc/meminfo", "rb", buffering=0) as file:
+            return 1024 * _fields(file.read(8192))[b"AnonPages:"]

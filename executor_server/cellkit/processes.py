@@ -206,7 +206,7 @@ class WarmParent:
             descriptors = min(_MAX_DESCRIPTORS, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
             resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
             for limit in (resource.RLIMIT_CORE, resource.RLIMIT_RTPRIO, resource.RLIMIT_NICE):
-                resource.setrlimit(limit, (0, 0))
+                _lower(limit)
             _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
             _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
             self._confine(seccomp)
@@ -219,6 +219,14 @@ class WarmParent:
     def _confine(self, seccomp: bytes) -> None:
         os.closerange(4, 4096)
         kernel.install_seccomp(seccomp)
+
+
+def _lower(limit: int) -> None:
+    try:
+        resource.setrlimit(limit, (0, 0))
+    except ValueError:  # gVisor has no priorities to limit.
+        if limit == resource.RLIMIT_CORE:
+            raise
 
 
 def _use_up_shielded_ids() -> None:

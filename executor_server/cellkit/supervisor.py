@@ -13,7 +13,7 @@ import resource
 from . import kernel, wire
 from .forwarder import Listener
 from .link import CellError, Link
-from .meter import Meter, open_counters
+from .meter import GvisorMeter, Meter, open_counters
 from .processes import WarmParent
 from .scratch import Scratch
 from .supervised_call import SupervisedCall
@@ -60,6 +60,13 @@ def _supervise(link: Link) -> None:
             seccomp = file.read()
     parent = WarmParent(link, settings["command"], settings["env"], seccomp)
     listeners = [Listener(port) for port in settings["ports"]]
+    if settings.get("gvisor"):  # It serves one call, so nothing can be left for another.
+        serve(link, settings, scratch, parent, listeners, lambda: None)
+    if os.access(f"/proc/{parent.pid}/fd", os.R_OK):
+        raise CellError(
+            "this kernel shows a process's descriptors to others, so a cell cannot be reused. "
+            'If it is gVisor, give its OCI runtime a name with "runsc" in it'
+        )
     serve(link, settings, scratch, parent, listeners, _Sockets().check)
 
 
@@ -72,8 +79,9 @@ def serve(
     check_sockets: "Callable[[], None]",
 ) -> None:
     scratch.wipe()
+    kind = GvisorMeter if settings.get("gvisor") else Meter
     counters = open_counters(settings["counters"])
-    meter = Meter(parent, scratch, counters, settings["memory"], settings["processes"])
+    meter = kind(parent, scratch, counters, settings["memory"], settings["processes"])
     child = parent.fork()
     memory, tasks = meter.baseline(child.pid)
     if settings["limit_processes"]:

@@ -155,7 +155,7 @@ async def limitations(backend: Backend) -> list[str]:
     from ..backends.containers import DockerBackend
 
     assert isinstance(backend, DockerBackend)
-    return await backend.engine.in_thread(backend.engine.limitations)
+    return await backend.engine.in_thread(backend.limitations)
 
 
 async def _open_on_host(name: str, settings: Settings) -> Backend:

@@ -66,7 +66,7 @@ class Cell(asyncio.Protocol):
         self._tap: Callable[[int, bytes], bool] | None = None
         self._tunnels: Tunnels | None = None
         self._bytes_left = 0
-        self._resetting = False
+        self._resetting = self._reusable = False
         self.in_session = False
         self._failure = ""
         self.destruction: asyncio.Task[ExitInfo] | None = None
@@ -78,6 +78,7 @@ class Cell(asyncio.Protocol):
             raise UnavailableError("the server is stopping.")
         self._launch = self._loop.create_task(spec.backend.launch(spec, self))
         sandbox = self._sandbox = await self._launch
+        self._reusable = spec.reuse and not sandbox.single_use
         self._write([start_frame(spec, sandbox)])
         await asyncio.wait([self._baseline], timeout=_START_SECONDS)
         if not self._baseline.done():
@@ -221,7 +222,7 @@ class Cell(asyncio.Protocol):
             if self.in_session:
                 if raw.verdict not in (wire.PAUSED, wire.NOT_STAGED) or raw.stopped_for:
                     self.destroy()
-            elif raw.verdict != wire.EXITED or raw.stopped_for or not self.spec.reuse:
+            elif raw.verdict != wire.EXITED or raw.stopped_for or not self._reusable:
                 self.destroy()
             else:
                 self._resetting = True
