@@ -12,7 +12,8 @@ from toolcell._shared.contract import DEFAULT_ADDRESS
 
 _Command = Callable[..., None]
 
-backend_option = click.option("--backend", metavar="NAME", help="auto, native, docker or confined.")
+_backend = click.option("--backend", metavar="NAME", help="auto, native, docker or confined.")
+_oci_runtime = click.option("--oci-runtime", metavar="NAME", help="For docker, such as runsc.")
 runtimes_option = click.option("--runtimes", metavar="DIR", help="A folder of custom runtimes.")
 config_option = click.option(
     "--config", type=Path, help="Default: ./toolcell.toml, if there is one."
@@ -53,3 +54,7 @@ def server_options(default: str | None = DEFAULT_ADDRESS) -> Callable[[_Command]
         return decorated
 
     return decorate
+
+
+def backend_option(command: Callable[..., Any]) -> Callable[..., Any]:
+    return _backend(_oci_runtime(command))

@@ -1,6 +1,7 @@
 """Joins the conformance table with a runtime's `checks.toml`."""
 
 import json
+import re
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from toolcell import Client, Limits, Result
+from toolcell import Client, ErrorInfo, InvalidArgumentError, Limits, Result, Status
 
 from ..config.documents import read_toml
 from .case import Program, expect, expect_status, expect_value
@@ -88,7 +89,12 @@ def _call_extra(extra: _Extra, language: str, client: Client) -> Result:
     if not extra.tool_files:
         return client.execute(language, extra.source, input, name=extra.name, **tool, **call)
     name = extra.name or f"check_{uuid.uuid4().hex}"
-    client.register_tool(name, language, extra.source, files=extra.tool_files, **tool)
+    try:
+        client.register_tool(name, language, extra.source, files=extra.tool_files, **tool)
+    except InvalidArgumentError as error:  # Source that does not load is refused sooner.
+        line = re.search(r"\(line (\d+)\)", str(error))
+        failure = ErrorInfo("", str(error), int(line[1]) if line else None, "")
+        return Result(status=Status.ERROR, error=failure)
     try:
         return client.call(name, input, **call)
     finally:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from toolcell._utils.docstrings import parse_docstring
+from toolcell._shared.docstrings import parse_docstring
 
 # Which inputs the entry point's first parameter could take whole.
 WholeInput = Literal["none", "not_object", "any"]

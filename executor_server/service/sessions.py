@@ -186,7 +186,9 @@ class Sessions:
             observer,
             CallOrigin(session.client, logs),
             dataclasses.replace(
-                session.program, source_name=name, source=clean_source(step.source, runtime)
+                session.program,
+                source_name=name,
+                source=clean_source(step.source, runtime, step=True),
             ),
             self._limits(session, step),
             mode="session",

@@ -65,7 +65,10 @@ class Notebook:
         shown = None
         if isinstance(last, ast.Expr):
             last_line = source.encode().split(b"\n")[(last.end_lineno or 1) - 1]
-            if not last_line[last.end_col_offset :].lstrip().startswith(b";"):
+            hidden = last_line[last.end_col_offset :].lstrip().startswith(b";")
+            # A script does not end by writing to see how much it wrote.
+            called = getattr(getattr(last.value, "func", None), "attr", "")
+            if not (hidden or (called == "write" and not self.file.startswith("<"))):
                 shown = ast.Expression(last.value)
                 tree.body.pop()
         codes = [compile(tree, self.file, "exec", self._flags, True)]

@@ -9,7 +9,6 @@ Toolcell::Packages.activate
 require_relative "libc"
 require_relative "warm_parent"
 require_relative "request"
-require_relative "comments"
 require_relative "parameters"
 require_relative "entry_point"
 require_relative "input"

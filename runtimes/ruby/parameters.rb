@@ -1,6 +1,8 @@
 # frozen_string_literal: true
 
 module Toolcell
+  autoload :Comments, "#{__dir__}/comments"
+
   # Gives the input's fields to a method's parameters, by name.
   class Parameters
     POSITIONAL = %i[req opt].freeze
@@ -56,7 +58,10 @@ module Toolcell
 
     def names(*kinds) = @named.filter_map { |kind, name| name if kinds.include?(kind) }
 
-    def tags = @tags ||= Comments.parameters(comment)
+    def tags
+      file, = @function.source_location
+      @tags ||= file && File.file?(file) && File.binread(file).include?("@param") ? Comments.parameters(comment) : {}
+    end
 
     # Nil if the parameter has no YARD type, or if that could be an object.
     def json_types(name)

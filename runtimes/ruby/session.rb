@@ -11,7 +11,10 @@ module Toolcell
     MAX_LAST_VALUE = 50_000
 
     def last_value(path, value)
-      body = encode(ends_with_statement?(File.read(path, encoding: Encoding::UTF_8)) ? nil : value)
+      code = File.read(path, encoding: Encoding::UTF_8)
+      # A script that writes or loops does not end that way to see the value.
+      unwanted = code.scrub.match?(/\.(write|each|times)\b(.*|.*\n(\s.*\n)*+end)\s*\z/) || ends_with_statement?(code)
+      body = encode(unwanted ? nil : value)
       body.bytesize < MAX_LAST_VALUE ? body : '"(too large: print a part)"'
     end
 

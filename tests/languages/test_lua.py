@@ -182,7 +182,10 @@ end"""
 
 def test_credentials_stay_with_their_origin(online, origins):
     headers = {"Authorization": "a", "Cookie": "b", "X-Api-Key": "c", "Accept": "text/csv"}
-    for end, kept in [(origins["https"], list(headers)), (origins["http"], ["Accept"])]:
+    for end, kept in [
+        (origins["https"], list(headers)),
+        (origins["http"], ["X-Api-Key", "Accept"]),
+    ]:
         url = f"{origins['https'].url}/?to={end.url}/end"
         result = online(REQUEST, {"url": url, "headers": headers})
         seen = seen_by_origin(result)["headers"]

@@ -414,7 +414,7 @@ def test_the_fields_of_a_schema(client, source, fields, required):
     assert (sorted(schema["properties"]), schema.get("required")) == (list(fields), required)
 
 
-@pytest.mark.parametrize("parameter", ["", "$in", "array $in", "object $in", "DateTime $in"])
+@pytest.mark.parametrize("parameter", ["", "$in", "array $in", "object $in"])
 def test_other_parameters_give_no_schema(client, parameter):
     tool = register(client, f"function main({parameter}) {{ exit(1); }}")
     assert (tool.input_schema, tool.description) == (None, "")

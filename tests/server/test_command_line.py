@@ -63,7 +63,7 @@ def test_adding_a_tools_source_takes_its_manifest_too(toolcell, tmp_path):
 @pytest.mark.parametrize(
     ("source", "once"),
     [
-        ("x = 1", "no entry point"),
+        ("def main(x): return x.absent", "no attribute"),
         ("def main(x): raise ValueError('one\\n' + 'two' * 2)", "twotwo"),
     ],
 )

@@ -84,12 +84,15 @@ class ExecuteItem(_Code, kw_only=True):
 class RunItem(_Code, kw_only=True):
     stdin: str = ""
     stdin_base64: bytes = b""
+    last_value: bool = False
 
     def request(self) -> pb.Request:
         if self.stdin and self.stdin_base64:
             raise InvalidArgumentError("give `stdin` or `stdin_base64`, not both.")
         stdin = self.stdin_base64 or self.stdin.encode()
-        return pb.Request(run=pb.RunRequest(stdin=stdin, **self.fields()))
+        return pb.Request(
+            run=pb.RunRequest(stdin=stdin, last_value=self.last_value, **self.fields())
+        )
 
 
 class Execute(ExecuteItem, kw_only=True):
@@ -129,6 +132,7 @@ class NewTool(_Code, kw_only=True):
     input_as: str = ""
     input_schema: Raw = msgspec.field(default_factory=Raw)
     output_schema: Raw = msgspec.field(default_factory=Raw)
+    whole_input_schema: Raw = msgspec.field(default_factory=Raw)
     reuse: bool = True
     backend: str = ""
     replace: bool = False
@@ -140,7 +144,7 @@ class NewTool(_Code, kw_only=True):
         plain = ("name", "description", "source_name", "entry", "input_as", "reuse", "backend")
         schemas = {
             f"{name}_json": text
-            for name in ("input_schema", "output_schema")
+            for name in ("input_schema", "output_schema", "whole_input_schema")
             if (text := _text(getattr(self, name))) != "null"
         }
         tool = pb.Tool(**self.fields(), **_pick(self, *plain), **schemas)  # type: ignore[arg-type]

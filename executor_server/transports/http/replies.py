@@ -66,6 +66,7 @@ class Tool(Struct, omit_defaults=True):
     language: str
     input_schema: Raw
     output_schema: Raw
+    whole_input_schema: Raw
     source_name: str
     entry: str
     input_as: str
@@ -89,6 +90,7 @@ class Tool(Struct, omit_defaults=True):
             tool,
             input_schema=_raw(tool.input_schema_json),
             output_schema=_raw(tool.output_schema_json),
+            whole_input_schema=_raw(tool.whole_input_schema_json),
             packages=dict(tool.packages),
             limits=Limits(**{field.name: value for field, value in tool.limits.ListFields()}),
             files={file.name: file.content for file in tool.files},

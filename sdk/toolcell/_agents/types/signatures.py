@@ -7,8 +7,8 @@ import typing
 from collections.abc import Callable
 from typing import Annotated, Any
 
+from ..._shared.docstrings import parse_docstring
 from ..._shared.errors import InvalidArgumentError
-from ..._utils.docstrings import parse_docstring
 from .schemas import without_titles
 
 
