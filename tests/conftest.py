@@ -4,6 +4,7 @@ import functools
 import gc
 import inspect
 import os
+import shutil
 
 import private_engine
 import pytest
@@ -96,7 +97,7 @@ def start_server(request):
     return start
 
 
-@pytest.fixture(scope="session", params=["native", "ordinary-user", "docker", *CONTAINERS])
+@pytest.fixture(scope="session", params=["native", "ordinary-user", "docker", "gvisor", *CONTAINERS])
 def host(request):
     """A server on each kind of host. An ordinary user has the watchdog in place of a cgroup."""
     kind = request.param
@@ -106,9 +107,15 @@ def host(request):
             server.kind, server.secret = kind, SERVER_SECRET
             yield server
         return
-    flags = {"ordinary-user": ["--cgroups=false"], "docker": ["--backend=docker"]}.get(kind, [])
+    if kind == "gvisor" and not shutil.which("runsc"):
+        cannot_run("gVisor is not installed: apt-get install runsc")
+    flags = {
+        "ordinary-user": ["--cgroups=false"],
+        "docker": ["--backend=docker"],
+        "gvisor": ["--backend=docker", "--oci-runtime=runsc", "--prewarm=false"],
+    }.get(kind, [])
     prefix = as_ordinary_user() if kind == "ordinary-user" else ()
-    engine = request.getfixturevalue("engine") if kind == "docker" else None
+    engine = request.getfixturevalue("engine") if "--backend=docker" in flags else None
     env = {"SERVER_SECRET": SERVER_SECRET} | (engine.env if engine else {})
     with Server(*flags, prefix=prefix, env=env, fresh=True) as server:
         server.kind, server.secret, server.engine = kind, SERVER_SECRET, engine

@@ -1,14 +1,18 @@
 """Which tests `make test` leaves to `make test-full`, and how parallel workers share them out."""
 
+import os
 from types import SimpleNamespace
 
 import pytest
 
 # A test is marked `full` if it uses one of these fixtures, or runs on one of these.
 FULL_FIXTURES = {"bare_engine", "postgres", "redis"}
-FULL_PARAMETERS = {"ordinary-user", "docker", "confined", "confined-user", "postgres", "redis"}
+FULL_PARAMETERS = {"ordinary-user", "docker", "gvisor", "confined", "confined-user"}
+FULL_PARAMETERS |= {"postgres", "redis"}
 # The fixtures whose parameter says where a server runs.
 HOST_FIXTURES = ("host", "start_server")
+
+GVISOR_SAMPLE = {"test_isolation", "test_limits", "test_system_calls", "test_the_parent"}
 
 _deselected = []
 
@@ -31,7 +35,7 @@ def host_of(item):
 def _group(item):
     """One worker runs a whole group, so that the servers and engines it shares start only once."""
     host = host_of(item)
-    if host == "docker" or "engine" in item.fixturenames:
+    if host in ("docker", "gvisor") or "engine" in item.fixturenames:
         return "engine"
     in_container = "host" in item.fixturenames and host.startswith("confined")
     if in_container or "bare_engine" in item.fixturenames:
@@ -52,6 +56,11 @@ def pytest_collection_modifyitems(config, items):
 
 def _runs_on_its_host(item):
     marker = item.get_closest_marker("hosts")
+    if host_of(item) == "gvisor":
+        # Each call starts a container there, so only a sample runs, unless GVISOR=all.
+        if os.environ.get("GVISOR") == "all":
+            return not marker or "docker" in marker.args
+        return "gvisor" in marker.args if marker else item.path.stem in GVISOR_SAMPLE
     return not marker or host_of(item) in (None, *marker.args)
 
 

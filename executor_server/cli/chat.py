@@ -63,13 +63,14 @@ def chat(
     server: Client,
     tools: str | None,
     backend: str | None,
+    oci_runtime: str | None,
 ) -> None:
     """Talk to an agent that has a server's tools.
 
     Ctrl-C stops an answer. From a pipe, each line is a message, and an error ends it with 2.
     """
     chosen = _model_at(base_url, model) if base_url else model
-    with toolcell.local(tools, backend=backend) if tools else server as client:
+    with toolcell.local(tools, backend=backend, oci_runtime=oci_runtime) if tools else server as client:
         try:
             offered: list[Tool] = [*Registry().pull(client)]
         except toolcell.UnavailableError as error:

@@ -181,6 +181,7 @@ class Sessions:
         check_size("the source", len(step.source.encode()), "max_source", self._settings.max_source)
         session.steps += 1
         runtime = session.program.runtime
+        source = clean_source(step.source, runtime, step=True)
         name = f"step_{session.steps}{runtime.extensions[0]}"
         return self._dispatcher.build_request(
             observer,
@@ -188,7 +189,7 @@ class Sessions:
             dataclasses.replace(
                 session.program,
                 source_name=name,
-                source=clean_source(step.source, runtime, step=True),
+                source=source,
             ),
             self._limits(session, step),
             mode="session",

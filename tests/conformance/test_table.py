@@ -15,11 +15,12 @@ SLOW = {"endless_loop", "sleeps", "backtracks", "cpu_limit", "session_ends", "ma
 SLOW |= {"ten_megabytes", "log_flood", "calls_tools"}
 # An ordinary user has the same interpreters as root, so they read source and values alike.
 LANGUAGE_ONLY = {*vars(source), *vars(values)} - SLOW
+ON_GVISOR = {"echo", "raises", "files_out", "memory_limit", "session"}
 
 
 def row(language, check):
     hosts = set(HOSTS) - {"ordinary-user"} if check.name in LANGUAGE_ONLY else HOSTS
-    marks = [pytest.mark.hosts(*hosts)]
+    marks = [pytest.mark.hosts(*hosts, *["gvisor"] * (check.name in ON_GVISOR))]
     if check.name in SLOW and language != "python":
         marks = [pytest.mark.hosts("native"), pytest.mark.full]
     return pytest.param(language, check, id=f"{language}-{check.name}", marks=marks)
