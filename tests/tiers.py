@@ -59,7 +59,7 @@ def _runs_on_its_host(item):
     if host_of(item) == "gvisor":
         # Each call starts a container there, so only a sample runs, unless GVISOR=all.
         if os.environ.get("GVISOR") == "all":
-            return not marker or "docker" in marker.args
+            return not marker or bool({"docker", "gvisor"} & {*marker.args})
         return "gvisor" in marker.args if marker else item.path.stem in GVISOR_SAMPLE
     return not marker or host_of(item) in (None, *marker.args)
 

@@ -244,6 +244,8 @@ class DockerBackend:
         if self.gvisor:  # Each of a tool's tasks takes a few of the host's.
             memory, tasks = spec.memory + _GVISOR_MEMORY, tasks + 4 * spec.processes
         tmpfs["/scratch"] = f"rw,exec,nosuid,nodev,mode=0777,size={spec.scratch}"
+        if self.gvisor:  # Otherwise it mounts one of its own there, with no limit.
+            tmpfs["/tmp"] = tmpfs["/scratch"].replace("0777", "1777")
         return {
             "Image": image["Id"],
             "Entrypoint": enter_cellkit(KIT_PYTHON, "supervisor"),

@@ -190,4 +190,5 @@ class GvisorMeter(Meter):
     def _anonymous(self) -> int:
         """Files in scratch space are part of this."""
         with open("/proc/meminfo", "rb", buffering=0) as file:
-            return 1024 * _fields(file.read(8192))[b"AnonPages:"]
+            total = _fields(file.read(8192))[b"AnonPages:"]
+        return 1024 * (total - _status(1)[b"VmRSS:"])  # The supervisor holds the logs.

@@ -15,7 +15,7 @@ SLOW = {"endless_loop", "sleeps", "backtracks", "cpu_limit", "session_ends", "ma
 SLOW |= {"ten_megabytes", "log_flood", "calls_tools"}
 # An ordinary user has the same interpreters as root, so they read source and values alike.
 LANGUAGE_ONLY = {*vars(source), *vars(values)} - SLOW
-ON_GVISOR = {"echo", "raises", "files_out", "memory_limit", "session"}
+ON_GVISOR = {"echo", "raises", "files", "allocates", "session_state", "script"}
 
 
 def row(language, check):

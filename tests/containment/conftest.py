@@ -24,6 +24,11 @@ def not_on_confined(host):
     return lambda reason: host.confined and pytest.skip(f"not on confined: {reason}")
 
 
+@pytest.fixture
+def not_on_gvisor(host):
+    return lambda reason: host.kind == "gvisor" and pytest.skip(f"not on gVisor: {reason}")
+
+
 PRELUDE = """
 import ctypes, errno, fcntl, os, resource, signal, socket, subprocess, sys, threading, time
 

@@ -122,7 +122,8 @@ def test_usage_is_this_calls_alone(inside):
         assert light.usage.cpu_time < 0.2 and light.usage.peak_memory < 40 << 20
 
 
-def test_a_tool_without_reuse_gets_a_new_cell_each_time(host):
+def test_a_tool_without_reuse_gets_a_new_cell_each_time(host, not_on_gvisor):
+    not_on_gvisor("every call does, and its cells cannot be told apart from inside")
     source = f"import os\ndef main(x): return {CELL}"
     host.client.register_tool("once", "python", source, reuse=False, limits=Limits(timeout=20))
     assert len({host.client.call("once").raise_for_status().value for _ in range(5)}) == 5

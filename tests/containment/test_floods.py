@@ -40,7 +40,7 @@ def test_forks(host, inside):
 def test_a_fork_bomb(host, inside):
     result = inside.result("while True: attempt(os.fork)", limits=Limits(timeout=1))
     by_watchdog = host.kind == "confined-user" and result.error.type == "ProcessLimit"
-    assert by_watchdog or result.status == "timeout"
+    assert by_watchdog or result.status == "timeout", result.error
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,8 @@ def test_disk(inside):
     assert "No space left" in error.message or error.type == "ScratchLimit"
 
 
-def test_inodes(host, inside):
+def test_inodes(host, inside, not_on_gvisor):
+    not_on_gvisor("they count only against the limit of the whole cell")
     body = "for n in range(100_000): open(f'{TMP}/{n}', 'w').close()\ntime.sleep(2)"
     # A disk makes files far more slowly than a tmpfs.
     result = inside.result(body, limits=Limits(memory="16MiB" if host.confined else "32MiB"))
@@ -101,8 +102,9 @@ def test_descriptors(inside):
     assert inside("return attempt(lambda: [os.dup(0) for _ in range(2000)])") == "EMFILE"
 
 
-def test_descriptors_in_messages(host, inside):
+def test_descriptors_in_messages(host, inside, not_on_gvisor):
     """The kernel counts these by user, and a cell cannot make a child without sending some."""
+    not_on_gvisor("cells share no such count")
     with host.client.session("python") as hoarder:
         hoarder.run("import socket; ours, theirs = socket.socketpair()")
         flood = hoarder.run("for _ in range(40): socket.send_fds(ours, [b'.'], [0] * 250)")

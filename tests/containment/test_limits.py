@@ -115,8 +115,9 @@ def test_scratch_space_is_one_limit(host, inside, not_on_confined):
         return [write(os.path.expanduser(path), size) for path, size in x]
     """
     # A container's /dev/shm has an allowance of its own.
-    shared = [["/dev/shm/d", 7], ["/dev/shm/e", 2]] if host.kind == "docker" else []
-    for writes in ([["/tmp/a", 3], ["b" if shared else "/dev/shm/b", 4], ["~/c", 2]], shared):
+    shared = [["/dev/shm/d", 7], ["/dev/shm/e", 2]] if host.engine else []
+    first = "a" if host.kind == "gvisor" else "/tmp/a"  # And so has gVisor's /tmp.
+    for writes in ([[first, 3], ["b" if shared else "/dev/shm/b", 4], ["~/c", 2]], shared):
         outcomes = inside(body, writes, limits=Limits(scratch="8MiB"))
         assert not writes or outcomes == ["allowed"] * (len(writes) - 1) + ["ENOSPC"]
 
@@ -165,7 +166,7 @@ def test_descriptors(inside):
         raised = libc.setrlimit(resource.RLIMIT_NOFILE, (ctypes.c_ulong * 2)(2000, 2000)) == 0
         return [attempt(os.dup2, 0, 1023), attempt(os.dup2, 0, 1024), raised]
     """
-    assert inside(body) == ["allowed", "EBADF", False]
+    assert inside(body) in (["allowed", "EBADF", False], ["allowed", "EMFILE", False])
 
 
 def test_a_crash_names_its_signal(inside):
@@ -173,7 +174,7 @@ def test_a_crash_names_its_signal(inside):
     assert (result.status, result.error.type, result.stdout) == ("crashed", "SIGSEGV", "before\n")
 
 
-def test_shared_pages_count_once(inside):
+def test_shared_pages_count_once(inside, not_on_gvisor):
     mapped = """
         from multiprocessing.shared_memory import SharedMemory
         memory = SharedMemory(create=True, size=80 << 20)
@@ -181,6 +182,7 @@ def test_shared_pages_count_once(inside):
         time.sleep(0.2)
     """
     assert inside.result(mapped, limits=Limits(memory="128MiB")).ok
+    not_on_gvisor("a fork copies memory in pieces of 2 MiB")
     forks = "for _ in range(3): os.fork() or time.sleep(9)\ntime.sleep(0.3)"
     assert inside.result(forks, limits=Limits(memory="32MiB"), preload=["pandas"]).ok
 

@@ -22,7 +22,7 @@ def test_cannot_signal_the_parent(inside):
         tries.append(syscall(x["tgkill"], parent, parent, signal.SIGSTOP))
         tries.append(attempt(fcntl.fcntl, 1, fcntl.F_SETOWN, parent))
         tries.append(attempt(os.setpgid, 0, parent))
-        by_descriptor = attempt(signal.pidfd_send_signal, os.pidfd_open(parent), signal.SIGSTOP)
+        by_descriptor = syscall(424, libc.syscall(434, parent, 0), signal.SIGSTOP, 0, 0)
         return [set(tries), by_descriptor]
         """,
         {call: number_of(call) for call in ("kill", "tgkill")},
@@ -55,15 +55,17 @@ def test_cannot_change_the_parent(inside):
 
 
 def test_cannot_read_the_parent(host, inside):
+    # gVisor shows the rest, which is why its cells serve one call each.
+    names = ["mem"] if host.kind == "gvisor" else ["mem", "environ", "maps", "fd/0", "fd/3"]
     outcome = inside(
         """
         return {
             attempt(lambda: open(f"/proc/{pid}/{name}", "rb").read(1))
-            for pid in [os.getppid()] + x
-            for name in ("mem", "environ", "maps", "fd/0", "fd/3")
+            for pid in [os.getppid()] + x[0]
+            for name in x[1]
         }
     """,
-        [] if host.confined else [1],
+        [[] if host.confined else [1], names],
     )
     assert outcome == ["EACCES"]
 
@@ -114,3 +116,18 @@ def test_frames_that_it_prints_stay_text(inside):
 )
 def test_cannot_hide_from_the_timer(inside, hiding):
     assert inside.result(f"{hiding}; time.sleep(3)", limits=Limits(timeout=0.3)).status == "timeout"
+
+
+@pytest.mark.hosts("gvisor")
+def test_under_gvisor_no_cell_serves_a_second_call(inside):
+    """A tool there can write to the server as its supervisor, and claim that the cell is clean."""
+    ended = wire.frame(wire.CONTROL, wire.ENDED + wire.END_REPORT.pack(wire.EXITED, 0, 0, 0, 0, 0))
+    forged = wire.frame(wire.RESULT, b"value 1\n7") + ended + wire.frame(wire.CONTROL, wire.READY)
+    body = """
+        open(SCRATCH + "/home/left", "w").close()
+        open("/proc/1/fd/1", "wb", 0).write(bytes.fromhex(x))
+        time.sleep(60)
+    """
+    assert inside(body, forged.hex()) == 7
+    for _ in range(3):
+        assert inside("return os.listdir(SCRATCH + '/home')") == []

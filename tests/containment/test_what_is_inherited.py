@@ -18,8 +18,9 @@ ECHOES = {
 
 
 @pytest.fixture
-def marker(host):
+def marker(host, not_on_gvisor):
     """A text that a call in each language has had in its source, input, files, logs and result."""
+    not_on_gvisor("no cell serves a second call")
     if os.geteuid() != 0:
         cannot_run("only root can look into a warm parent")
     text = secrets.token_hex(12)
