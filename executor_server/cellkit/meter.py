@@ -181,11 +181,11 @@ class GvisorMeter(Meter):
 
     def baseline(self, child: int) -> tuple[int, int]:
         self._inherited = 1024 * _status(child)[b"VmRSS:"]
-        self._idle_memory = self._anonymous()
+        self._idle_anonymous = self._anonymous()
         return super().baseline(child)
 
     def _memory(self, statuses: dict[int, dict[bytes, int]]) -> int:
-        return self._anonymous() - self._idle_memory
+        return self._anonymous() - self._idle_anonymous
 
     def _anonymous(self) -> int:
         """Files in scratch space are part of this."""
