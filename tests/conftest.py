@@ -97,7 +97,9 @@ def start_server(request):
     return start
 
 
-@pytest.fixture(scope="session", params=["native", "ordinary-user", "docker", "gvisor", *CONTAINERS])
+@pytest.fixture(
+    scope="session", params=["native", "ordinary-user", "docker", "gvisor", *CONTAINERS]
+)
 def host(request):
     """A server on each kind of host. An ordinary user has the watchdog in place of a cgroup."""
     kind = request.param

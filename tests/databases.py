@@ -119,6 +119,38 @@ class Postgres(_Database):
         return self.url(name)
 
 
+class PgBouncer(_Database):
+    """In transaction mode, with one connection to `postgres` for all its clients to share."""
+
+    def __init__(self, postgres):
+        super().__init__()
+        self._postgres = postgres
+
+    def _create(self):
+        self._program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        if not self._program:
+            cannot_run("PgBouncer is not installed: apt-get install pgbouncer")
+        (self.folder / "settings.ini").write_text(
+            f"[databases]\n* = host={self._postgres.folder} port=5432 user=toolcell\n"
+            f"[pgbouncer]\nunix_socket_dir = {self.folder}\nlisten_port = 5432\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+
+    def _command(self):
+        return [self._program, self.folder / "settings.ini"]
+
+    def _is_ready(self):
+        return (self.folder / ".s.PGSQL.5432").exists()
+
+    def stop(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait(60)
+
+    def new_database(self):
+        return self._postgres.new_database().replace(str(self._postgres.folder), str(self.folder))
+
+
 class Redis(_Database):
     def _create(self):
         if not shutil.which("redis-server"):

@@ -65,7 +65,9 @@ def _in_new_cgroup(parent, limit_file, limit):
 def check_isolated(server):
     """Fails unless the kernel has this server's tools unprivileged, in another PID namespace."""
     if getattr(server, "kind", "") == "gvisor":  # The host's kernel sees none of its processes.
-        seen = server.client.execute("python", "import os; main = lambda: [os.uname()[2], os.getuid()]")
+        seen = server.client.execute(
+            "python", "import os; main = lambda: [os.uname()[2], os.getuid()]"
+        )
         assert seen.value[0] != os.uname()[2] and seen.value[1] != 0, f"not isolated: {seen}"
         return
     seconds = f"7900.{os.getpid()}"

@@ -8,7 +8,7 @@ import pytest
 # A test is marked `full` if it uses one of these fixtures, or runs on one of these.
 FULL_FIXTURES = {"bare_engine", "postgres", "redis"}
 FULL_PARAMETERS = {"ordinary-user", "docker", "gvisor", "confined", "confined-user"}
-FULL_PARAMETERS |= {"postgres", "redis"}
+FULL_PARAMETERS |= {"postgres", "pgbouncer", "redis"}
 # The fixtures whose parameter says where a server runs.
 HOST_FIXTURES = ("host", "start_server")
 

@@ -70,7 +70,11 @@ def chat(
     Ctrl-C stops an answer. From a pipe, each line is a message, and an error ends it with 2.
     """
     chosen = _model_at(base_url, model) if base_url else model
-    with toolcell.local(tools, backend=backend, oci_runtime=oci_runtime) if tools else server as client:
+    with (
+        toolcell.local(tools, backend=backend, oci_runtime=oci_runtime)
+        if tools
+        else server as client
+    ):
         try:
             offered: list[Tool] = [*Registry().pull(client)]
         except toolcell.UnavailableError as error:

@@ -12,7 +12,7 @@ from ..cellkit import wire
 from ..cells.cell import RawResult
 from ..cells.jobs import Job
 from ..model.files import is_safe_name
-from ..model.json_text import BadJson, check_json, is_json, repeated_key
+from ..model.json_text import BadJson, check_json, is_json
 from ..model.limits import CallLimits, describe
 from .media_types import media_type
 

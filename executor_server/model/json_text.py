@@ -1,7 +1,6 @@
 """Checks on JSON text that never build its values, so that large payloads pass through cheaply."""
 
 import json
-from collections import Counter
 from itertools import accumulate
 from typing import Any
 
@@ -14,7 +13,6 @@ from .limits import check_size
 
 _validate = msgspec.json.Decoder(msgspec.Raw).decode
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_MAX_SEARCHED = 1 << 20  # Looking for a repeated key builds the values, and holds up other calls.
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 
@@ -49,22 +47,6 @@ def is_json(data: bytes, max_nesting: int) -> bool:
     except BadJson:
         return False
     return True
-
-
-def repeated_key(data: bytes) -> str | None:
-    """A key that stands twice in one object, of which a reader would keep only the last value."""
-    repeated: list[str] = []
-
-    def check(pairs: list[tuple[str, Any]]) -> None:
-        if len(dict(pairs)) < len(pairs):
-            repeated.append(Counter(key for key, _ in pairs).most_common(1)[0][0])
-
-    if len(data) <= _MAX_SEARCHED and b"{" in data:
-        try:
-            json.loads(data, object_pairs_hook=check, parse_int=len)
-        except (ValueError, RecursionError):
-            return None
-    return repeated[0] if repeated else None
 
 
 def parse_json(data: bytes) -> Any:

@@ -18,6 +18,7 @@ from toolcell import (
     ToolResult,
     tool,
 )
+from toolcell.threads import Threads
 
 
 @pytest.fixture
@@ -177,3 +178,25 @@ async def test_a_sub_agents_call_pauses_the_whole_run(pay, paid):
     *events, run = [event async for event in Executor().stream(lead, stored(run.paused).approve())]
     assert (paid, told(run), run.usage.requests) == ([1, 50, 60], ["both paid", "paid 1"], 5)
     assert [event.name for event in events if isinstance(event, ToolResult)] == ["ask_agent"]
+
+
+@pytest.mark.parametrize("kept_in", ["a thread", "history"])
+def test_a_pause_that_its_conversation_has_moved_past_is_refused(pay, paid, kept_in):
+    agent = scripted(payments(50), "Cancelled.", tools=[pay])
+    executor, who = Executor(), {"user": "ann", "thread": "t"}
+    if kept_in == "a thread":
+        executor = executor.with_interceptors(Threads("memory:"))
+    first = executor.run_sync(agent, "Refund it.", **who)
+    history = first.messages if kept_in == "history" else None
+    executor.run_sync(agent, "Cancel that.", history=history, **who)
+    with pytest.raises(ApprovalError, match="moved on"):
+        executor.run_sync(agent, stored(first.paused).approve())
+    assert paid == []
+
+
+def test_a_pause_outlives_talk_in_another_thread(pay, paid):
+    agent = scripted(payments(50), "Hello.", "Paid.", tools=[pay])
+    executor = Executor().with_interceptors(Threads("memory:"))
+    paused = executor.run_sync(agent, "Refund it.", user="ann", thread="t").paused
+    executor.run_sync(agent, "Hi.", user="ann", thread="other")
+    assert (executor.run_sync(agent, paused.approve()).output, paid) == ("Paid.", [50])

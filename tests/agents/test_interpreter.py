@@ -172,3 +172,20 @@ def test_a_code_tool_can_call_a_function_of_the_apps(client):
     source = "def main(x): return call_tool('twice', x['n'])"
     made = CodeTool("outer", "python", source, tools={"twice": lambda n: n * 2})
     assert Executor(client).call_tool_sync(made, {"n": 4}).value == 8
+
+
+def test_the_last_expression_and_advice_that_a_model_can_follow(client):
+    sources = ["6 * 7", "import absent", "import urllib.request as r; r.urlopen('http://a.test')"]
+    interpreter = CodeInterpreter(limits=Limits(timeout=1))
+    run = run_with(client, interpreter, *map(code, sources), code("while True: pass"))
+    answer, missing, offline, slow = told(run)
+    assert answer == "42"
+    assert "Nothing can be installed" in missing and "work without it" in offline
+    assert "less to do" in slow
+    assert not [text for text in told(run) if "`" in text or "toml" in text]
+
+
+def test_no_file_of_a_run_replaces_another(client):
+    writes = [code(f"open('a.txt', 'w').write('{text}')") for text in "1223"]
+    run = run_with(client, CodeInterpreter(), *writes)
+    assert run.files == {"a-1.txt": b"1", "a-2.txt": b"2", "a.txt": b"3"}

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socketserver
+import sys
 import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler
@@ -11,7 +12,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from executor_server.backends.containers import DockerBackend
-from executor_server.backends.images import _report_progress
+from executor_server.backends.engine import Engine
+from executor_server.backends.images import _base_images, _report_progress
 from executor_server.config.settings import Settings
 from toolcell import FailedPreconditionError
 
@@ -34,7 +36,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(body).encode() if body else b"")
 
-    do_GET = do_DELETE = answer
+    do_GET = do_POST = do_DELETE = answer
 
     def log_message(self, *_):
         pass
@@ -107,3 +109,42 @@ async def test_an_engine_that_hangs_leaves_threads_for_the_registry(stand_in):
 def test_a_failed_build_is_seen_in_either_spelling(event):
     with pytest.raises(FailedPreconditionError, match="cannot make it: no room"):
         _report_progress(iter([event]), "it", print)
+
+
+def test_podman_that_cannot_change_limits(stand_in):
+    info = {"OSType": "linux", "MemoryLimit": True, "PidsLimit": True}
+    version = {"Components": [{"Name": "Podman Engine", "Version": "4.9.3"}]}
+    stand_in.routes |= {"info": lambda _: (200, info), "version": lambda _: (200, version)}
+    with pytest.raises(FailedPreconditionError, match=r"Podman 4\.9\.3.*5\.1 or later"):
+        stand_in.backend.check_engine()
+
+
+def test_ssh_without_its_library(monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", "ssh://nobody@127.0.0.1:1")
+    monkeypatch.setitem(sys.modules, "paramiko", None)
+    with pytest.raises(FailedPreconditionError, match="pip install paramiko"):
+        Engine().ping()
+
+
+def test_a_credential_helper_that_is_missing_stops_no_build(stand_in, tmp_path, monkeypatch):
+    helpers = {"credsStore": "absent", "credHelpers": {"other.test": "absent"}}
+    (tmp_path / "config.json").write_text(json.dumps(helpers))
+    (tmp_path / "Dockerfile").write_text("ARG BASE=debian:slim\nFROM ${BASE}")
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    asked, said = [], []
+    stand_in.routes |= {
+        "images/debian:slim/json": lambda _: (404, {"message": "no such image"}),
+        "images/create": lambda query: (asked.append(query["fromImage"]) or 200, {"status": "ok"}),
+        "build": lambda query: (asked.append(query["t"]) or 200, {"stream": "built"}),
+    }
+    with pytest.warns(UserWarning, match="not installed"):
+        stand_in.backend.images._build(
+            "t", {"Dockerfile": tmp_path / "Dockerfile"}, said.append, {}
+        )
+    assert asked == [["debian"], ["t"]]
+    assert "without signing in" in said[0]
+
+
+def test_the_images_that_a_dockerfile_starts_from():
+    dockerfile = "ARG BASE=a\nFROM ${BASE} AS one\nFROM one\nfrom --platform=x b:1\nFROM scratch"
+    assert _base_images(dockerfile, {"BASE": "c"}) == ["c", "b:1"]

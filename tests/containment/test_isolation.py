@@ -34,7 +34,9 @@ def test_cannot_read_a_file_outside(host, language):
 def test_sees_no_home_registry_or_host_configuration(host, inside):
     paths = [host.folder / "registry.db", host.folder / "socket"]
     # A container has its own of these.
-    paths += [] if host.kind in ("docker", "gvisor") else ["/etc/shadow", "/sys/kernel/uevent_seqnum"]
+    paths += (
+        [] if host.kind in ("docker", "gvisor") else ["/etc/shadow", "/sys/kernel/uevent_seqnum"]
+    )
     assert all(map(os.path.exists, paths))
     paths += [path for path in Path.home().glob(".*") if path.is_file()]
     # A confined tool can tell that a path exists.
@@ -102,11 +104,11 @@ def test_all_but_scratch_space_is_mounted_read_only(host, inside, not_on_confine
         return [path for path in ours if not os.statvfs(path).f_flag & os.ST_RDONLY]
     """
     if host.kind == "gvisor":  # Its statvfs does not tell.
-        body = body.replace(
-            'mountinfo")]', 'mountinfo") if not line.split()[5].startswith("ro")]'
-        )
+        body = body.replace('mountinfo")]', 'mountinfo") if not line.split()[5].startswith("ro")]')
     # On cgroup v1, an engine keeps the hierarchies in a tmpfs that belongs to root.
-    assert set(inside(body)) - {"/sys/fs/cgroup", *["/tmp"] * (host.kind == "gvisor")} == {"/scratch"}
+    assert set(inside(body)) - {"/sys/fs/cgroup", *["/tmp"] * (host.kind == "gvisor")} == {
+        "/scratch"
+    }
 
 
 def test_can_change_no_kernel_setting(inside, not_on_confined):

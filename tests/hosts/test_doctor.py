@@ -67,3 +67,20 @@ def test_an_engine_that_does_not_answer():
 def test_an_unknown_language():
     outcome = run_command("doctor", "rubby")
     assert outcome.returncode == 2 and 'Did you mean "ruby"' in outcome.stderr
+
+
+def test_gvisor(engine):
+    if not shutil.which("runsc"):
+        cannot_run("gVisor is not installed: apt-get install runsc")
+    flags = ("--backend=docker", "--oci-runtime=runsc")
+    said = run_command("doctor", "lua", *flags, env=engine.env).stdout
+    assert "a kernel of its own" in said and "only one call" in said and "starts on docker" in said
+
+
+@pytest.mark.full
+def test_a_host_with_no_cjk_font():
+    if os.geteuid() != 0:
+        cannot_run("only root can hide the fonts")
+    hide = ("unshare", "-m", "sh", "-c", 'mount -t tmpfs none /usr/share/fonts && exec "$@"', "sh")
+    assert "no CJK font" in run_command("doctor", "python", prefix=hide).stdout
+    assert "no CJK font" not in run_command("doctor", "python").stdout

@@ -344,3 +344,24 @@ def test_a_parser_that_takes_too_long_is_stopped(read_in_worker):
 def test_a_parser_that_takes_too_much_memory_is_stopped(read_in_worker):
     with pytest.raises(InvalidArgumentError, match="more than 150 MiB"):
         read_in_worker("wide.json", "[" + "[]," * 5_000_000 + "[]]", memory="150MiB")
+
+
+@pytest.mark.parametrize("name", ["a.yaml", "a.toml", "a.jsonl", "a.py", "a.SQL", "Makefile"])
+def test_source_and_configuration_are_text(read, name):
+    assert read(name, "# é\nkey: 1").content == "# é\nkey: 1"
+
+
+@pytest.mark.parametrize("name", [".env", "key.pem", "id_rsa"])
+def test_files_that_hold_secrets_stay_unread(read, name):
+    with pytest.raises(InvalidArgumentError, match="no reader"):
+        read(name, "secret")
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.html"])
+def test_an_encoding_that_is_given(read, name):
+    found = read(name, "Łódź,Gdańsk".encode("cp1250"), encoding="cp1250")
+    assert "Łódź" in found.content and not found.notes
+    with pytest.raises(InvalidArgumentError, match="it is not utf-8"):
+        read(name, "Łódź".encode("cp1250"), encoding="utf-8")
+    with pytest.raises(InvalidArgumentError, match="not an encoding"):
+        read(name, "a", encoding="base64")

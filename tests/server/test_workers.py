@@ -1,5 +1,6 @@
 import contextlib
 import os
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -89,3 +90,14 @@ def test_nothing_outlives_a_killed_process(victim):
 def test_a_bad_setting_is_reported_once(tmp_path, flag, cause):
     outcome = run_command("serve", *FLAGS, f"--database={tmp_path}/db", flag, cwd=tmp_path)
     assert outcome.returncode == 2 and outcome.stderr.count(cause) == 1
+
+
+def test_a_port_that_an_earlier_server_left_in_time_wait(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as earlier:
+        port = earlier.getsockname()[1]
+        with socket.create_connection(("127.0.0.1", port)):
+            earlier.accept()[0].close()
+        taken = run_command("serve", *FLAGS, f"--listen=127.0.0.1:{port}", cwd=tmp_path)
+        assert "cannot listen on" in taken.stderr and "Traceback" not in taken.stderr
+    with Server(*FLAGS, f"--listen=127.0.0.1:{port}") as server:
+        assert server.client.run("shell", "echo 1").ok

@@ -13,6 +13,12 @@ def postgres():
 
 
 @pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    with databases.PgBouncer(postgres) as pgbouncer:
+        yield pgbouncer
+
+
+@pytest.fixture(scope="session")
 def redis():
     with databases.Redis() as redis:
         yield redis
@@ -21,7 +27,7 @@ def redis():
 @pytest.fixture
 def new_url(request, tmp_path):
     def new_url(kind):
-        if kind in ("postgres", "redis"):
+        if kind in ("postgres", "pgbouncer", "redis"):
             return request.getfixturevalue(kind).new_database()
         local = {"files": f"file:{tmp_path}/store", "sqlite": f"sqlite:///{tmp_path}/store.db"}
         return local.get(kind, "memory:")
@@ -35,7 +41,7 @@ def url(request, new_url):
     return new_url(request.param)
 
 
-@pytest.fixture(params=["memory", *PERSISTENT, "mirror"])
+@pytest.fixture(params=["memory", *PERSISTENT, "pgbouncer", "mirror"])
 def store(request, new_url):
     kind = request.param
     both = kind == "mirror"

@@ -1,8 +1,13 @@
 """Values as the JSON text that crosses the wire."""
 
 import json
+import re
 
 from .._shared.errors import InvalidArgumentError
+from .._shared.repeated_keys import repeated_key
+
+# What JSON makes of a key that is not text, which may then collide with one that is.
+_CONVERTED_KEY = re.compile(r'"(-?\d[\d.e+-]*+|true|false|null)":')
 
 
 def _plain(value: object) -> object:
@@ -18,7 +23,10 @@ _encode = json.JSONEncoder(
 
 def to_json(what: str, value: object) -> str:
     try:
-        return "" if value is None else _encode(value)
+        text = "" if value is None else _encode(value)
+        if _CONVERTED_KEY.search(text, 0, 1 << 20) and (key := repeated_key(text)) is not None:
+            raise ValueError(f"two keys of one dict would both be {key!r}")
+        return text
     except RecursionError:
         raise InvalidArgumentError(f"{what} is nested past the server's limit.") from None
     except (TypeError, ValueError) as error:
