@@ -6,6 +6,7 @@ import signal
 
 import msgspec
 
+from toolcell._shared.repeated_keys import repeated_key
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..cellkit import wire

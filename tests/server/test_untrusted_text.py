@@ -21,7 +21,7 @@ def test_in_the_log():
         ("a.py", HOSTILE, "forged"),
         ("a.py", "def main(x): return (", "never closed"),
         ("a.js", "throw new Error('for' + 'ged\\x1b')", "forged"),
-        ("a.ts", "const main = (: 1", "Unexpected"),
+        ("a.ts", "const main = (: 1", "Expression expected"),
         ("a.rb", "raise 'for' + \"ged\\e\"", "forged"),
         ("a.lua", "error('for' .. 'ged\\27')", "forged"),
         ("a.php", "throw new Exception('for' . \"ged\\e\");", "forged"),

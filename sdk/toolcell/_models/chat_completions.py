@@ -57,7 +57,7 @@ async def exchange(
 def _body(request: ModelRequest, model: str, strict: bool, profile: Profile) -> dict[str, Any]:
     system = [Message.system(request.instructions)] if request.instructions else []
     options = request.options
-    optional = {
+    optional: dict[str, Any] = {
         "tools": openai_tools(request.tools, strict) or None,
         "temperature": options.temperature,
         "top_p": options.top_p,
