@@ -26,6 +26,7 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self):
         url, engine = urlsplit(self.path), self.server
         version, _, rest = url.path[2:].partition("/")
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))  # Unread, it resets the socket.
         if url.path == "/version":
             status, body = 200, {"ApiVersion": engine.version}
         elif version != engine.version:

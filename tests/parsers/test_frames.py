@@ -85,7 +85,7 @@ class ScriptedSandbox:
     """A back end and its sandbox, whose supervisor says `stream` during the call and hangs up."""
 
     name, base, cell_python, tool_python = "scripted", "", ("python",), "python"
-    settings, environment = {}, {}
+    settings, environment, single_use = {}, {}, False
 
     def __init__(self, stream):
         self._stream = stream
