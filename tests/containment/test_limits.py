@@ -101,7 +101,7 @@ def test_threads_count_as_processes(host, inside):
 
 def test_scratch_space(inside):
     write = lambda size: inside.result(
-        "open(TMP + '/f', 'wb').writelines([bytes(x)])", size, limits=Limits(scratch="8MiB")
+        "with open(TMP + '/f', 'wb') as f: f.write(bytes(x))", size, limits=Limits(scratch="8MiB")
     )
     assert write(8 * MIB - 65536).ok  # The source and the folders take a little.
     over = write(8 * MIB + 1).error

@@ -11,9 +11,9 @@ SMALL = Limits(memory="32MiB", processes=8, timeout=120)
 HOLDS = "import time\ndef main(x):\n held = b'x' * (x << 20); time.sleep(60 if x > 32 else 0)"
 # No process maps this memory, so only the kernel can count it.
 HIDES = """
-import os
+import ctypes, os
 def main(x):
-    file = os.memfd_create("hidden")
+    file = ctypes.CDLL(None).memfd_create(b"hidden", 0)  # Not every build has `os.memfd_create`.
     for _ in range(x):
         os.write(file, b"x" * (1 << 20))
 """
@@ -69,7 +69,7 @@ def limits_met(server):
     assert execute(HOLDS, 64).status == "memory_limit"
     hidden = execute(HIDES, 64)
     if not hierarchies:
-        assert hidden.error.type in ("OSError", "AttributeError") and "watchdog" in server.log
+        assert hidden.error.type == "OSError" and "watchdog" in server.log
         return None
     assert hidden.status == "memory_limit" and "watchdog" not in server.log
     return 2 if "" in hierarchies else 1

@@ -12,6 +12,7 @@ from servers import ROOT
 
 from executor_server.config.documents import parse_toml
 from executor_server.model import runtime
+from executor_server.model.schema import Schema
 from executor_server.packages.requirements import _inline
 from executor_server.registry import manifest
 from toolcell import InvalidArgumentError
@@ -172,8 +173,10 @@ def test_an_empty_schema_file_does_not_turn_the_check_off(folder):
 
 def test_a_schema_nested_by_many_dotted_keys(folder):
     opening = "{" + "a." * 30 + "a = "
-    with pytest.raises(InvalidArgumentError, match=r"tool\.toml.*nested"):
-        read_tool(folder, f"input_schema = {opening * 100}1{'}' * 100}")
+    with pytest.raises(InvalidArgumentError, match=r"nested"):
+        # Python 3.14 has the stack to read it, and then the schema's own limit refuses it.
+        tool = read_tool(folder, f"input_schema = {opening * 100}1{'}' * 100}")
+        Schema(tool.input_schema_json, "input_schema")
 
 
 def nest(folder):

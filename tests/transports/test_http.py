@@ -210,7 +210,7 @@ def test_a_runtimes_life(http):
         ("/v1/tools/echo/call", '{"input": NaN}', 400, "not valid JSON"),
         ("/v1/tools/echo/call", "[]", 400, "object"),
         ("/v1/tools/echo/call", b'{"input": "\xff"}', 400, "UTF-8"),
-        ("/v1/tools/echo/call", '{"input": ' + "[" * 99_999, 400, "max_nesting"),
+        ("/v1/tools/echo/call", f'{{"input": {"[" * 99_999}{"]" * 99_999}}}', 400, "max_nesting"),
         ("/v1/tools/echo/call/batch", '{"items": [], "concurrency": -1}', 400, "concurrency"),
         ("/v1/run", '{"language": "sh"}', 400, "source"),
         ("/v1/run", b'{"language": "sh", "source": "\xff"}', 400, "UTF-8"),

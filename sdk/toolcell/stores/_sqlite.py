@@ -47,7 +47,7 @@ class Sqlite:
     def _connect(self) -> sqlite3.Connection:
         is_new = not self._path.exists()
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        connection = sqlite3.connect(self._path, self._timeout, check_same_thread=False)
+        connection = sqlite3.connect(self._path, timeout=self._timeout, check_same_thread=False)
         try:
             if is_new:
                 self._path.chmod(0o600)

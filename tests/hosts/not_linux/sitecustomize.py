@@ -42,6 +42,7 @@ def _audit(event, arguments):
 for module, names in _NAMES.items():
     for name in names.split():
         vars(module).pop(name, None)
+os.process_cpu_count = os.cpu_count  # As Python defines it where there is no affinity.
 os.stat = _without_proc(os.stat)
 sys.addaudithook(_audit)
 sys.modules["pyseccomp"] = None
