@@ -5,7 +5,8 @@ ARG BASE=debian:bookworm-slim
 FROM ${BASE} AS system
 # A compiler is here for gems with native extensions.
 RUN { python3 -V && php --ri mbstring && php --ri curl && composer -V && ruby -v && make -v \
-      && jq -V && curl -V && test -e /usr/share/zoneinfo/UTC; } >/dev/null 2>&1 \
+      && php --ri dom && php --ri sqlite3 && jq -V && curl -V \
+      && ls /usr/share/zoneinfo/UTC /usr/share/fonts/truetype/wqy; } >/dev/null 2>&1 \
  || { apt-get update && apt-get install -y --no-install-recommends \
         python3 libseccomp2 php-cli php-curl php-mbstring php-xml php-sqlite3 composer unzip \
         ruby ruby-dev gcc libc6-dev make jq curl tzdata ca-certificates fonts-wqy-microhei \

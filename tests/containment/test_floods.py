@@ -40,7 +40,9 @@ def test_forks(host, inside):
 def test_a_fork_bomb(host, inside):
     result = inside.result("while True: attempt(os.fork)", limits=Limits(timeout=1))
     by_watchdog = host.kind == "confined-user" and result.error.type == "ProcessLimit"
-    assert by_watchdog or result.status == "timeout", result.error
+    # gVisor can itself run out of the host's tasks, which ends the cell.
+    endings = ("timeout", "crashed") if host.kind == "gvisor" else ("timeout",)
+    assert by_watchdog or result.status in endings, result.error
 
 
 @pytest.mark.parametrize(
