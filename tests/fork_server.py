@@ -5,6 +5,7 @@ the same code from `main` on, with the arguments, folder, environment and stream
 """
 
 import atexit
+import contextlib
 import functools
 import gc
 import importlib
@@ -54,7 +55,8 @@ class ForkedCommand:
 
     def send_signal(self, number):
         if self.poll() is None:
-            os.kill(self.pid, number)
+            with contextlib.suppress(ProcessLookupError):  # It is reaped before it is reported.
+                os.kill(self.pid, number)
 
     def terminate(self):
         self.send_signal(signal.SIGTERM)

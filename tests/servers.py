@@ -139,7 +139,8 @@ class Server:
     def stop(self):
         self.client.close()
         if self.process.poll() is None:
-            os.kill(self.pid, 15)
+            with contextlib.suppress(ProcessLookupError):  # Its end may not be reported yet.
+                os.kill(self.pid, 15)
         self.process.wait(60)
         shutil.rmtree(self.folder, ignore_errors=True)
 
