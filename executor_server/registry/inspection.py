@@ -53,7 +53,7 @@ class LoadError(Exception):
         raised = result.status == pb.STATUS_ERROR
         self.is_bug = raised and not _NEEDS_A_CALL.search(message + result.stderr)
         bad_syntax = checked or (kind in _SYNTAX_ERRORS and not _BAD_JSON.search(message))
-        self.is_certain = raised and (bad_syntax or kind == "EntryPointError")
+        self.is_certain = raised and bad_syntax
 
 
 class Inspector:

@@ -26,7 +26,7 @@ def test_a_conversation_with_a_servers_tools(server):
             env={"TOOLCELL_MODEL": "anthropic:m", "ANTHROPIC_BASE_URL": provider.url},
         )
     lines = done.stdout.splitlines()
-    assert (done.returncode, lines[0], lines[-2:]) == (0, "It is ]0;x42.", ["Yes.", "Hi."])
+    assert (done.returncode, lines[0], lines[-2:]) == (0, r"It is \x1b]0;x\x0742.", ["Yes.", "Hi."])
     assert any(line.startswith("calculate: Add") for line in lines)
     assert '"product":42' in done.stderr
     assert "Traceback" not in done.stderr

@@ -99,3 +99,11 @@ def test_a_broken_replacement_is_refused_and_the_old_tool_stays(client, language
     with pytest.raises(InvalidArgumentError, match=r"still in use(.|\n)*(line |:)2"):
         client.register_tool("kept", language, f"{source}\n) (", replace=True)
     assert client.call("kept", {"w": 2, "h": 3}).value == 23
+
+
+@languages
+def test_a_replacement_with_no_entry_point_is_refused(client, language):
+    client.register_tool("kept", language, AREA[language], replace=True)
+    with pytest.raises(InvalidArgumentError, match=r"still in use.*entry point"):
+        client.register_tool("kept", language, AREA[language].replace("main", "f"), replace=True)
+    assert client.call("kept", {"w": 2, "h": 3}).value == 23
