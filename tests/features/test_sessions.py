@@ -86,16 +86,18 @@ import ctypes, signal, struct, threading
 signal.signal(signal.SIGCONT, lambda *_: None)
 libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
 assert libc.timer_create(1, struct.pack("Qii48x", 0, 18, 0), ctypes.byref(timer)) == 0
-libc.timer_settime(timer, 0, struct.pack("4q", 0, 10**7, 0, 10**7), None)
 def spin():
     while True: pass
 threading.Thread(target=spin, daemon=True).start()
 """
+    # SIGSTOP discards a pending SIGCONT, and a timer whose signal was discarded never fires again.
+    # So each step sets the timer anew, to fire first when the step is over.
+    set_timer = 'libc.timer_settime(timer, 0, struct.pack("4q", 0, 10**7, 0, 5 * 10**8), None)'
     with generous.session("python") as session:
-        assert session.run(wake).ok
+        assert session.run(wake + set_timer).value == 0
         # On a busy machine it needs a longer pause to use enough CPU time to be noticed.
         pauses = iter((2, 4, 8, 16, 32))
-        result = eventually(lambda: time.sleep(next(pauses)) or session.run("1").error, 60)
+        result = eventually(lambda: time.sleep(next(pauses)) or session.run(set_timer).error, 60)
         assert "between two steps" in result.message
 
 
