@@ -313,6 +313,31 @@ except KeyboardInterrupt:
         assert app.stdout.read() == "cancelled\ninterrupted\n"
 
 
+def test_ctrl_c_cancels_a_sync_run_that_has_only_just_started(monkeypatch):
+    started, cancelled = threading.Event(), threading.Event()
+    schedule, caller = asyncio.BaseEventLoop.call_soon_threadsafe, threading.current_thread()
+
+    async def wait():
+        try:
+            started.set()
+            await asyncio.sleep(100)
+        finally:
+            cancelled.set()
+
+    def interrupted(*args, **options):
+        handle = schedule(*args, **options)
+        if threading.current_thread() is not caller:
+            return handle
+        monkeypatch.undo()
+        assert started.wait(30)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(asyncio.BaseEventLoop, "call_soon_threadsafe", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        Executor().run_sync(Agent("a", ScriptedModel(ToolCall("wait")), tools=[wait]), "go")
+    assert cancelled.wait(30)
+
+
 def test_importing_loads_no_library_that_is_not_needed():
     program = """
 import sys, toolcell

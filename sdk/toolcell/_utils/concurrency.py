@@ -54,12 +54,13 @@ def block_on(work: Coroutine[Any, Any, T]) -> T:
         except BaseException as error:  # Even SystemExit belongs to the caller, not to this loop.
             outcome.set_exception(error)
 
-    loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(report())))
     try:
+        # The work may be under way, and Ctrl-C may come, before this call returns.
+        loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(report())))
         return outcome.result()
     finally:
         if not outcome.done():  # Ctrl-C.
-            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            loop.call_soon_threadsafe(lambda: tasks and tasks[0].cancel())
             wait([outcome], _CLEAN_UP_SECONDS)
 
 
