@@ -123,8 +123,10 @@ class Engine:
     def crash(self):
         self.process.kill()
         self.process.wait()
-        # Its containerd dies with it, but until that is reaped the next engine would wait for it.
-        (self.folder / "exec/containerd/containerd.pid").unlink(missing_ok=True)
+        # The next engine takes any process with one of these ids for its predecessor: the
+        # containerd that is not yet reaped, or a stranger that has been given the id since.
+        for stale in ("pid", "exec/containerd/containerd.pid"):
+            (self.folder / stale).unlink(missing_ok=True)
 
     def stop(self):
         self.process.terminate()
