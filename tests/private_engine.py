@@ -25,7 +25,7 @@ DEBIAN = (
     "python3,libseccomp2,php-cli,php-mbstring,php-curl,composer,unzip,ruby,ruby-dev,gcc,make,"
     "libc6-dev,jq,mawk,curl,tzdata,ca-certificates,php-xml,php-sqlite3,fonts-wqy-microhei"
 )
-PYTHON = ("ada-url", "deno", "lupa", "matplotlib", "mini-racer", "pandas", "pydantic", "uv")
+PYTHON = ("deno", "lupa", "matplotlib", "mini-racer", "pandas", "pydantic", "uv")
 
 
 def missing():

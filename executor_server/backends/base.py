@@ -6,7 +6,7 @@ from typing import Protocol
 
 from ..cellkit.wire import SHIELDED_IDS
 from ..model.grants import NOTHING, Grants
-from ..model.runtime import Runtime
+from ..model.runtime import FastEngine, Runtime
 from ..packages.environments import Environment
 
 # The limits while a cell starts, before its idle size is measured. They fit any preload, but
@@ -32,6 +32,7 @@ class CellSpec:
     ports: tuple[int, ...] = ()  # Loopback ports that are forwarded to the server.
     grants: Grants = NOTHING
     reuse: bool = True
+    fast_engine: FastEngine | None = None  # If set, it runs in place of the runtime's harness.
 
 
 class Sandbox(Protocol):

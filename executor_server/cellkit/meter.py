@@ -98,13 +98,16 @@ class Meter:
     ) -> None:
         self._parent, self._scratch, self._counters = parent, scratch, counters
         self._memory_limit, self._process_limit = memory, processes
-        self._inherited = _resident(_status(parent.pid))[0]
-        self._idle_memory = counters.memory() if counters else 0
-        self._helper_threads = 0
+        self._inherited = self._idle_resident = self._idle_memory = self._helper_threads = 0
         self.interval = 0.02 if counters else 0.01
 
     def baseline(self, child: int) -> tuple[int, int]:
         """The memory and tasks of the cell itself, which a tool's limits leave out."""
+        # A child that has started another program shares nothing with its parent.
+        status = _status(child)
+        self._inherited = max(_resident(_status(self._parent.pid))[0], _resident(status)[0])
+        self._idle_resident = max(self._inherited, 1024 * status.get(b"VmRSS:", 0))
+        self._idle_memory = self._counters.memory() if self._counters else 0
         self._helper_threads = len(threads_of(child)) - 1
         idle_tasks = self._parent.own_tasks + len(threads_of(self._parent.pid))
         return self._idle_memory, idle_tasks + self._helper_threads
@@ -129,7 +132,7 @@ class Meter:
     def finish(self, cpu: float, resident: int) -> int:
         """Add what the kernel reported for the processes that have ended."""
         self.cpu = max(self.cpu, cpu + self._orphans_cpu - self._preparation)
-        self.peak = max(self.peak, resident - self._inherited)
+        self.peak = max(self.peak, resident - self._idle_resident)
         if not self._counters:
             return wire.OVER_SCRATCH if self._scratch.is_overfull(ended=True) else wire.EXITED
         if self._sampled:
@@ -180,7 +183,6 @@ class GvisorMeter(Meter):
     """gVisor tells little about one process's memory, but its totals are the cell's alone."""
 
     def baseline(self, child: int) -> tuple[int, int]:
-        self._inherited = 1024 * _status(child)[b"VmRSS:"]
         self._idle_anonymous = self._anonymous()
         return super().baseline(child)
 

@@ -24,6 +24,7 @@ class Request:
     """One call, as the child receives it."""
 
     def __init__(self, header: bytes, read: Callable[[int], bytes]) -> None:
+        self.header = header
         self.fields = json.loads(header)
         self.mode: str = self.fields["mode"]
         self.script = self.mode == "script"

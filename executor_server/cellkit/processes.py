@@ -29,6 +29,7 @@ class Child:
 
     def __init__(self) -> None:
         self.pid = 0
+        self.last_id = 0  # The latest process id when it was ready. Its threads have ids too.
         self.status = -1  # Its file in /proc.
         # A file, not a pipe, so that writing never blocks and reading reaches EOF.
         self.stdin = kernel.memfd_create("stdin")
@@ -86,6 +87,7 @@ class WarmParent:
         if os.getsid(child.pid) != child.pid:
             raise CellError("the harness's child did not call setsid()")
         child.status = os.open(f"/proc/{child.pid}/status", os.O_RDONLY)
+        child.last_id = self._last_id()
         return child
 
     def read_exit(self) -> tuple[int, float, int]:
@@ -116,21 +118,24 @@ class WarmParent:
         os.kill(self.pid, _signal.SIGCONT)
 
     def kill_if_alone(self, child: Child) -> tuple[float, int] | None:
-        """If it never started a process or thread, kill it and return its CPU seconds and peak.
+        """If its call started no process, kill it and return its CPU seconds and peak.
 
         Process ids are given out in order, and the child's cannot be reused while it lives. So if
-        it is still the latest id, the child has started nothing.
+        it is still the latest id, the child has started nothing. If the later ids are those of its
+        threads, they may have been reused, so the cell is also searched for other processes.
         """
-        if self._last_id() != child.pid:
-            return None
+        last = self._last_id()
         try:
+            if last != child.last_id and not _are_threads(child, last):
+                return None
             peak = os.pread(child.status, 2048, 0).partition(b"VmHWM:")[2].split(None, 1)
             cpu = time.clock_gettime(process_clock(child.pid))
             os.kill(child.pid, _signal.SIGKILL)
         except OSError:  # It has ended.
             return None
+        alone = last == child.pid or self.tool_processes() == [child.pid]
         # Check again: a fork that already had its id may still succeed. Any later fork fails.
-        return (cpu, int(peak[0]) * 1024) if peak and self._last_id() == child.pid else None
+        return (cpu, int(peak[0]) * 1024) if peak and alone and self._last_id() == last else None
 
     def sweep(self) -> tuple[float, int]:
         """Kill and reap what a child left. Returns their CPU seconds and peak resident bytes."""
@@ -219,6 +224,12 @@ class WarmParent:
     def _confine(self, seccomp: bytes) -> None:
         os.closerange(4, 4096)
         kernel.install_seccomp(seccomp)
+
+
+def _are_threads(child: Child, last_id: int) -> bool:
+    """Whether every id given out since the child was ready belongs to a thread of its own."""
+    new = [each for each in threads_of(child.pid) if child.last_id < each <= last_id]
+    return len(new) == last_id - child.last_id
 
 
 def _lower(limit: int) -> None:

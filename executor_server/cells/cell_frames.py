@@ -52,12 +52,13 @@ def _settings(spec: CellSpec, sandbox: Sandbox) -> dict[str, object]:
     own = dict(runtime.env) | (runtime.packages.env if runtime.packages and spec.packages else {})
     env = sandbox.environment | _ENVIRONMENT
     env |= {"TOOLCELL_CALLS_TOOLS": "1"} if wire.TOOLS_PORT in spec.ports else {}
+    env |= {"TOOLCELL_SECRETS": ",".join(spec.grants.secrets)} if spec.grants.secrets else {}
     env |= PROXY_ENVIRONMENT if wire.PROXY_PORT in spec.ports else {}
     env |= {name: runtime.expand(value, backend.tool_python) for name, value in own.items()}
     env["PATH"] = f"{env.get('PATH', os.defpath)}:/cell/cellkit/bin"
     command = enter_cellkit(backend.cell_python, "launcher")
     if runtime.harness and not spec.build:
-        command = backend.expand(runtime, runtime.harness)
+        command = backend.expand(runtime, (spec.fast_engine or runtime).harness)
     if base := sandbox.base:
         env["TMPDIR"] = own.get("TMPDIR", "/scratch/tmp")
         env = {name: relocate(value, base) for name, value in env.items()}

@@ -126,6 +126,7 @@ class Proxy:
 def _response(status: int, reason: str) -> bytes:
     text = re.sub(r"[^ -~]", "?", f"toolcell: {reason}")
     head = f"HTTP/1.1 {status} {text}\r\nConnection: close\r\nContent-Type: text/plain\r\n"
+    head += "Proxy-Status: toolcell\r\n"  # Some clients hide the reason in the first line.
     return f"{head}Content-Length: {len(text) + 1}\r\n\r\n{text}\n".encode()
 
 

@@ -1,19 +1,26 @@
-"""Works out the kind of cell that a program needs: its back end, packages, limits and ports."""
+"""Works out the kind of cell that a program needs: its back end, engine, packages and limits."""
 
 from ..backends.base import CellSpec
 from ..cellkit import wire
 from ..cells.backend_choice import Backends
 from ..model.limits import CallLimits
 from ..model.program import Program
+from .engine_choice import EngineChoice
 from .installer import Installer
 
 
 class CellSpecs:
     def __init__(self, backends: Backends, installer: Installer, defaults: CallLimits) -> None:
         self._backends, self._installer, self.default_limits = backends, installer, defaults
+        self.engines = EngineChoice()
 
     async def for_tool(
-        self, tenant: str, program: Program, limits: CallLimits, calls_tools: bool = False
+        self,
+        tenant: str,
+        program: Program,
+        limits: CallLimits,
+        calls_tools: bool = False,
+        main_engine: bool = False,
     ) -> CellSpec:
         """Installs the program's packages first, if they are missing."""
         ports: tuple[int, ...] = (wire.PROXY_PORT,) if program.grants.network else ()
@@ -32,6 +39,7 @@ class CellSpecs:
             ports=ports,
             grants=program.grants,
             reuse=program.reuse,
+            fast_engine=None if main_engine or ports else self.engines.fast(tenant, program),
         )
 
     def for_build(self, tool: CellSpec) -> CellSpec:

@@ -99,7 +99,11 @@ class Installer:
     async def _provide(self, wanted: PackageSet) -> Environment:
         lock_key = _digest(wanted.tenant, wanted.runtime.name, wanted.requirements)
         # Packages are built for one interpreter. For a new one, the same versions are built again.
-        key = f"{lock_key}-{_digest(await wanted.backend.fingerprint(wanted.runtime))[:16]}"
+        # They also are when the runtime has changed what it makes of them.
+        built_for = [await wanted.backend.fingerprint(wanted.runtime)]
+        if wanted.runtime.packages and wanted.runtime.packages.revision:
+            built_for.append(wanted.runtime.packages.revision)
+        key = f"{lock_key}-{_digest(*built_for)[:16]}"
         try:
             with reporting_full_disk("packages", self._store.folder):
                 while not (environment := self._store.open(key)):

@@ -15,6 +15,7 @@ class _Stream:
         self.unread = bytearray()
         self.held_back = ""
         self.received = 0
+        self.repeated = 0  # How many of the next bytes were received already.
         self.sent = 0
 
 
@@ -29,8 +30,14 @@ class LiveLogs:
     def begin(self, limit: int, mask: Mask) -> None:
         self._head, self._mask = limit // 2, mask
 
+    def start_again(self) -> None:
+        """The program runs a second time, and the caller must not see its output twice."""
+        for stream in self._streams.values():
+            stream.repeated = stream.received
+
     def tap(self, channel: int, data: bytes) -> bool:
         if (stream := self._streams.get(channel)) and stream.received < self._head:
+            data, stream.repeated = data[stream.repeated :], max(0, stream.repeated - len(data))
             stream.unread += data[: self._head - stream.received]
             stream.received += len(data)
             self._wake()

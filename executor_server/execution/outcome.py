@@ -20,7 +20,9 @@ from .media_types import media_type
 _MAX_MESSAGE = 8_000
 _MAX_TRACEBACK = 32_000
 _REPLY_HEADER = re.compile(rb"(value|text|error|invalid_input|memory_limit) (\d{1,12})\n")
-_NO_NETWORK = re.compile("name resolution|Could not resolve host|Network is unreachable")
+_NO_NETWORK = re.compile(
+    "name resolution|Could not resolve host|Network is unreachable|getaddrinfo E|ENETUNREACH"
+)
 
 
 class _Failure(Exception):

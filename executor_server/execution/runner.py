@@ -1,6 +1,7 @@
 """Runs one execution request in a cell, and returns its result."""
 
 import copy
+import dataclasses
 import textwrap
 
 from toolcell.v1 import toolcell_pb2 as pb
@@ -18,6 +19,8 @@ from .compiler import Compiler
 from .job_builder import build_job
 from .outcome import to_result
 from .request import ExecutionRequest
+
+_HAND_OVER = b"hand_over 0\n"
 
 
 class Runner:
@@ -61,6 +64,14 @@ class Runner:
             raw, queue_time = await cell.run(job), 0.0
         else:
             raw, queue_time = await self._pool.run(spec, job, request.nested)
+        if spec.fast_engine and raw.reply.startswith(_HAND_OVER) and raw.stopped_for != "cancelled":
+            # All that the program has done so far is print, so it can start again.
+            self._specs.engines.note_hand_over(request.tenant, program)
+            spec = dataclasses.replace(spec, fast_engine=None)
+            if request.logs:
+                request.logs.start_again()
+            raw, waited = await self._pool.run(spec, job, request.nested)
+            queue_time += waited
         if self._backends.start_failures:
             self._backends.start_failures.pop(runtime, None)
 
@@ -68,6 +79,7 @@ class Runner:
         wants_value = mode != "script" and not only_checks
         result = to_result(job, raw, program.source_name, wants_value, self._settings.max_nesting)
         result.usage.queue_time, result.backend = queue_time, spec.backend.name
+        result.engine = spec.fast_engine.name if spec.fast_engine else runtime.engine
         if proxy and proxy.denials:
             _add_denials(result, job.mask.text("\n".join(proxy.denials)))
         return result

@@ -16,9 +16,11 @@ class Warmer:
         # The pool keeps a runtime's cell for as long as its blank program is referenced here.
         self._blanks: dict[tuple[str, str], Program] = {}
 
-    async def warm(self, tenant: str, program: Program, limits: CallLimits) -> None:
+    async def warm(
+        self, tenant: str, program: Program, limits: CallLimits, main_engine: bool = False
+    ) -> None:
         """Keep the cells that this program needs running, for as long as the object exists."""
-        spec = await self._specs.for_tool(tenant, program, limits)
+        spec = await self._specs.for_tool(tenant, program, limits, main_engine=main_engine)
         try:
             await self._pool.warm(spec, program)
             if program.runtime.compile:
@@ -31,4 +33,6 @@ class Warmer:
     async def warm_runtime(self, tenant: str, runtime: Runtime) -> None:
         program = blank_program(runtime)
         await self.warm(tenant, program, self._specs.default_limits)
+        if runtime.fast_engine:
+            await self.warm(tenant, program, self._specs.default_limits, main_engine=True)
         self._blanks[tenant, runtime.name] = program

@@ -40,6 +40,11 @@ class Program:
         return any(b"json" in text.lower() for text in (self.source, *self.files.values()))
 
     @cached_property
+    def looks_self_contained(self) -> bool:
+        engine, text = self.runtime.fast_engine, self.source.decode(errors="replace")
+        return engine is not None and not any(sign in text for sign in engine.unless)
+
+    @cached_property
     def digest(self) -> bytes:
         hasher = hashlib.sha256()
         for name, content in [(self.source_name, self.source), *sorted(self.files.items())]:

@@ -32,6 +32,15 @@ class PackageRecipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     example: str = ""
     env: dict[str, str] = {}
     inline: bool = False
+    revision: int = 0
+
+
+class FastEngine(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A second harness, for the programs that need nothing but the language itself."""
+
+    name: str
+    harness: tuple[str, ...]
+    unless: tuple[str, ...] = ()
 
 
 class _Manifest(msgspec.Struct):
@@ -39,6 +48,8 @@ class _Manifest(msgspec.Struct):
     extensions: list[str]
     command: list[str] = []
     harness: list[str] = []
+    engine: str = ""
+    fast_engine: FastEngine | None = None
     aliases: list[str] = []
     mime_types: list[str] = []
     compile: list[str] = []
@@ -70,6 +81,8 @@ class Runtime:
     mime_types: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
     harness: tuple[str, ...] = ()
+    engine: str = ""
+    fast_engine: FastEngine | None = None
     compile: tuple[str, ...] = ()
     prepare: tuple[str, ...] = ()
     modes: tuple[str, ...] = ()
@@ -95,6 +108,7 @@ class Runtime:
     def programs(self) -> tuple[str, ...]:
         commands = (
             self.harness,
+            self.fast_engine.harness if self.fast_engine else (),
             self.command,
             self.compile,
             self.prepare,
@@ -148,6 +162,8 @@ def load_runtime(folder: Path, origin: str = "") -> Runtime:
         mime_types=tuple(kind.lower() for kind in manifest.mime_types),
         command=tuple(manifest.command),
         harness=tuple(manifest.harness),
+        engine=manifest.engine,
+        fast_engine=manifest.fast_engine,
         compile=tuple(manifest.compile),
         prepare=tuple(manifest.prepare),
         modes=tuple(manifest.modes),
@@ -172,6 +188,8 @@ def _problem(manifest: _Manifest) -> str | None:
         return "`name` must be up to 32 lower-case letters, digits, _, + and -"
     if bool(manifest.command) == bool(manifest.harness):
         return "give either `command` or `harness`"
+    if manifest.fast_engine and not (manifest.harness and manifest.fast_engine.harness):
+        return "[fast_engine] needs a `harness` of its own, beside the runtime's"
     extensions = manifest.extensions
     if not extensions or not all(re.fullmatch(r"\.?[\w+-]{1,16}", each) for each in extensions):
         return '`extensions` must list file extensions with one dot each, such as [".pl"]'
@@ -194,6 +212,8 @@ def _launch_problem(manifest: _Manifest) -> str | None:
     keys = ("command", "harness", "compile", "prepare", "session", "check", "diagnose")
     commands: list[Sequence[str]] = [getattr(manifest, key) for key in keys]
     variables = list(manifest.env.items())
+    if manifest.fast_engine:
+        commands.append(manifest.fast_engine.harness)
     if recipe := manifest.packages:
         commands += (recipe.fetch, recipe.build)
         variables += recipe.env.items()

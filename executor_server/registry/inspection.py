@@ -29,6 +29,7 @@ log = logging.getLogger("toolcell")
 _SECONDS = 10
 # The types of the errors that every call would get, whatever its input and files.
 _SYNTAX_ERRORS = {"SyntaxError", "IndentationError", "TabError", "ParseError", "CompileError"}
+_BROKEN_PACKAGE = "PackageError"
 # A SyntaxError that is about data, and not about the source.
 _BAD_JSON = re.compile(r"not valid JSON|end of JSON input|JSON at position")
 # Top-level code may need what only a call brings: its files, or the right to call other tools.
@@ -53,7 +54,7 @@ class LoadError(Exception):
         raised = result.status == pb.STATUS_ERROR
         self.is_bug = raised and not _NEEDS_A_CALL.search(message + result.stderr)
         bad_syntax = checked or (kind in _SYNTAX_ERRORS and not _BAD_JSON.search(message))
-        self.is_certain = raised and bad_syntax
+        self.is_certain = raised and (bad_syntax or kind == _BROKEN_PACKAGE)
 
 
 class Inspector:

@@ -115,7 +115,7 @@ class Sessions:
             request.ClearField("files")  # `files` has a copy.
             calls_tools = bool(client.functions)
             spec = await self._execution.specs.for_tool(
-                principal.tenant, program, limits, calls_tools
+                principal.tenant, program, limits, calls_tools, main_engine=True
             )
             cell = await self._execution.pool.take(spec)
             held.callback(cell.destroy)

@@ -4,26 +4,20 @@ import base64
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from bundle import write_bundle
 from deno import find_deno_bin
+from launch import DENO_ENVIRONMENT
 
 TARGET = Path(os.environ["TOOLCELL_SCRATCH"], "packages")
 LOCK = Path("lock")
 # A lock holds the addresses of tarballs, and must still serve after the index has moved.
 INDEX_IN_LOCK = '"tarball": "{index}/'
-ENVIRONMENT = {
-    "NO_COLOR": "1",
-    "DENO_NO_UPDATE_CHECK": "1",
-    # Otherwise it starts threads for each of the host's cores, under the cell's process limit.
-    "RAYON_NUM_THREADS": "2",
-    "TOKIO_WORKER_THREADS": "2",
-}
 
 
 def read_ranges(dependencies: list[str]) -> dict[str, str]:
@@ -52,7 +46,7 @@ def configure_index(project: Path) -> str:
 
 
 def install(project: Path, frozen: bool) -> None:
-    environment = os.environ | ENVIRONMENT | {"DENO_DIR": str(project / "cache")}
+    environment = os.environ | DENO_ENVIRONMENT | {"DENO_DIR": str(project / "cache")}
     if os.path.isfile(certificates := os.environ.get("SSL_CERT_FILE", "")):
         environment["DENO_CERT"] = certificates
     layout = ["--node-modules-dir=manual", "--node-modules-linker=hoisted"]
@@ -101,8 +95,21 @@ def main(dependencies: list[str]) -> None:
         if not LOCK.exists():
             text = lock.read_text()
             LOCK.write_text(text.replace(address, INDEX_IN_LOCK) if index else text)
-        versions = write_bundle(project, TARGET, list(ranges))
-    Path("versions").write_text("".join(f"{name} {version}\n" for name, version in versions))
+        # The links in `.bin` would become copies that do not work. `.deno` is Deno's bookkeeping.
+        for unused in list(project.glob("**/node_modules/.*")):
+            shutil.rmtree(unused, ignore_errors=True)
+        for name in ("node_modules", "package.json"):
+            shutil.move(project / name, TARGET)
+    Path("versions").write_text("".join(versions(TARGET)))
+
+
+def versions(owner: Path) -> list[str]:
+    """Of two versions of a package, the one that a tool can import comes last."""
+    folders = [*owner.glob("node_modules/[!@]*/"), *owner.glob("node_modules/@*/*/")]
+    folders = [folder for folder in sorted(folders) if (folder / "package.json").is_file()]
+    manifests = [json.loads((folder / "package.json").read_bytes()) for folder in folders]
+    own = [f"{each.get('name')} {each.get('version', '0.0.0')}\n" for each in manifests]
+    return [line for folder in folders for line in versions(folder)] + own
 
 
 def restore_lock(text: str, address: str | None) -> str:

@@ -1,16 +1,13 @@
-"""The part of V8's C++ API that the harness uses, bound to the build that mini-racer ships.
+"""The part of V8's C++ API that the fast engine uses, bound to the build that mini-racer ships.
 
 mini-racer's own API runs V8 on a second thread behind asyncio, and has no ES modules, no
 synchronous calls to the host and no word of unhandled rejections. Its library exports V8's API,
 which has all three. A `Local<T>` or `MaybeLocal<T>` is one pointer, null when JavaScript threw.
-The names and the layouts below hold for one V8 release, so any other is refused.
+The layouts below were checked for one V8 release. With any other, every call goes to Deno.
 """
 
-from __future__ import annotations
-
 import ctypes
-import sys
-from ctypes import CFUNCTYPE, POINTER, Structure, c_bool, c_char_p, c_double, c_int, c_size_t
+from ctypes import CFUNCTYPE, Structure, c_bool, c_char_p, c_double, c_int, c_size_t
 from ctypes import c_void_p as ptr
 from importlib.machinery import PathFinder
 
@@ -22,21 +19,18 @@ RELEASE = "14.4."
 _MADV_DONTNEED = 4
 
 _package = PathFinder.find_spec("py_mini_racer")
-if not (_package and _package.origin):
-    sys.exit("mini-racer is not installed. Install toolcell with its server extra.")
-_folder = _package.origin.rpartition("/")[0]
+_folder = str(_package and _package.origin).rpartition("/")[0]
 _library = ctypes.PyDLL(f"{_folder}/libmini_racer.so")
 
 
-def _bind(symbol: str, result: Any, *arguments: Any) -> Any:
+def _bind(symbol: str, result: "Any", *arguments: "Any") -> "Any":
     function = _library[symbol]
     function.restype, function.argtypes = result, arguments
     return function
 
 
-_version = _bind("mr_v8_version", c_char_p)().decode()
-if not _version.startswith(RELEASE):
-    sys.exit(f"need V8 {RELEASE}x, not {_version}. Run: pip install mini-racer==0.14.1")
+if not (_version := _bind("mr_v8_version", c_char_p)().decode()).startswith(RELEASE):
+    raise OSError(f"it needs V8 {RELEASE}x, and this mini-racer has {_version}")
 
 
 def initialize(flags: list[str]) -> None:
@@ -59,27 +53,13 @@ def _drop_linker_tables() -> None:
                 ctypes.CDLL(None).madvise(ptr(start), c_size_t(end - start), _MADV_DONTNEED)
 
 
-class Bytecode(Structure):
-    """`ScriptCompiler::CachedData`. V8 ignores one from another build of itself."""
-
-    CONSUME = 1
-    _fields_ = (("data", c_char_p), ("length", c_int), ("rejected", c_bool), ("owned", c_int))
-
-
 class Source(Structure):
     """`ScriptCompiler::Source`."""
 
     IS_MODULE = 1 << 3
     _fields_ = (
-        ("text", ptr),
-        ("name", ptr),
-        ("line_offset", c_int),
-        ("column_offset", c_int),
-        ("options", c_int),
-        ("source_map", ptr),
-        ("host_options", ptr),
-        ("bytecode", POINTER(Bytecode)),
-        ("unused", ptr * 13),
+        *(("text", ptr), ("name", ptr), ("offsets", c_int * 2)),
+        *(("options", c_int), ("unused", ptr * 16)),
     )
 
 
@@ -90,14 +70,8 @@ class Rejection(Structure):
     _fields_ = (("promise", ptr), ("event", c_int), ("reason", ptr))
 
 
-MODULE_EVALUATING = 3
-
-FunctionCallback = CFUNCTYPE(None, ptr)
-ResolveCallback = CFUNCTYPE(ptr, ptr, c_size_t, ptr)
-ImportCallback = CFUNCTYPE(ptr, ptr, ptr, ptr, ptr, ptr)
-ImportMetaCallback = CFUNCTYPE(None, ptr, ptr, ptr)
+Callback = CFUNCTYPE(None)  # For those whose arguments are not needed.
 RejectionCallback = CFUNCTYPE(None, Rejection)
-OutOfMemoryCallback = CFUNCTYPE(None, ptr, ptr)
 
 # Isolates. mini-racer's IsolateHolder is {allocator, isolate}, with explicit microtasks.
 isolate_holder = _bind("_ZN9MiniRacer13IsolateHolderC1Ev", None, ptr)
@@ -105,7 +79,6 @@ isolate_enter = _bind("_ZN2v87Isolate5EnterEv", None, ptr)
 handle_scope_level = _bind(
     "_ZN2v88internal11HandleScope21current_level_addressEPNS0_7IsolateE", ptr, ptr
 )
-globalize = _bind("_ZN2v812api_internal18GlobalizeReferenceEPNS_8internal7IsolateEm", ptr, ptr, ptr)
 context_new = _bind(
     "_ZN2v87Context3NewEPNS_7IsolateEPNS_22ExtensionConfigurationENS_10MaybeLocalINS_14Object"
     "TemplateEEENS5_INS_5ValueEEENS_33DeserializeInternalFieldsCallbackEPNS_14MicrotaskQueueENS_"
@@ -116,11 +89,6 @@ context_new = _bind(
 context_enter = _bind("_ZN2v87Context5EnterEv", None, ptr)
 throw_error = _bind("_ZN2v87Isolate10ThrowErrorENS_5LocalINS_6StringEEE", ptr, ptr, ptr)
 run_microtasks = _bind("_ZN2v87Isolate26PerformMicrotaskCheckpointEv", None, ptr)
-platform = _bind("_ZN2v88internal2V818GetCurrentPlatformEv", ptr)
-pump_message_loop = _bind(
-    "_ZN2v88platform15PumpMessageLoopEPNS_8PlatformEPNS_7IsolateENS0_19MessageLoopBehaviorE",
-    *(c_bool, ptr, ptr, c_bool),
-)
 on_out_of_memory = _bind(
     "_ZN2v87Isolate18SetOOMErrorHandlerEPFvPKcRKNS_10OOMDetailsEE", None, ptr, ptr
 )
@@ -142,8 +110,6 @@ on_import_meta = _bind(
 # Values
 is_string = _bind("_ZNK2v85Value12FullIsStringEv", c_bool, ptr)
 is_number = _bind("_ZNK2v85Value8IsNumberEv", c_bool, ptr)
-is_view = _bind("_ZNK2v85Value17IsArrayBufferViewEv", c_bool, ptr)
-is_promise = _bind("_ZNK2v85Value9IsPromiseEv", c_bool, ptr)
 string_new = _bind(
     "_ZN2v86String11NewFromUtf8EPNS_7IsolateEPKcNS_13NewStringTypeEi",
     *(ptr, ptr, c_char_p, c_int, c_int),
@@ -161,15 +127,6 @@ get_index = _bind("_ZN2v86Object3GetENS_5LocalINS_7ContextEEEj", ptr, ptr, ptr, 
 set_index = _bind(
     "_ZN2v86Object3SetENS_5LocalINS_7ContextEEEjNS1_INS_5ValueEEE", None, ptr, ptr, c_int, ptr
 )
-buffer_new = _bind(
-    "_ZN2v811ArrayBuffer3NewEPNS_7IsolateEmNS_30BackingStoreInitializationModeE",
-    *(ptr, ptr, c_size_t, c_int),
-)
-buffer_data = _bind("_ZNK2v811ArrayBuffer4DataEv", ptr, ptr)
-view_size = _bind("_ZN2v815ArrayBufferView10ByteLengthEv", c_size_t, ptr)
-view_copy = _bind("_ZN2v815ArrayBufferView12CopyContentsEPvm", c_size_t, ptr, ptr, c_size_t)
-promise_state = _bind("_ZN2v87Promise5StateEv", c_int, ptr)
-promise_result = _bind("_ZN2v87Promise6ResultEv", ptr, ptr)
 function_new = _bind(
     "_ZN2v88Function3NewENS_5LocalINS_7ContextEEEPFvRKNS_20FunctionCallbackInfoINS_5ValueEEEENS1_"
     "INS_4DataEEEiNS_19ConstructorBehaviorENS_14SideEffectTypeE",
@@ -191,34 +148,6 @@ compile_module = _bind(
     "NoCacheReasonE",
     *(ptr, ptr, ptr, c_int, c_int),
 )
-# The console of Chrome's DevTools runs on this. In its REPL mode a script may await.
-evaluate_global = _bind(
-    "_ZN2v85debug14EvaluateGlobalEPNS_7IsolateENS_5LocalINS_6StringEEENS0_18EvaluateGlobalModeEb",
-    *(ptr, ptr, ptr, c_int, c_bool),
-)
-function_bytecode = _bind(
-    "_ZN2v814ScriptCompiler26CreateCodeCacheForFunctionENS_5LocalINS_8FunctionEEE",
-    *(POINTER(Bytecode), ptr),
-)
-module_bytecode = _bind(
-    "_ZN2v814ScriptCompiler15CreateCodeCacheENS_5LocalINS_19UnboundModuleScriptEEE",
-    *(POINTER(Bytecode), ptr),
-)
-module_script = _bind("_ZN2v86Module22GetUnboundModuleScriptEv", ptr, ptr)
-message_new = _bind(
-    "_ZN2v89Exception13CreateMessageEPNS_7IsolateENS_5LocalINS_5ValueEEE", ptr, ptr, ptr
-)
-message_file = _bind("_ZNK2v87Message21GetScriptResourceNameEv", ptr, ptr)
-message_offset = _bind("_ZNK2v87Message16GetStartPositionEv", c_int, ptr)
-
-# ES modules
-module_name = _bind("_ZNK2v86Module15GetResourceNameEv", ptr, ptr)
-module_status = _bind("_ZNK2v86Module9GetStatusEv", c_int, ptr)
-module_requests = _bind("_ZNK2v86Module17GetModuleRequestsEv", ptr, ptr)
-requests_length = _bind("_ZNK2v810FixedArray6LengthEv", c_int, ptr)
-requests_get = _bind("_ZNK2v810FixedArray3GetEi", ptr, ptr, c_int)
-request_specifier = _bind("_ZNK2v813ModuleRequest12GetSpecifierEv", ptr, ptr)
-request_offset = _bind("_ZNK2v813ModuleRequest15GetSourceOffsetEv", c_int, ptr)
 # It returns a `Maybe<bool>`, whose first byte says whether there is a value.
 module_instantiate = _bind(
     "_ZN2v86Module17InstantiateModuleENS_5LocalINS_7ContextEEEPFNS_10MaybeLocalIS0_EES3_mNS1_IS0_"

@@ -44,6 +44,7 @@ class Result(Struct):
     media_types: dict[str, str]
     usage: Usage
     backend: str
+    engine: str
     call_id: str
 
     @classmethod

@@ -62,6 +62,7 @@ class Result:
     files: dict[str, bytes] = field(default_factory=dict)
     media_types: dict[str, str] = field(default_factory=dict)  # By the names in `files`.
     backend: str = ""
+    engine: str = ""  # In a language that has several: "v8" or "deno" for JavaScript.
     call_id: str = ""  # As in the server's log.
     session_ended: bool = False  # This step ended its session, whose state is gone.
 
@@ -115,6 +116,7 @@ def result_from_proto(message: pb.Result) -> Result:
         files={file.name: file.content for file in message.files},
         media_types={file.name: file.media_type for file in message.files},
         backend=message.backend,
+        engine=message.engine,
         call_id=message.call_id,
         session_ended=message.session_ended,
     )

@@ -256,7 +256,7 @@ class File(_message.Message):
     def __init__(self, name: _Optional[str] = ..., content: _Optional[bytes] = ..., media_type: _Optional[str] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ("status", "value_json", "stdout", "stderr", "exit_code", "error", "usage", "files", "backend", "session_ended", "call_id")
+    __slots__ = ("status", "value_json", "stdout", "stderr", "exit_code", "error", "usage", "files", "backend", "session_ended", "call_id", "engine")
     STATUS_FIELD_NUMBER: _ClassVar[int]
     VALUE_JSON_FIELD_NUMBER: _ClassVar[int]
     STDOUT_FIELD_NUMBER: _ClassVar[int]
@@ -268,6 +268,7 @@ class Result(_message.Message):
     BACKEND_FIELD_NUMBER: _ClassVar[int]
     SESSION_ENDED_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    ENGINE_FIELD_NUMBER: _ClassVar[int]
     status: Status
     value_json: str
     stdout: str
@@ -279,7 +280,8 @@ class Result(_message.Message):
     backend: str
     session_ended: bool
     call_id: str
-    def __init__(self, status: _Optional[_Union[Status, str]] = ..., value_json: _Optional[str] = ..., stdout: _Optional[str] = ..., stderr: _Optional[str] = ..., exit_code: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., backend: _Optional[str] = ..., session_ended: bool = ..., call_id: _Optional[str] = ...) -> None: ...
+    engine: str
+    def __init__(self, status: _Optional[_Union[Status, str]] = ..., value_json: _Optional[str] = ..., stdout: _Optional[str] = ..., stderr: _Optional[str] = ..., exit_code: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., backend: _Optional[str] = ..., session_ended: bool = ..., call_id: _Optional[str] = ..., engine: _Optional[str] = ...) -> None: ...
 
 class Error(_message.Message):
     __slots__ = ("type", "message", "line", "traceback")

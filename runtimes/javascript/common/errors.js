@@ -1,0 +1,47 @@
+// Errors as the tool's author should see them: lines of their own files, and no harness frames.
+
+const { request, engine, originalPlace } = require("./source.js");
+const { encode } = require("./values.js");
+
+// V8 throws these where a value outgrows what it can allocate.
+const OUT_OF_MEMORY =
+  /^(Array buffer allocation|Invalid string length|(Map|Set) maximum|WebAssembly.*(allocate|out of) memory)/i;
+
+const named = (name, text) => Object.defineProperty(new Error(text), "name", { value: name });
+
+function formatStack(error, frames) {
+  const lines = [Error.prototype.toString.call(error)];
+  for (const frame of frames) {
+    const url = frame.getScriptNameOrSourceURL() ?? "";
+    const path = url.startsWith("file://") ? decodeURIComponent(url.slice("file://".length)) : url;
+    if (!path.startsWith("/") || path.endsWith("/on_deno/main.mjs")) continue;
+    const at = originalPlace(path, frame.getLineNumber(), frame.getColumnNumber());
+    const name = frame.getFunctionName();
+    lines.push(`    at ${frame.isAsync() ? "async " : ""}${name ? `${name} (${at})` : at}`);
+  }
+  return lines.join("\n");
+}
+
+/** Ends the call, or the session's step, with an error that nothing caught. */
+function report(thrown) {
+  const isError = thrown instanceof Error;
+  if (thrown instanceof RangeError && OUT_OF_MEMORY.test(thrown.message)) {
+    return engine.reply("memory_limit", "");
+  }
+  const shown = engine.inspect(thrown);
+  const frames = String(thrown?.stack).matchAll(/^ +at (?:.*? \(|async )?(\/.*):(\d+):\d+\)?$/gm);
+  const frame = frames.find(([, path]) => path === (request.step ?? request.source));
+  const error = {
+    // A subclass seldom sets its `name`.
+    type: String((isError && (thrown.name === "Error" ? thrown.constructor?.name : thrown.name)) || "Error"),
+    message: isError ? String(thrown.message) : typeof thrown === "string" ? thrown : shown,
+    line: frame && Number(frame[2]),
+    traceback: isError ? shown : `Uncaught ${shown}`,
+  };
+  if (request.mode === "script") engine.write(2, `${error.traceback}\n`);
+  engine.reply(isError && thrown.isInvalidInput ? "invalid_input" : "error", encode(error));
+}
+
+const invalidInput = (text) => Object.defineProperty(named("InputError", text), "isInvalidInput", { value: true });
+
+module.exports = { named, invalidInput, formatStack, report };

@@ -1,0 +1,140 @@
+// Gives the JSON Schema of a TypeScript or JSDoc type. What it cannot follow is undefined, which
+// leaves that part of the input unchecked.
+
+const { prose, tagsIn } = require("./jsdoc.js");
+const { tokenize, splitAt } = require("./tokens.js");
+
+const SIMPLE = new Map(Object.entries({
+  ...{ string: "string", number: "number", bigint: "integer", integer: "integer", "`": "string" },
+  ...{ boolean: "boolean", null: "null", undefined: "null", object: "object", "[": "array" },
+}));
+
+const unquote = (text) => text.replace(/^(["'])(.*)\1$/, "$2");
+
+/** The schema of a string, a number or a boolean that is written out. */
+function literal(tokens = []) {
+  const text = tokens.map((token) => token.text).join("");
+  const isPlain = /^(-?\d+(\.\d+)?|true|false)$/.test(text);
+  if (!isPlain && !/^("[^"\\]*"|'[^'\\]*')$/.test(text)) return undefined;
+  const value = isPlain ? JSON.parse(text) : unquote(text);
+  return { type: typeof value, enum: [value] };
+}
+
+function union(schemas) {
+  if (!schemas.length || !schemas.every(Boolean)) return undefined;
+  if (schemas.some((it) => !it.type || /object|array/.test(it.type))) return { anyOf: schemas };
+  const types = [...new Set(schemas.flatMap((it) => it.type))];
+  const choices = schemas.flatMap((it) => (it.type === "null" ? [null] : it.enum));
+  const isList = !choices.includes(undefined);
+  return { type: types.length > 1 ? types : types[0], enum: isList ? [...new Set(choices)] : undefined };
+}
+
+/** `fields` have a `name`, and may have a `schema` and a `description` and be `optional`. */
+function objectOf(all) {
+  const fields = [...new Map(all.map((field) => [field.name, field])).values()];
+  const properties = fields.map(({ name, schema, description }) => [name, { ...schema, description }]);
+  const required = fields.filter(({ optional }) => !optional).map(({ name }) => name);
+  const schema = { type: "object", properties: Object.fromEntries(properties), required };
+  return Object.defineProperty(schema, "fields", { value: fields });
+}
+
+const fieldsOf = (schema) => schema?.fields ?? [];
+
+/** `source` has the declarations that types may name. `ofValue` serves `z.infer<typeof name>`. */
+function reader(source, ofValue) {
+  const entered = new Set();
+  let declarations;
+
+  function member(tokens) {
+    const [key, ...rest] = tokens[0].text === "readonly" && tokens[1]?.keyword ? tokens.slice(1) : tokens;
+    const colon = rest[0]?.text === "?" ? 1 : 0;
+    if (key.inner || rest[colon]?.text !== ":") return [];
+    const type = rest.slice(colon + 1);
+    const optional = colon > 0 || type.some(({ text }) => text === "undefined");
+    const description = prose(/\/\*\*([^]*)\*\//.exec(tokens[0].space)?.[1] ?? "");
+    return [{ name: unquote(key.text), optional, description, schema: ofTokens(type) }];
+  }
+
+  /** The fields that `@param` or `@property` tags give, such as `input.city` below `input.`. */
+  function tagged(tags, prefix = "") {
+    const own = tags.filter(({ name }) => name.startsWith(prefix) && !name.includes(".", prefix.length));
+    return own.map((tag) => {
+      const [inside, items] = [".", "[]."].map((mark) => tagged(tags, tag.name + mark));
+      let schema = inside.length ? objectOf(inside) : ofTokens(tokenize(tag.type));
+      if (items.length) schema = { type: "array", items: objectOf(items) };
+      return { ...tag, name: tag.name.slice(prefix.length), schema };
+    });
+  }
+
+  function declared(name) {
+    declarations ??= tokenize(source);
+    const isStart = (it, at) => /^(type|interface|enum)$/.test(it.keyword) && declarations[at + 1]?.text === name;
+    const at = declarations.findIndex(isStart);
+    if (at < 0) {
+      const tags = source.match(/\/\*\*[^]*?\*\//g)?.flatMap((it) => it.slice(3, -2).split(/(?=@typedef)/));
+      const found = tags?.find((text) => tagsIn(text, "typedef")[0]?.name === name) ?? "";
+      const fields = tagged(tagsIn(found, "prop(?:erty)?"));
+      return fields.length ? objectOf(fields) : ofTokens(tokenize(tagsIn(found, "typedef")[0]?.type ?? ""));
+    }
+    const [kind, , ...rest] = splitAt(declarations.slice(at), ";")[0];
+    if (kind.text === "type") return ofTokens(splitAt([kind, ...rest], "=")[1]);
+    const body = rest.findIndex(({ text }) => text === "{");
+    if (kind.text === "interface") {
+      const parents = splitAt(splitAt([kind, ...rest.slice(0, body)], "extends")[1] ?? [], ",");
+      return objectOf([...parents, [rest[body]]].flatMap((part) => fieldsOf(ofTokens(part))));
+    }
+    let next = 0;
+    return union(splitAt(rest[body].inner, ",").map((tokens) => {
+      const schema = tokens[1] ? literal(tokens.slice(2)) : literal(tokenize(String(next)));
+      next = schema?.enum[0] + 1;
+      return schema;
+    }));
+  }
+
+  function generic(name, [first, second]) {
+    const keys = second?.enum;
+    if (/^(Readonly)?Array$/.test(name)) return { type: "array", items: first ?? {} };
+    if (name === "Record") return { type: "object", additionalProperties: second };
+    if (name === "Readonly") return first;
+    if (first?.fields && /^(Partial|Required)$/.test(name)) {
+      return objectOf(first.fields.map((field) => ({ ...field, optional: name === "Partial" })));
+    }
+    if (first?.fields && keys && /^(Pick|Omit)$/.test(name)) {
+      return objectOf(first.fields.filter((field) => keys.includes(field.name) === (name === "Pick")));
+    }
+    if (entered.has(name)) return undefined;
+    entered.add(name);
+    const schema = declared(name);
+    entered.delete(name);
+    return schema;
+  }
+
+  function ofTokens(tokens = []) {
+    const [first, last] = [tokens[0], tokens.at(-1)];
+    const text = tokens.map((token) => token.text).join(" ");
+    if (!first || tokens.some((it) => it.text === "=>" || it.text === "extends")) return undefined;
+    const [choices, parts] = [splitAt(tokens, "|"), splitAt(tokens, "&")];
+    if (choices.length > 1) return union(choices.map(ofTokens));
+    if (parts.length > 1) {
+      const schemas = parts.map(ofTokens);
+      return schemas.find((it) => it && it.type !== "object") ?? objectOf(schemas.flatMap(fieldsOf));
+    }
+    if (first.text === "?") return union([ofTokens(tokens.slice(1)), { type: "null" }]);
+    if (/^([|&!]|readonly)$/.test(first.text)) return ofTokens(tokens.slice(1));
+    if (last !== first && last.text === "[") {
+      return last.inner.length ? undefined : generic("Array", [ofTokens(tokens.slice(0, -1))]);
+    }
+    if (text === "(") return ofTokens(first.inner);
+    if (text === "{") return objectOf(splitAt(first.inner, ";", ",").flatMap(member));
+    if (SIMPLE.has(text.toLowerCase())) return { type: SIMPLE.get(text.toLowerCase()) };
+    const inferred = /^(?:\w+ \. )?(?:infer|input|output) < typeof ([\w$]+) >$/.exec(text);
+    if (inferred) return ofValue(inferred[1]);
+    const opening = /^[\w$]+( (\. )?< .* >)?$/.test(text) && tokens.findIndex((it) => it.text === "<");
+    const given = opening > 0 ? splitAt(tokens.slice(opening + 1, -1), ",").map(ofTokens) : [];
+    return literal(tokens) ?? (opening ? generic(first.text, given) : undefined);
+  }
+
+  return { ofTokens, tagged };
+}
+
+module.exports = { reader, objectOf, literal };

@@ -1,0 +1,84 @@
+// The cell protocol and `call_tool`. Both block, which Deno's own sockets cannot do.
+
+const { decode, encode } = require("../common/values.js");
+
+const { Buffer } = process.getBuiltinModule("buffer");
+const { parse } = JSON;
+const [CHANNEL, F_SETFD, FD_CLOEXEC, AF_INET, SOCK_STREAM] = [3, 2, 1, 2, 1];
+const TOOLS_ADDRESS = Buffer.from([AF_INET, 0, 3129 >> 8, 3129 & 255, 127, 0, 0, 1, ...Array(8)]);
+
+const returningInt = (...parameters) => ({ parameters, result: "i32" });
+const libc = Deno.dlopen("libc.so.6", {
+  ...{ read: returningInt("i32", "buffer", "usize"), write: returningInt("i32", "buffer", "usize") },
+  ...{ socket: returningInt("i32", "i32", "i32"), connect: returningInt("i32", "buffer", "i32") },
+  ...{ fcntl: returningInt("i32", "i32", "i32"), close: returningInt("i32") },
+  ...{ usleep: returningInt("i32"), _exit: returningInt("i32") },
+}).symbols;
+libc.fcntl(CHANNEL, F_SETFD, FD_CLOEXEC);
+
+function write(descriptor, text) {
+  let [rest, count] = [Buffer.from(text)];
+  while (rest.length && (count = libc.write(descriptor, rest, rest.length)) > 0) rest = rest.subarray(count);
+}
+
+/** A line, and then as many bytes as `sizeOf` finds in it. Undefined at the end of the stream. */
+function readMessage(descriptor, sizeOf) {
+  let [data, filled, end] = [Buffer.allocUnsafe(4096), 0, -1];
+  while (end < 0 || filled < data.length) {
+    if (filled === data.length) data = Buffer.concat([data], 2 * filled);
+    const count = libc.read(descriptor, data.subarray(filled), data.length - filled);
+    if (count <= 0) return undefined;
+    filled += count;
+    if (end < 0 && (end = data.subarray(0, filled).indexOf(10)) >= 0) {
+      data = Buffer.concat([data], end + 1 + sizeOf(data.toString("utf8", 0, end)));
+    }
+  }
+  return [data.toString("utf8", 0, end), data.toString("utf8", end + 1)];
+}
+
+const send = (descriptor, word, body) => write(descriptor, `${word} ${Buffer.byteLength(body)}\n${body}`);
+
+const channel = {
+  write,
+  send: (kind, body) => send(CHANNEL, kind, body),
+  receive() {
+    const [line, input] = readMessage(CHANNEL, (line) => parse(line).input_size) ?? libc._exit(0);
+    return [parse(line), input];
+  },
+  leave() {
+    write(CHANNEL, "done\n");
+    libc.usleep(100_000);
+    libc._exit(0);
+  },
+};
+
+class ToolError extends Error {
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+ToolError.prototype.name = "ToolError";
+
+/** It blocks, so that code works whether or not its author thought to await it. */
+function call_tool(name, input) {
+  if (typeof name !== "string") throw new TypeError(`call_tool takes the name of a tool first, not ${typeof name}`);
+  if (!/^[^\s\p{C}]{1,128}$/u.test(name)) throw new ToolError("that is not the name of a tool.", "not_found");
+  const socket = libc.socket(AF_INET, SOCK_STREAM, 0);
+  try {
+    const text = encode(input);
+    if (libc.connect(socket, TOOLS_ADDRESS, TOOLS_ADDRESS.length) < 0) {
+      throw new ToolError("this tool may call no tools. List them in `tools`.", "permission_denied");
+    }
+    send(socket, name, text);
+    const [line, body] = readMessage(socket, (line) => Number(line.split(" ")[1])) ?? [];
+    if (line?.startsWith("value ")) return decode(body);
+    throw new ToolError(body ?? "the server gave no answer.", line?.split(" ")[0] ?? "error");
+  } catch (error) {
+    throw error?.problem ? new TypeError(`the input for "${name}" ${error.problem}`) : error;
+  } finally {
+    libc.close(socket);
+  }
+}
+
+module.exports = { libc, channel, call_tool, ToolError };

@@ -1,5 +1,0 @@
-// The tool that each child runs before its call arrives. It must leave nothing behind.
-function main(input) {
-  if (input.calls) void call_tool; // Loads its part of the prelude.
-  return { rows: [input.rows, 1.5], log: typeof console.log };
-}

@@ -1,0 +1,71 @@
+"""The fast engine's harness: start V8, fork, then run the tool in a new isolate."""
+
+import json
+import os
+import sys
+import time
+
+sys.path.insert(0, os.environ["TOOLCELL_CELL"])
+
+from cellkit.kernel import set_dumpable, write_all
+from cellkit.parent import Request, await_request, fork_children
+from launch import FOLDER, V8_FLAGS, WARM_UP, WARM_UP_INPUT
+
+request: Request | None = None
+
+
+def read(path: str | bytes) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
+
+
+def reply(kind: bytes, body: bytes = b"") -> None:
+    """Returns only in the warm-up."""
+    if request:
+        request.reply(kind.decode(), body)
+        request.leave(0 if kind in (b"value", b"text", b"hand_over") else 1)
+
+
+def main() -> None:
+    global request
+    try:
+        import libv8
+        from isolate import Isolate
+    except OSError as error:
+        if "diagnose" in sys.argv:
+            return print(f"every call runs on Deno, since the faster engine cannot start: {error}")
+        fork_children()
+        request = await_request()
+        return reply(b"hand_over")
+    if "diagnose" in sys.argv:
+        return None
+    libv8.initialize(V8_FLAGS)
+    folders = (f"{FOLDER}/common", f"{FOLDER}/on_v8")
+    parts = {name.encode(): read(f"{at}/{name}") for at in folders for name in os.listdir(at)}
+    has_proc = "TOOLCELL_RULESET" not in os.environ
+    fork_children()
+    if has_proc:
+        set_dumpable(False)
+    started = time.monotonic()
+    isolate = Isolate(
+        {
+            b"read": read,
+            b"write": lambda descriptor, text: write_all(2 if descriptor == 2 else 1, text),
+            b"reply": reply,
+            b"now": lambda: (time.monotonic() - started) * 1000,
+            b"sleep": lambda milliseconds: time.sleep(max(0, milliseconds) / 1000),
+        },
+        parts,
+    )
+    # A warm-up takes the compiling and the page faults that the call would wait for.
+    isolate.run(json.dumps(WARM_UP).encode(), WARM_UP_INPUT)
+    request = await_request()
+    signs = (b"console", b"process", b"require", b"import", b"export", b"setT")
+    if request.mode_for(*signs) != "session" and isolate.run(request.header, request.input):
+        request.leave(0)  # A script has run to its end.
+    # The caller wants a last expression, or the tool broke a built-in that the prelude needs.
+    return reply(b"hand_over")
+
+
+if __name__ == "__main__":
+    main()
