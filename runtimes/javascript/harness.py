@@ -8,7 +8,7 @@ sys.path.insert(0, os.environ["TOOLCELL_CELL"])
 
 from cellkit.parent import CHANNEL, fork_children
 from deno import find_deno_bin
-from launch import DENO_ENVIRONMENT, DENO_RUN, FOLDER, WARM_UP, WARM_UP_INPUT
+from launch import DENO_ENVIRONMENT, DENO_RUN, FOLDER, WARM_UP
 
 if __name__ == "__main__":
     for name in filter(None, os.environ["TOOLCELL_PRELOAD"].split(",")):
@@ -19,4 +19,4 @@ if __name__ == "__main__":
     command = [find_deno_bin(), *DENO_RUN, f"{FOLDER}/on_deno/main.mjs"]
     fork_children()
     os.set_inheritable(CHANNEL, True)
-    os.execv(command[0], [*command, json.dumps(WARM_UP), WARM_UP_INPUT.decode()])
+    os.execv(command[0], [*command, json.dumps(WARM_UP)])

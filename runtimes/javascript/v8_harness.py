@@ -9,7 +9,7 @@ sys.path.insert(0, os.environ["TOOLCELL_CELL"])
 
 from cellkit.kernel import set_dumpable, write_all
 from cellkit.parent import Request, await_request, fork_children
-from launch import FOLDER, V8_FLAGS, WARM_UP, WARM_UP_INPUT
+from launch import FOLDER, V8_FLAGS, WARM_UP
 
 request: Request | None = None
 
@@ -39,7 +39,7 @@ def main() -> None:
         return reply(b"hand_over")
     if "diagnose" in sys.argv:
         return None
-    libv8.initialize(V8_FLAGS)
+    libv8.initialize([*V8_FLAGS, "--js-upsert", "--js-intl-locale-variants"])  # As in Deno.
     folders = (f"{FOLDER}/common", f"{FOLDER}/on_v8")
     parts = {name.encode(): read(f"{at}/{name}") for at in folders for name in os.listdir(at)}
     has_proc = "TOOLCELL_RULESET" not in os.environ
@@ -58,7 +58,7 @@ def main() -> None:
         parts,
     )
     # A warm-up takes the compiling and the page faults that the call would wait for.
-    isolate.run(json.dumps(WARM_UP).encode(), WARM_UP_INPUT)
+    isolate.run(json.dumps(WARM_UP).encode(), str(WARM_UP["input"]).encode())
     request = await_request()
     signs = (b"console", b"process", b"require", b"import", b"export", b"setT")
     if request.mode_for(*signs) != "session" and isolate.run(request.header, request.input):

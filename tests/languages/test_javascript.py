@@ -188,7 +188,7 @@ def test_descriptors_and_streams(client):
         ("fs.readFileSync()", "ERR_INVALID_ARG_TYPE"),
         ('fs.writeFileSync("/usr/a", "")', "EROFS"),
         ('fs.writeSync(3, "a")', "EBADF"),
-        ('fs.cpSync(".", "inner", { recursive: true })', "EINVAL"),
+        ('fs.cpSync(".", "inner", { recursive: true })', "ERR_FS_CP_EINVAL"),
     ],
 )
 def test_file_errors_have_the_codes_of_node(client, call, code):
@@ -246,7 +246,7 @@ def test_fetch_reads_responses(online):
     ];
     """
     result = online(body, files={"in": BYTES})
-    read_twice = "the body has already been read"
+    read_twice = "Body already consumed"
     expected = [False, 404, "Not Found", True, "nothing here", read_twice, "12", "", "after"]
     assert value_of(result) == expected
     assert result.files == {"unzipped": BYTES + b"!", "clone": BYTES, "streamed": BYTES}
@@ -284,17 +284,17 @@ def test_a_redirect_can_be_left_to_the_tool(online):
     ("call", "message"),
     [
         ("fetch(denied)", "toolcell: "),
-        ('fetch(denied.replace("http", "https"))', "toolcell: "),
+        ('fetch(denied.replace("http", "https"))', "is not allowed"),
         ('fetch(denied, { method: "POST", body: new Uint8Array(1 << 23) })', "toolcell: "),
         ("fetch(`${a}/redirect?to=${denied}`)", "toolcell: "),
-        ("fetch(`${a}/redirect`)", "more than 20 redirects"),
-        ("fetch(`${a}/redirect?to=file:///a`)", "only http and https"),
-        ('fetch(`${a}/redirect`, { redirect: "error" })', "it redirects"),
-        ("fetch(tls)", "certificate is not trusted"),
-        ("(await fetch(`${a}/cut`)).text()", "closed before the end"),
-        ('fetch(a, { headers: { a: "b\\r\\nc: d" } })', "line break"),
-        ('fetch(a, { method: "GET /" })', "not a method"),
-        ('fetch(a, { body: "a" })', "cannot have a body"),
+        ("fetch(`${a}/redirect`)", "number of redirects (20)"),
+        ("fetch(`${a}/redirect?to=file:///a`)", "non HTTP(s) url"),
+        ('fetch(`${a}/redirect`, { redirect: "error" })', "Encountered redirect"),
+        ("fetch(tls)", "invalid peer certificate"),
+        ("(await fetch(`${a}/cut`)).text()", "error reading a body"),
+        ('fetch(a, { headers: { a: "b\\r\\nc: d" } })', "Invalid header value"),
+        ('fetch(a, { method: "GET /" })', "Method is not valid"),
+        ('fetch(a, { body: "a" })', "cannot have body"),
         ('fetch("/relative")', "Invalid URL"),
     ],
 )
@@ -395,7 +395,7 @@ STEPS = [
     ("(async () => (await import('path')).sep)()", "/"),
     ("({ big: 2n ** 64n, set: new Set([1]) })", {"big": 2**64, "set": [1]}),
     ("g", "[Function: g]"),
-    ("const loop = {}; loop.self = loop", "{ self: [Circular] }"),
+    ("const loop = {}; loop.self = loop", "<ref *1> { self: [Circular *1] }"),
     (
         "function* count() { for (let n = 0; ; ) yield n++ }\nconst it = count(); typeof it",
         "object",

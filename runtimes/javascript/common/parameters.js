@@ -47,7 +47,7 @@ function wholeInputOf(first, required, asText) {
 
 function read({ run, names, scopes, asText }) {
   const source = engine.read(request.source);
-  const zod = engine.usesZod?.() && require("../on_deno/zod.js").find(scopes);
+  const zod = engine.usesZod && require("../on_deno/zod.js").find(scopes);
   const types = reader(source + (engine.otherSources?.() ?? ""), (name) => zod && zod.named(name));
   const tags = types.tagged(parameterTags(source, names));
   const compiled = parseList(Function.prototype.toString.call(run));

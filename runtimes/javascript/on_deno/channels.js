@@ -1,18 +1,13 @@
 // The cell protocol and `call_tool`. Both block, which Deno's own sockets cannot do.
-
 const { decode, encode } = require("../common/values.js");
 
-const { Buffer } = process.getBuiltinModule("buffer");
-const { parse } = JSON;
+const [{ Buffer }, { parse }, { exit }] = [process.getBuiltinModule("buffer"), JSON, process];
 const [CHANNEL, F_SETFD, FD_CLOEXEC, AF_INET, SOCK_STREAM] = [3, 2, 1, 2, 1];
 const TOOLS_ADDRESS = Buffer.from([AF_INET, 0, 3129 >> 8, 3129 & 255, 127, 0, 0, 1, ...Array(8)]);
-
 const returningInt = (...parameters) => ({ parameters, result: "i32" });
+const [transfer, one, three] = [["i32", "buffer", "usize"], ["i32"], ["i32", "i32", "i32"]].map((it) => returningInt(...it));
 const libc = Deno.dlopen("libc.so.6", {
-  ...{ read: returningInt("i32", "buffer", "usize"), write: returningInt("i32", "buffer", "usize") },
-  ...{ socket: returningInt("i32", "i32", "i32"), connect: returningInt("i32", "buffer", "i32") },
-  ...{ fcntl: returningInt("i32", "i32", "i32"), close: returningInt("i32") },
-  ...{ usleep: returningInt("i32"), _exit: returningInt("i32") },
+  read: transfer, write: transfer, connect: transfer, socket: three, fcntl: three, close: one, usleep: one, _exit: one,
 }).symbols;
 libc.fcntl(CHANNEL, F_SETFD, FD_CLOEXEC);
 
@@ -29,28 +24,16 @@ function readMessage(descriptor, sizeOf) {
     const count = libc.read(descriptor, data.subarray(filled), data.length - filled);
     if (count <= 0) return undefined;
     filled += count;
-    if (end < 0 && (end = data.subarray(0, filled).indexOf(10)) >= 0) {
-      data = Buffer.concat([data], end + 1 + sizeOf(data.toString("utf8", 0, end)));
-    }
+    const isNew = end < 0 && (end = data.subarray(0, filled).indexOf(10)) >= 0;
+    if (isNew) data = Buffer.concat([data], end + 1 + sizeOf(data.toString("utf8", 0, end)));
   }
   return [data.toString("utf8", 0, end), data.toString("utf8", end + 1)];
 }
 
-const send = (descriptor, word, body) => write(descriptor, `${word} ${Buffer.byteLength(body)}\n${body}`);
-
-const channel = {
-  write,
-  send: (kind, body) => send(CHANNEL, kind, body),
-  receive() {
-    const [line, input] = readMessage(CHANNEL, (line) => parse(line).input_size) ?? libc._exit(0);
-    return [parse(line), input];
-  },
-  leave() {
-    write(CHANNEL, "done\n");
-    libc.usleep(100_000);
-    libc._exit(0);
-  },
-};
+const send = (word, body, to = CHANNEL) => write(to, `${word} ${Buffer.byteLength(body)}\n${body}`);
+const receive = () => readMessage(CHANNEL, (line) => parse(line).input_size) ?? libc._exit(0);
+/** After "done", the reply need not wait for the kernel to free this process. */
+const leave = (code) => (code ? exit(code) : (write(CHANNEL, "done\n"), libc.usleep(100_000), libc._exit(0)));
 
 class ToolError extends Error {
   constructor(message, status) {
@@ -66,11 +49,9 @@ function call_tool(name, input) {
   if (!/^[^\s\p{C}]{1,128}$/u.test(name)) throw new ToolError("that is not the name of a tool.", "not_found");
   const socket = libc.socket(AF_INET, SOCK_STREAM, 0);
   try {
-    const text = encode(input);
-    if (libc.connect(socket, TOOLS_ADDRESS, TOOLS_ADDRESS.length) < 0) {
-      throw new ToolError("this tool may call no tools. List them in `tools`.", "permission_denied");
-    }
-    send(socket, name, text);
+    const [text, failed] = [encode(input), libc.connect(socket, TOOLS_ADDRESS, TOOLS_ADDRESS.length)];
+    if (failed) throw new ToolError("this tool may call no tools. List them in `tools`.", "permission_denied");
+    send(name, text, socket);
     const [line, body] = readMessage(socket, (line) => Number(line.split(" ")[1])) ?? [];
     if (line?.startsWith("value ")) return decode(body);
     throw new ToolError(body ?? "the server gave no answer.", line?.split(" ")[0] ?? "error");
@@ -81,4 +62,4 @@ function call_tool(name, input) {
   }
 }
 
-module.exports = { libc, channel, call_tool, ToolError };
+module.exports = { libc, write, send, receive, leave, call_tool, ToolError };

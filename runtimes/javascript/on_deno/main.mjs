@@ -1,22 +1,17 @@
-// Deno's side of a call. All but the last lines run before the call arrives.
-
-const [Module, util, vm] = ["module", "util", "vm"].map(process.getBuiltinModule);
-const { exit, stdout, stderr } = process;
+// Deno's side of a call. All but the last line runs before the call arrives.
 
 // A session's declarations are globals, and its `class Map` must not replace the harness's.
-const builtins = {
-  ...{ Array, Boolean, Deno, Error, JSON, Map, Number, Object, Promise, RangeError, Reflect },
-  ...{ RegExp, Set, String, Symbol, URL, process, setImmediate, setTimeout },
-};
+const { Array, Deno, Error, JSON, Map, Number, Object, Promise, RegExp, Set, String, Symbol, URL } = globalThis;
+const { process, setImmediate } = globalThis;
+const builtins = { Array, Deno, Error, JSON, Map, Number, Object, Promise, RegExp, Set, String, Symbol, URL, process };
+const [vm, util, { Console }] = ["vm", "util", "console"].map(process.getBuiltinModule);
 const parts = new Map();
 const requireFrom = (folder) => (name) => {
   const url = new URL(name, folder);
   if (!parts.has(url.href)) {
-    const text = `"use strict";${Deno.readTextFileSync(url)}`;
     const names = ["module", "require", "dynamicImport", ...Object.keys(builtins)];
-    const run = vm.compileFunction(text, names, { filename: `toolcell:${name}` });
-    parts.set(url.href, { exports: {} });
-    run(parts.get(url.href), requireFrom(url), (it) => import(it), ...Object.values(builtins));
+    const run = vm.compileFunction(`"use strict";${Deno.readTextFileSync(url)}`, names, { filename: `toolcell:${name}` });
+    run(parts.set(url.href, {}).get(url.href), requireFrom(url), (it) => import(it), ...Object.values(builtins));
   }
   return parts.get(url.href).exports;
 };
@@ -24,63 +19,58 @@ const require = requireFrom(import.meta.url);
 const { request, engine } = require("../common/source.js");
 const { serve, onIdle } = require("../common/call.js");
 const { report } = require("../common/errors.js");
-const { call_tool, ToolError, channel } = require("./channels.js");
-const packages = require("./packages.js");
-
+const { call_tool, ToolError, write, send, receive, leave } = require("./channels.js");
 let current; // The request that has yet to be answered.
 
+/** Node.js drops the piped lines that come while no question is open. So they come one at a time, as if typed. */
+function paceInput({ stdin } = process, { push } = stdin, last = Promise.resolve()) {
+  const later = (line) => (last = last.then(() => new Promise(setImmediate)).then(() => push.call(stdin, line, "latin1")));
+  stdin.push = (chunk) => void (chunk?.toString("latin1").split(/(?<=\n)/) ?? [null]).forEach(later);
+}
+
 function begin() {
-  const { process, Object, setImmediate } = builtins;
-  const [fields, input] = channel.receive();
+  const [line, input] = receive();
+  const fields = JSON.parse(line);
   Object.assign(process.env, fields.env);
   process.argv.splice(1, Infinity, fields.source);
   current = Object.assign(request, fields) && fields;
+  const source = fields.mode === "script" ? engine.read(fields.source) : "";
   // A script that shows no sign of output runs as a session's step, for its last value.
-  const signs = /console|process|require|import|export|setT/;
-  if (fields.last_value && !signs.test(engine.read(fields.source))) request.mode = "session";
+  if (fields.last_value && !/console|process|require|import|export|setT|Deno/.test(source)) request.mode = "session";
+  if (source.includes(".question(")) paceInput();
   const start = () => serve(input, () => current === fields);
   request.mode === "script" ? setImmediate(start) : start();
 }
 
 function reply(kind, body) {
-  if (!current) return;
-  const isStep = current.mode === "session";
+  const mode = current?.mode;
   current = undefined;
   // What else a failed step has set off is over by then, and cannot fail the next one.
-  if (isStep) return builtins.setImmediate(() => (channel.send(kind, body), begin()));
-  channel.send(kind, body);
-  kind === "value" || kind === "text" ? channel.leave() : exit(1);
+  if (mode === "session") setImmediate(() => (send(kind, body), begin()));
+  else if (mode) send(kind, body), leave(kind === "value" || kind === "text" ? 0 : 1);
 }
 
-Object.assign(engine, require("./modules.js"), packages.forEngine, {
-  global: globalThis,
-  read: Deno.readTextFileSync,
-  write: channel.write,
-  defer: setImmediate,
+const importModuleDynamically = vm.constants.USE_MAIN_CONTEXT_DEFAULT_LOADER;
+Object.assign(engine, { global: globalThis, read: Deno.readTextFileSync, write, defer: setImmediate });
+Object.assign(engine, require("./modules.js"), require("./packages.js"), {
   inspect: util.inspect,
   peek: (look) => look(),
   runStep: () => require("./session.js").step(),
-  compileFunction(code, filename, names) {
-    const importModuleDynamically = vm.constants.USE_MAIN_CONTEXT_DEFAULT_LOADER;
-    return vm.compileFunction(code, names, { filename, importModuleDynamically });
-  },
+  compileFunction: (code, filename, names) => vm.compileFunction(code, names, { filename, importModuleDynamically }),
 });
-// Deno's own console has a style of its own.
-const console = new (process.getBuiltinModule("console").Console)(stdout, stderr);
-Object.assign(globalThis, { console, call_tool, callTool: call_tool, ToolError });
+// Deno's own console has a style of its own, and its localStorage needs a folder that outlasts the call.
+const console = new Console(process.stdout, process.stderr);
+Object.assign(globalThis, { console, call_tool, callTool: call_tool, ToolError, localStorage: sessionStorage });
 require("./network.js");
 
-await packages.preload();
+await engine.preload();
 // A warm-up takes the compiling and the page faults that the call would wait for.
-Object.assign(request, JSON.parse(Deno.args[0]));
-await new Promise((resolve) => ((engine.reply = resolve), serve(Deno.args[1])));
-stdout.write("");
+Object.assign(request, JSON.parse(process.argv.pop()));
+await new Promise((resolve) => ((engine.reply = resolve), serve(request.input)));
+process.stdout.write("");
 engine.reply = reply;
-
 process.on("uncaughtException", (error) => process.listenerCount("uncaughtException") > 1 || report(error));
-process.on("beforeExit", () => {
-  onIdle();
-  // Added now, this comes after the script's own listeners.
-  addEventListener("unload", () => process.exitCode || channel.leave());
-});
-setTimeout(() => (channel.write(3, `ready ${Deno.pid}\n`), begin()));
+// Added this late, the listener comes after the script's own.
+const end = () => (onIdle(), process.exitCode || leave(0));
+process.on("beforeExit", () => (request.mode === "session" ? onIdle() : addEventListener("unload", end)));
+setTimeout(() => (write(3, `ready ${Deno.pid}\n`), begin()));

@@ -1,39 +1,34 @@
-// Deno loads the modules. These hooks add, for the tool's own files, what bundlers and TypeScript
-// have taught people to expect: any mix of `import` and `require`, and paths with no extension.
-
+// Deno loads the modules. These hooks add, for the tool's own files, what bundlers and TypeScript have taught people
+// to expect: any mix of `import` and `require`, and paths with no extension.
 const { request, engine, dirname, compiledPath, readCode, asCommonJs, originalPlace } = require("../common/source.js");
 
-const [Module, fs, urls] = ["module", "fs", "url"].map(process.getBuiltinModule);
-const { fileURLToPath, pathToFileURL } = urls;
+const [Module, fs, { fileURLToPath, pathToFileURL }] = ["module", "fs", "url"].map(process.getBuiltinModule);
 const SCRATCH = pathToFileURL(`${process.env.TOOLCELL_SCRATCH}/`).href;
 const ENDINGS = ["", ".js", ".ts", ".mjs", ".cjs", ".mts", ".cts", ".json", "/index.js", "/index.ts"];
-
-const sources = new Map(); // By URL, the text of modules that have no file, or not that text.
+const sources = new Map([["toolcell:stop", () => "throw toolcell$held"]]); // Generated modules, by URL.
 const held = []; // Values that generated code needs.
-Object.defineProperty(globalThis, Symbol.for("toolcell"), { value: held });
+Object.defineProperty(engine.global, "toolcell$held", { value: held });
 
+const hold = (value) => `toolcell$held[${held.push(value) - 1}]`;
 const isFile = (path) => fs.statSync(path, { throwIfNoEntry: false })?.isFile();
-const textOf = (path) => (isFile(path) ? engine.read(path) : "");
+const textOf = (url) => (isFile(fileURLToPath(url)) ? engine.read(fileURLToPath(url)) : "");
+const importText = (url, text) => dynamicImport(sources.set(url, () => text) && url);
 
 function locate(specifier, context, next) {
-  if (Module.isBuiltin(specifier) || /^(?!npm:|file:)\w+:|^#/.test(specifier)) return next(specifier, context).url;
-  if (!/^(\.\.?(\/|$)|\/|file:)/.test(specifier)) {
-    const importer = textOf(fileURLToPath(context.parentURL));
-    return require("./packages.js").locate(specifier, importer, (it, more) => next(it, { ...context, ...more }).url);
-  }
+  const usual = (name = specifier, more) => next(name, { ...context, ...more }).url;
+  if (Module.isBuiltin(specifier) || /^(?!npm:|file:)\w+:|^#/.test(specifier)) return usual();
+  if (!/^(\.\.?(\/|$)|\/|file:)/.test(specifier)) return engine.locatePackage(specifier, textOf(context.parentURL), usual);
   const url = new URL(specifier, context.parentURL);
-  const path = fileURLToPath(url);
-  const found = [...ENDINGS.map((it) => path.replace(/\/$/, "") + it), path.replace(/js$/, "ts")].find(isFile);
-  if (found) return pathToFileURL(found).href + url.search;
-  if (fs.existsSync(`${path}/package.json`)) return next(specifier, context).url;
+  const path = fileURLToPath(url).replace(/\/$/, "");
+  const found = [...ENDINGS.map((it) => path + it), path.replace(/js$/, "ts")].find(isFile);
+  if (found || isFile(`${path}/package.json`)) return found ? pathToFileURL(found).href + url.search : usual();
   throw Object.assign(new Error(`Cannot find module '${specifier}'`), { code: "MODULE_NOT_FOUND" });
 }
 
 function isCommonJs(url) {
-  const path = url.startsWith("file:") && !sources.has(url) && fileURLToPath(url);
-  if (!path || !/\.(c?js|json|node|c?ts)$/.test(path)) return false;
-  if (/\.(cjs|json|node)$/.test(path)) return true;
-  return (compiledPath(path) || path.endsWith(".js")) && asCommonJs(path, readCode(path));
+  const path = url.startsWith("file:") && !sources.has(url) ? fileURLToPath(url) : "";
+  const isCode = path.endsWith(".js") || compiledPath(path);
+  return /\.(cjs|json|node)$/.test(path) || (isCode && asCommonJs(path, readCode(path)));
 }
 
 /** An ES module with all the names that this value has now. Node.js offers only those it can see in the source. */
@@ -44,105 +39,94 @@ function facade(all) {
   for (const name of main !== all && Object.isExtensible(main) ? [...names, "default"] : []) {
     if (!(name in main)) Object.defineProperty(main, name, { get: () => all[name], configurable: true });
   }
-  const lines = names.map((name, at) => {
-    const quoted = JSON.stringify(name.toWellFormed());
-    return `let _${at}; try { _${at} = all[${quoted}]; } catch {} export { _${at} as ${quoted} };`;
-  });
+  const line = (name, at) => `let _${at}; try { _${at} = all[${name}]; } catch {} export { _${at} as ${name} };`;
+  const lines = names.map((name) => JSON.stringify(name.toWellFormed())).map(line);
   return `const [all, main] = ${hold([all, main])}; export default main; ${lines.join("")}`;
 }
 
-const hold = (value) => `globalThis[Symbol.for("toolcell")][${held.push(value) - 1}]`;
-
 /** Deno would reword what a hook throws. So the import gets a module that has its names, and throws. */
 function failure(error, specifier, parentURL) {
-  const path = fileURLToPath(parentURL);
-  const text = textOf(path);
+  const text = textOf(parentURL);
   const line = text.slice(0, Math.max(0, text.search(`["'\`]${RegExp.escape(specifier)}["'\`]`))).split("\n").length;
-  if (error instanceof Error && text) error.stack += `\n    at ${path}:${line}:1`;
+  if (error instanceof Error && text) error.stack += `\n    at ${fileURLToPath(parentURL)}:${line}:1`;
   const names = new Set(["default", ...(text.match(/(im|ex)port[^"']*from/g)?.join().match(/[\w$]+/g) ?? [])]);
   return `throw ${hold(error)}; let _; export { ${[...names].map((name) => `_ as "${name}"`)} };`;
 }
 
-function resolve(specifier, given, next) {
-  const context = { ...given, parentURL: given.parentURL ?? pathToFileURL(request.step ?? "/").href };
-  if (sources.has(specifier)) return { url: specifier, shortCircuit: true };
-  if (!context.parentURL.startsWith(SCRATCH)) return next(specifier, given);
-  if (context.conditions.includes("require")) return { url: locate(specifier, context, next), shortCircuit: true };
-  const failed = (error) => failure(error, specifier, context.parentURL);
-  let url;
+function resolveImport(specifier, context, next) {
+  const generate = (url, make) => sources.set(url, () => {
+    try { return make(); } catch (error) { return failure(error, specifier, context.parentURL); }
+  }) && url;
   try {
-    url = locate(specifier, context, next);
-    if (!sources.has(`${url}?import`) && !context.importAttributes?.type && isCommonJs(url)) {
-      sources.set(`${url}?import`, () => {
-        try {
-          return facade(Module.createRequire(url)(fileURLToPath(url)));
-        } catch (error) {
-          return failed(error);
-        }
-      });
-    }
-    if (!context.importAttributes?.type && sources.has(`${url}?import`)) url += "?import";
+    const url = locate(specifier, context, next);
+    if (context.importAttributes?.type || !(sources.has(`${url}?import`) || isCommonJs(url))) return url;
+    return generate(`${url}?import`, () => facade(Module.createRequire(url)(fileURLToPath(url))));
   } catch (error) {
     if (error.code === "MODULE_NOT_FOUND") error.code = "ERR_MODULE_NOT_FOUND";
-    sources.set((url = `toolcell:failure-${sources.size}`), () => failed(error));
+    return generate(`toolcell:failure-${sources.size}`, () => { throw error; });
   }
-  return { url, shortCircuit: true };
 }
 
-function load(url, context, next) {
-  if (sources.has(url)) return { format: "module", source: sources.get(url)(), shortCircuit: true };
-  const path = url.startsWith(SCRATCH) && fileURLToPath(url);
-  if (!path || !compiledPath(path)) return next(url, context);
-  const source = readCode(path);
-  return { format: asCommonJs(path, source) ? "commonjs" : "module", source, shortCircuit: true };
-}
-
-Module.registerHooks({ resolve, load });
-
-function importText(url, text) {
-  sources.set(url, () => text);
-  return dynamicImport(url);
-}
+Module.registerHooks({
+  resolve(specifier, given, next) {
+    if (sources.has(specifier)) return { url: specifier, shortCircuit: true };
+    const context = { ...given, parentURL: given.parentURL ?? pathToFileURL(request.step ?? "/").href };
+    if (!context.parentURL.startsWith(SCRATCH)) return next(specifier, given);
+    const find = context.conditions.includes("require") ? locate : resolveImport;
+    return { url: find(specifier, context, next), shortCircuit: true };
+  },
+  load(url, context, next) {
+    if (sources.has(url)) return { format: "module", source: sources.get(url)(), shortCircuit: true };
+    const path = url.startsWith(SCRATCH) ? fileURLToPath(url) : "";
+    const source = compiledPath(path) && readCode(path);
+    if (source) return { format: asCommonJs(path, source) ? "commonjs" : "module", source, shortCircuit: true };
+    // This leaves the file to `require`, which would take any source from here for JavaScript.
+    const unread = { format: "builtin", source: null, shortCircuit: true };
+    return context.conditions.includes("require") ? unread : next(url, context);
+  },
+});
 
 /** Deno puts the place of an error in linking or syntax at the end of its message. */
 function withPlace(error) {
-  const [, message, url, line, column] = /^(.*) at (file:[^?]*?)(?:\?.*)?:(\d+):(\d+)$/s.exec(error?.message) ?? [];
+  const [, said, url, line, column] = /^(.*) at (file:[^?]*?)(?:\?.*)?:(\d+):(\d+)$/s.exec(error?.message) ?? [];
   if (!url || !(error instanceof SyntaxError)) return error;
-  const stack = `SyntaxError: ${message}\n    at ${originalPlace(fileURLToPath(url), +line, +column)}`;
-  return Object.assign(error, { message, stack });
+  const lines = textOf(url).trimEnd().split("\n");
+  const isAwait = said === "Unexpected reserved word" && lines[line - 1]?.includes("await");
+  const message = isAwait ? "await is only valid in async functions and at the top level of a file" : said;
+  const place = originalPlace(fileURLToPath(url), Math.min(line, request.compiled ? line : lines.length), +column);
+  return Object.assign(error, { message, stack: `SyntaxError: ${message}\n    at ${place}` });
 }
 
-async function importMain(module, code, end) {
+/**
+ * While an import is pending, Deno never finds its event loop empty, and so misses a top-level await that cannot
+ * settle. So each import here is cut short by a module that throws, and `using` tells when the tool's own has ended.
+ */
+async function importMain(module, code, locals) {
   shareGlobals(module);
-  const url = pathToFileURL(module.filename).href;
-  const start = request.mode === "script" && code.includes("import.meta.main") ? "import.meta.main=true;" : "";
-  try {
-    return await importText(url, start + code + end);
-  } catch (error) {
-    // What was added to the code may have changed its error.
-    if (error instanceof SyntaxError && error.message.includes(` at ${url}:`)) {
-      await importText(`${url}?alone`, `import "data:text/javascript,throw 0";${code.trimEnd()}`).catch((it) => (error = it || error));
-      if (error.message.startsWith("Unexpected reserved word") && /\bawait\b/.test(code)) {
-        error.message = error.message.replace(/^.*?word/, "await is only valid in async functions, or this name is reserved");
-      }
-    }
-    throw withPlace(error);
+  const [url, ended, state] = [pathToFileURL(module.filename).href, Promise.withResolvers(), {}];
+  const finish = hold((readLocals) => ({ [Symbol.dispose]: () => ended.resolve((state.readLocals = readLocals)) }));
+  sources.set(url, () => `import.meta.main=${request.mode === "script"};using toolcell$=${finish}(${locals});${code}`);
+  const check = () => importText(`toolcell:start-${sources.size}`, `import "${url}"; import "toolcell:stop";`)
+    .catch((error) => error === held || Promise.reject(withPlace(error)));
+  if (await check() && !state.readLocals) {
+    await Promise.race([ended.promise, new Promise((resolve) => process.once("beforeExit", resolve))]);
+    await new Promise(setImmediate).then(check).then(() => ended.promise);
   }
+  return [await dynamicImport(url), state.readLocals];
 }
 
 function newModule(filename) {
   const module = Object.assign(new Module(filename), { filename, paths: [] });
   // A tool is a module, not the program, so `require.main === module` is false for it.
-  if (request.mode === "script") process.mainModule = module;
-  return module;
+  return request.mode === "script" ? (process.mainModule = module) : module;
 }
 
 const requireFor = (module) => Object.assign(Module.createRequire(module.filename), { main: process.mainModule });
 
 /** Tools mix the two styles, as in `const fs = require("fs")` beside a top-level await. */
 function shareGlobals(module) {
-  const { exports, filename: __filename } = module;
-  Object.assign(globalThis, { module, exports, require: requireFor(module), __filename, __dirname: dirname(__filename) });
+  const [{ exports, filename: __filename }, __dirname] = [module, dirname(module.filename)];
+  Object.assign(engine.global, { module, exports, require: requireFor(module), __filename, __dirname });
 }
 
 module.exports = { importMain, newModule, requireFor, shareGlobals, importText, withPlace, hold, held };

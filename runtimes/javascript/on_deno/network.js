@@ -1,36 +1,50 @@
 // Takes `fetch` and every TCP socket through the cell's proxy, which is its only route.
-
 const { encode } = require("../common/values.js");
-const { libc, channel } = require("./channels.js");
+const { libc, write } = require("./channels.js");
 
-const proxy = process.env.http_proxy && new URL(process.env.http_proxy);
-const denoFetch = fetch;
+const [proxy, denoFetch] = [URL.parse(process.env.http_proxy), fetch];
 
-globalThis.fetch = async function fetch(resource, options) {
-  const { body } = options ?? {};
-  if (Array.isArray(body) || (body && Object.getPrototypeOf(body) === Object.prototype && !body[Symbol.asyncIterator])) {
-    const headers = new Headers(options.headers);
-    if (!headers.has("content-type")) headers.set("content-type", "application/json");
-    options = { ...options, headers, body: encode(body) };
-  }
-  const file = proxy && process.env.SSL_CERT_FILE;
-  if (file) options = { client: Deno.createHttpClient({ caCerts: [Deno.readTextFileSync(file)] }), ...options };
+/** A body that is a plain object or array is sent as JSON. */
+function withJson(options, { body } = options ?? {}) {
+  if (![Object, Array].includes(body?.constructor) || body[Symbol.asyncIterator]) return options;
+  return { ...options, body: new Blob([encode(body)], { type: "application/json" }) };
+}
+
+/** Deno's `fetch` refuses a self-signed certificate that is marked as an authority, as OpenSSL marks them. */
+async function fetchWithNode(request, ca) {
+  const [{ url, method, headers, signal }, body] = [request, await request.bytes()];
+  const options = { ca, method, signal, headers: Object.fromEntries(headers) };
+  const sent = process.getBuiltinModule("https").request(url, options).end(body);
+  const reply = await new Promise((resolve, reject) => sent.on("response", resolve).on("error", reject));
+  const { statusCode: status, statusMessage: statusText, headers: given } = reply;
+  if (given.location && status >= 300 && request.redirect !== "manual") throw new TypeError(`${url} redirects`);
+  const response = new Response([204, 205, 304].includes(status) ? null : reply, { status, statusText, headers: given });
+  return Object.defineProperty(response, "url", { value: url });
+}
+
+globalThis.fetch = async function fetch(resource, given) {
+  const ca = proxy && process.env.SSL_CERT_FILE && Deno.readTextFileSync(process.env.SSL_CERT_FILE);
+  const options = ca ? { client: Deno.createHttpClient({ caCerts: [ca] }), ...withJson(given) } : withJson(given);
+  const spare = ca && (resource.clone?.() ?? resource);
   try {
     const response = await denoFetch(resource, options);
     if (response.headers.get("proxy-status") !== "toolcell") return response;
     throw new TypeError((await response.text()).trim());
   } catch (error) {
     if (error?.message !== "fetch failed") throw error;
-    const advice = `this tool has no network. List "${new URL(resource.url ?? resource).host}" in its \`network\`.`;
-    throw new TypeError(`fetch failed: ${proxy ? error.cause?.message : advice}`, { cause: error.cause });
+    const [url, cause] = [new URL(resource.url ?? resource), error.cause?.message];
+    const refused = ca && /\((\S+)\):.*CaUsedAsEndEntity/.exec(cause)?.[1];
+    const again = refused && new Request(spare, options);
+    if (refused === url.href || again?.method === "GET") return fetchWithNode(refused === url.href ? again : new Request(refused), ca);
+    const advice = `this tool has no network. List "${url.host}" in its \`network\`.`;
+    throw new TypeError(`fetch failed: ${proxy ? cause : advice}`, { cause: error.cause });
   }
 };
 
 /** Asks for the tunnel before the socket hears that it is connected, and so before any TLS. */
 function tunnel(socket, target, connected) {
-  const [byte, { fd }] = [new Uint8Array(1), socket._handle];
-  let answer = "";
-  channel.write(fd, `CONNECT ${target} HTTP/1.1\r\nHost: ${target}\r\n\r\n`);
+  let [answer, byte, { fd }] = ["", new Uint8Array(1), socket._handle];
+  write(fd, `CONNECT ${target} HTTP/1.1\r\nHost: ${target}\r\n\r\n`);
   (function poll(count) {
     if (socket.destroyed) return;
     // One byte at a time, because what follows the answer belongs to the socket.
@@ -43,25 +57,21 @@ function tunnel(socket, target, connected) {
 }
 
 if (proxy) {
-  const { Socket, _normalizeArgs } = process.getBuiltinModule("net");
-  const { connect } = Socket.prototype;
+  const construct = (target, [resource, options], kind) => Reflect.construct(target, [resource, withJson(options)], kind);
+  globalThis.Request = new Proxy(Request, { construct });
+  process.env.npm_config_no_proxy = "*"; // Older releases of axios would send HTTPS to the proxy as plain text.
+  const { Socket, Socket: { prototype: { connect } }, _normalizeArgs } = process.getBuiltinModule("net");
   Socket.prototype.connect = function (...given) {
     const [options, callback] = Array.isArray(given[0]) ? given[0] : _normalizeArgs(given);
     const host = options.host || "localhost";
-    if (options.path || `${host}:${options.port}` === proxy.host) return connect.apply(this, given);
-    connect.call(this, { ...options, host: proxy.hostname, port: proxy.port }, callback);
-    const start = this._handle.connect;
+    const target = `${host.includes(":") ? `[${host}]` : host}:${options.port}`.replace(/\s/g, "?");
+    if (options.path || target === proxy.host) return connect.apply(this, given);
+    const start = connect.call(this, { ...options, host: proxy.hostname, port: proxy.port }, callback)._handle.connect;
     this._handle.connect = (attempt, ...address) => {
-      const done = attempt.oncomplete;
-      const target = `${host.includes(":") ? `[${host}]` : host}:${options.port}`.replace(/\s/g, "?");
-      attempt.oncomplete = (status, ...rest) => {
-        const connected = () => done.call(attempt, status, ...rest);
-        status ? connected() : tunnel(this, target, connected);
-      };
+      const done = attempt.oncomplete.bind(attempt);
+      attempt.oncomplete = (...outcome) => (outcome[0] ? done(...outcome) : tunnel(this, target, () => done(...outcome)));
       return start.call(this._handle, attempt, ...address);
     };
     return Object.assign(this, { _host: host });
   };
-  // Older releases of axios would otherwise send HTTPS to the proxy as plain text.
-  process.env.npm_config_no_proxy = "*";
 }

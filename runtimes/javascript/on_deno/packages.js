@@ -1,44 +1,40 @@
 // The tool's npm packages: finding them, loading them ahead of the call, and checking them.
-
 const { named } = require("../common/errors.js");
 const { request, engine, dirname, readCode } = require("../common/source.js");
 
 const [Module, fs] = ["module", "fs"].map(process.getBuiltinModule);
 const { TOOLCELL_CELL, TOOLCELL_SCRATCH, TOOLCELL_PRELOAD, TOOLCELL_SECRETS = "" } = process.env;
-const ROOT = fs.existsSync(`${TOOLCELL_CELL}/packages`) && fs.realpathSync(`${TOOLCELL_CELL}/packages`);
-/** What trial.py found of each dependency: its `error`, whether it is `quiet`, and the `variables` it reads. */
-const trials = new Map(Object.entries(ROOT ? JSON.parse(Deno.readTextFileSync(`${ROOT}/trials.json`)) : {}));
-const USE = /(?:\b(require)\s*\(|\bimport\s*\(?|\bfrom)\s*["'`]([^"'`$\n]+)["'`]/g;
 delete process.env.TOOLCELL_PRELOAD;
-
-const AS_TOOL = `file://${TOOLCELL_SCRATCH}/tool/<packages>`;
+const ROOT = fs.existsSync(`${TOOLCELL_CELL}/packages`) && fs.realpathSync(`${TOOLCELL_CELL}/packages`);
+const AS_TOOL = `file://${TOOLCELL_SCRATCH}/tool/.packages`;
+const USE = /(?:\b(require)\s*\(|\bimport\s*\(?|\bfrom)\s*["'`](?:npm:)?([^"'`$\n]+)["'`]/g;
+const readJson = (path) => JSON.parse(engine.read(`${ROOT}/${path}`));
+/** What trial.py found of each dependency: its `error`, whether it is `quiet`, and the `variables` it reads. */
+const trials = new Map(Object.entries(ROOT ? readJson("trials.json") : {}));
 const requirePackage = Module.createRequire(AS_TOOL);
-const nameIn = (specifier) => /^(@[^/]*\/)?[^/]*/.exec(specifier)[0];
+const nameIn = (specifier) => /^(@[^/@]*\/)?[^/@]*/.exec(specifier)[0];
 
-function locate(given, importer, resolve) {
+function locatePackage(given, importer, resolve) {
   const specifier = given.replace(/^npm:(@?[^@]+)(@[^/]*)?/, "$1");
-  const name = nameIn(specifier);
-  if (!trials.has(name)) {
-    const message = `Cannot find package '${name}'. List it in the tool's \`dependencies\`.`;
-    throw Object.assign(new Error(message), { code: "MODULE_NOT_FOUND" });
-  }
+  const [name, from] = [nameIn(specifier), `file://${ROOT}/node_modules/tool.js`];
+  const message = `Cannot find package '${name}'. List it in the tool's \`dependencies\`.`;
+  if (!trials.has(name)) throw Object.assign(new Error(message), { code: "MODULE_NOT_FOUND" });
+  const asImport = () => resolve(specifier, { parentURL: from, conditions: ["node", "import"] });
+  const asRequire = () => `file://${Module.createRequire(from).resolve(specifier)}`;
   // A file that both imports and requires a package gets one copy of it.
   const isRequired = importer.matchAll(USE).some(([, required, it]) => required && it === specifier);
-  const from = `${ROOT}/node_modules/tool.js`;
   try {
-    return isRequired ? `file://${Module.createRequire(from).resolve(specifier)}` : resolve(specifier, { parentURL: `file://${from}` });
+    return isRequired ? asRequire() : resolve(specifier, { parentURL: from });
   } catch (error) {
-    const { module } = specifier === name ? JSON.parse(Deno.readTextFileSync(`${ROOT}/node_modules/${name}/package.json`)) : {};
-    if (!module) throw error;
-    return `file://${ROOT}/node_modules/${name}/${module}`; // It was made for bundlers alone.
+    const { module } = specifier === name ? readJson(`node_modules/${name}/package.json`) : {};
+    return module ? `file://${ROOT}/node_modules/${name}/${module}` : asImport(); // It was made for bundlers alone.
   }
 }
 
 /** Loads "import:NAME" or "require:NAME" as the tool's own code would. */
-async function load(use) {
-  const [, style, specifier] = /^(\w+):(.*)/.exec(use);
+async function load(use, [, style, specifier] = /^(\w+):(.*)/.exec(use)) {
   if (style === "require") requirePackage(specifier);
-  else await engine.importText(`${AS_TOOL}?${use}`, `import ${JSON.stringify(specifier)}`);
+  else await engine.importText(`${AS_TOOL}?${encodeURIComponent(use)}`, `import ${JSON.stringify(specifier)}`);
 }
 
 /** A tool that was not inspected could use any of its packages, in either way. */
@@ -51,8 +47,7 @@ async function preload() {
   }
 }
 
-function ownFiles(pattern) {
-  const folder = dirname(request.source);
+function ownFiles(pattern, folder = dirname(request.source)) {
   const paths = fs.readdirSync(folder, { recursive: true }).map((name) => `${folder}/${name}`);
   return paths.filter((path) => pattern.test(path) && !/\.d\.[cm]?ts$/.test(path) && fs.statSync(path).isFile());
 }
@@ -60,23 +55,15 @@ function ownFiles(pattern) {
 /** Throws if a package cannot load. Returns those that each call should have loaded ahead. */
 async function checkPackages() {
   const code = ROOT ? [request.source, ...ownFiles(/\.[cm]?[jt]s$/)].map(readCode).join() : "";
-  const uses = new Map(code.matchAll(USE).filter(([, , it]) => trials.has(nameIn(it))).map(([, style, it]) => [`${style ?? "import"}:${it}`, it]));
-  const refuse = (name, error) => named("PackageError", `"${name}" cannot load: ${error}`);
-  for (const [use, specifier] of uses) {
-    await load(use).catch((error) => Promise.reject(refuse(specifier, error?.message ?? error)));
-  }
-  for (const [name, { error }] of trials) {
-    if (error && !uses.values().some((it) => nameIn(it) === name)) throw refuse(name, error);
-  }
+  const found = [...code.matchAll(USE)].filter(([, , it]) => trials.has(nameIn(it)));
+  const uses = new Map(found.map(([, style, it]) => [`${style ?? "import"}:${it}`, it]));
+  const refuse = (name, error) => Promise.reject(named("PackageError", `"${name}" cannot load: ${error}`));
+  for (const [use, it] of uses) if (trials.get(nameIn(it)).error) await load(use).catch((error) => refuse(it, error));
+  for (const [name, { error }] of trials) if (error && !found.some(([, , it]) => nameIn(it) === name)) await refuse(name, error);
   return [...uses].filter(([, it]) => trials.get(it)?.quiet).map(([use]) => use).slice(0, 32);
 }
 
-const usesZod = () => trials.has("zod");
-const forEngine = {
-  checkPackages,
-  usesZod,
-  schemaNames: () => (usesZod() ? engine.read(request.source).match(/(?<=< *typeof )[\w$]+/g) : null),
+module.exports = {
+  ...{ locatePackage, requirePackage, preload, checkPackages, usesZod: trials.has("zod") },
   otherSources: () => (request.compiled ? ownFiles(/\.[cm]?ts$/).map((path) => `\n;${engine.read(path)}`).join("") : ""),
 };
-
-module.exports = { locate, requirePackage, preload, forEngine };

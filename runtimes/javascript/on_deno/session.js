@@ -19,7 +19,7 @@ function bind(name, get) {
 
 async function runImport({ specifier, bindings, line }) {
   try {
-    const url = `file://${request.step}?${encodeURIComponent(specifier)}`;
+    const url = `${new URL(`file://${request.step}`)}?${encodeURIComponent(specifier)}`;
     const { all } = await engine.importText(url, `export * as all from ${JSON.stringify(specifier)}`);
     for (const [local, exported] of bindings) {
       if (exported === undefined || exported in all) bind(local, () => (exported ? all[exported] : all));

@@ -1,6 +1,7 @@
 // A tool's zod schema: its JSON Schema, and the parsing of the input with it.
 
 const { invalidInput } = require("../common/errors.js");
+const { engine } = require("../common/source.js");
 const { objectOf } = require("../common/types.js");
 
 const KEYWORDS = { ZodString: ["minLength", "maxLength"], ZodNumber: ["minimum", "maximum"] };
@@ -44,7 +45,7 @@ function wrap(schema, toJSONSchema) {
 
 /** `declared` is an export whose name says that it is the input's. `only` is the one that could be. */
 function find(scopes) {
-  const toJSONSchema = (...given) => require("./packages.js").requirePackage("zod/v4/core").toJSONSchema(...given);
+  const toJSONSchema = (...given) => engine.requirePackage("zod/v4/core").toJSONSchema(...given);
   const all = new Map(scopes.flatMap((scope) => Object.entries(scope)).filter(([, it]) => wrap(it)));
   const named = (name) => wrap(all.get(name), toJSONSchema);
   const exported = Object.keys(scopes[0] ?? {}).filter((name) => all.get(name)?.shape && !/output|result|response/i.test(name));

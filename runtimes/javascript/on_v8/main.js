@@ -55,9 +55,9 @@ Object.assign(engine, {
   compileFunction: (code, path, names) => host("compile_function", code, path, names.join()),
   newModule: () => standIn({ exports: {} }),
   requireFor: () => standIn(() => {}),
-  importMain(_, code, end) {
-    const [ended, namespace] = host("evaluate_module", code + end, request.source);
-    return ended.then(() => namespace);
+  importMain(_, code, locals) {
+    const [ended, all] = host("evaluate_module", `${code}\n;export const toolcell$ = ${locals}`, request.source);
+    return ended.then(() => [all, all.toolcell$]);
   },
   peek(look) {
     isPeeking = true;
