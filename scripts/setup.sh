@@ -114,8 +114,19 @@ install_python_packages() {
   touch "$stamp"
 }
 
+# The tests run these both in toolcell and in Node.js.
+install_npm_packages() {
+  wanted=tests/differential/package.json
+  if ! command -v npm >/dev/null || cmp -s "$wanted" .venv/npm/installed; then return 0; fi
+  mkdir -p .venv/npm
+  cp "$wanted" .venv/npm
+  npm install --prefix .venv/npm --silent --ignore-scripts --no-audit --no-package-lock
+  cp "$wanted" .venv/npm/installed
+}
+
 install_system_packages
 offer_apparmor_profile
 install_python_packages
+case $extras in *dev*) install_npm_packages ;; esac
 # Cells see these read-only, so without this each would compile them again at its start.
 .venv/bin/python -m compileall -q executor_server runtimes sdk

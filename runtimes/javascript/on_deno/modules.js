@@ -17,7 +17,8 @@ const importText = (url, text) => dynamicImport(sources.set(url, () => text) && 
 function locate(specifier, context, next) {
   const usual = (name = specifier, more) => next(name, { ...context, ...more }).url;
   if (Module.isBuiltin(specifier) || /^(?!npm:|file:)\w+:|^#/.test(specifier)) return usual();
-  if (!/^(\.\.?(\/|$)|\/|file:)/.test(specifier)) return engine.locatePackage(specifier, textOf(context.parentURL), usual);
+  const [isPath, isRequire] = [/^(\.\.?(\/|$)|\/|file:)/.test(specifier), context.conditions.includes("require")];
+  if (!isPath) return engine.locatePackage(specifier, isRequire, textOf(context.parentURL), usual);
   const url = new URL(specifier, context.parentURL);
   const path = fileURLToPath(url).replace(/\/$/, "");
   const found = [...ENDINGS.map((it) => path + it), path.replace(/js$/, "ts")].find(isFile);

@@ -43,13 +43,13 @@ globalThis.fetch = async function fetch(resource, given) {
 
 /** Asks for the tunnel before the socket hears that it is connected, and so before any TLS. */
 function tunnel(socket, target, connected) {
-  let [answer, byte, { fd }] = ["", new Uint8Array(1), socket._handle];
+  let [answer, byte, fd] = ["", new Uint8Array(1), (socket._handle._parent ?? socket._handle).fdForIpc()];
   write(fd, `CONNECT ${target} HTTP/1.1\r\nHost: ${target}\r\n\r\n`);
   (function poll(count) {
-    if (socket.destroyed) return;
     // One byte at a time, because what follows the answer belongs to the socket.
     while (!answer.endsWith("\r\n\r\n") && (count = libc.read(fd, byte, 1)) > 0) answer += String.fromCharCode(byte[0]);
-    if (count < 0) return setTimeout(poll, 1);
+    if (count < 0 && !socket.destroyed) return setTimeout(poll, 1);
+    libc.close(fd); // It is a copy.
     if (answer.startsWith("HTTP/1.1 200")) return connected();
     const reason = /^\S+ \d+ (.*)/.exec(answer)?.[1] ?? "the proxy gave no answer";
     socket.destroy(Object.assign(new Error(reason), { code: "ECONNREFUSED", syscall: "connect" }));

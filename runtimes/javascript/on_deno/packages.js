@@ -14,20 +14,22 @@ const trials = new Map(Object.entries(ROOT ? readJson("trials.json") : {}));
 const requirePackage = Module.createRequire(AS_TOOL);
 const nameIn = (specifier) => /^(@[^/@]*\/)?[^/@]*/.exec(specifier)[0];
 
-function locatePackage(given, importer, resolve) {
+function locatePackage(given, isRequire, importer, resolve) {
   const specifier = given.replace(/^npm:(@?[^@]+)(@[^/]*)?/, "$1");
   const [name, from] = [nameIn(specifier), `file://${ROOT}/node_modules/tool.js`];
   const message = `Cannot find package '${name}'. List it in the tool's \`dependencies\`.`;
   if (!trials.has(name)) throw Object.assign(new Error(message), { code: "MODULE_NOT_FOUND" });
-  const asImport = () => resolve(specifier, { parentURL: from, conditions: ["node", "import"] });
-  const asRequire = () => `file://${Module.createRequire(from).resolve(specifier)}`;
   // A file that both imports and requires a package gets one copy of it.
-  const isRequired = importer.matchAll(USE).some(([, required, it]) => required && it === specifier);
+  isRequire ||= importer.matchAll(USE).some(([, required, it]) => required && it === specifier);
   try {
-    return isRequired ? asRequire() : resolve(specifier, { parentURL: from });
+    return isRequire ? `file://${Module.createRequire(from).resolve(specifier)}` : resolve(specifier, { parentURL: from });
   } catch (error) {
-    const { module } = specifier === name ? readJson(`node_modules/${name}/package.json`) : {};
-    return module ? `file://${ROOT}/node_modules/${name}/${module}` : asImport(); // It was made for bundlers alone.
+    // It may have been made for `import` alone, or for bundlers.
+    const { module, exports } = readJson(`node_modules/${name}/package.json`);
+    const target = exports?.[`.${specifier.slice(name.length)}`] ?? (specifier === name && exports);
+    const file = target?.import?.default ?? target?.import ?? target?.browser ?? (specifier === name && module);
+    if (typeof file !== "string") throw error;
+    return new URL(file, `file://${ROOT}/node_modules/${name}/`).href;
   }
 }
 
