@@ -14,93 +14,41 @@ from urllib.parse import unquote, urlsplit
 from deno import find_deno_bin
 from launch import DENO_ENVIRONMENT
 
-TARGET = Path(os.environ["TOOLCELL_SCRATCH"], "packages")
-LOCK = Path("lock")
+TARGET, LOCK = Path(os.environ["TOOLCELL_SCRATCH"], "packages"), Path("lock")
 # A lock holds the addresses of tarballs, and must still serve after the index has moved.
 INDEX_IN_LOCK = '"tarball": "{index}/'
 
 
-def read_ranges(dependencies: list[str]) -> dict[str, str]:
-    ranges: dict[str, str] = {}
-    for dependency in dependencies:
-        name, _, wanted = dependency[1:].partition("@")
-        name = dependency[0] + name
-        if name in ranges:
-            sys.exit(f"{name} is listed twice. A tool can have one version of it.")
-        ranges[name] = wanted or "*"
-    return ranges
-
-
 def configure_index(project: Path) -> str:
-    """Returns the operator's index without its credentials, or "" for Deno's default."""
+    """Returns how a lock would name the operator's index, or "" for Deno's default."""
     url = urlsplit(os.environ.get("TOOLCELL_INDEX", ""))
-    if not url.netloc:
-        return ""
     place = f"//{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}/"
-    lines = [f"registry={url.scheme}:{place}"]
+    lines = [f"registry={url.scheme}:{place}"] if url.netloc else []
     if url.username or url.password:
         login = unquote(f"{url.username}:{url.password or ''}")
         lines.append(f"{place}:_auth={base64.b64encode(login.encode()).decode()}")
     (project / ".npmrc").write_text("\n".join(lines))
-    return f"{url.scheme}:{place}"
+    return url.netloc and f'"tarball": "{url.scheme}:{place}'
 
 
-def install(project: Path, frozen: bool) -> None:
-    environment = os.environ | DENO_ENVIRONMENT | {"DENO_DIR": str(project / "cache")}
+def install(project: Path) -> None:
+    env = os.environ | DENO_ENVIRONMENT | {"DENO_DIR": str(project / "cache")}
     if os.path.isfile(certificates := os.environ.get("SSL_CERT_FILE", "")):
-        environment["DENO_CERT"] = certificates
+        env["DENO_CERT"] = certificates
     layout = ["--node-modules-dir=manual", "--node-modules-linker=hoisted"]
-    with subprocess.Popen(
-        [find_deno_bin(), "install", *layout, f"--frozen-lockfile={str(frozen).lower()}"],
-        cwd=project,
-        env=environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-    ) as deno:
-        assert deno.stdout
-        said = []
-        for line in deno.stdout:
-            if line.startswith("Initialize "):
-                print("fetched", line.split()[1], flush=True)
-            elif not line.startswith("Download "):
-                said.append(line)
-    if deno.returncode:
-        sys.exit(explain("".join(said)) or f"deno ended with {deno.returncode}")
-
-
-def explain(output: str) -> str:
-    error = output.partition("Stack backtrace:")[0].rpartition("error: ")[2]
-    if missing := re.search(r"npm package '(.+?)' does not exist", error):
-        return f'the index has no npm package "{missing[1]}". Check its name.'
-    if missing := re.search(r"Could not find npm package '(.+?)' matching '(.+?)'", error):
-        # What follows, if anything, says why a version that does match was passed over.
-        rest = " ".join(error[missing.end() :].lstrip(".").split())
-        return f'no version of "{missing[1]}" matches "{missing[2]}". {rest}'.strip()
-    return " ".join(error.split())
-
-
-def main(dependencies: list[str]) -> None:
-    ranges = read_ranges(dependencies)
-    # Not in the working directory, whose files all go back to the server.
-    with tempfile.TemporaryDirectory() as folder:
-        project = Path(folder)
-        (project / "package.json").write_text(json.dumps({"dependencies": ranges}))
-        index = configure_index(project)
-        lock, address = project / "deno.lock", f'"tarball": "{index}'
-        if LOCK.exists():
-            lock.write_text(restore_lock(LOCK.read_text(), address if index else None))
-        install(project, frozen=LOCK.exists())
-        if not LOCK.exists():
-            text = lock.read_text()
-            LOCK.write_text(text.replace(address, INDEX_IN_LOCK) if index else text)
-        # The links in `.bin` would become copies that do not work. `.deno` is Deno's bookkeeping.
-        for unused in list(project.glob("**/node_modules/.*")):
-            shutil.rmtree(unused, ignore_errors=True)
-        for name in ("node_modules", "package.json"):
-            shutil.move(project / name, TARGET)
-    Path("versions").write_text("".join(versions(TARGET)))
+    command = [find_deno_bin(), "install", *layout, f"--frozen={str(LOCK.exists()).lower()}"]
+    deno, said = subprocess.Popen(command, cwd=project, env=env, stderr=subprocess.PIPE), ""
+    for line in (each.decode(errors="replace") for each in deno.stderr or ()):
+        if line.startswith("Initialize "):
+            print("fetched", line.split()[1], flush=True)
+        elif not line.startswith("Download "):
+            said += line
+    if deno.wait():
+        error = " ".join(said.partition("Stack backtrace:")[0].rpartition("error: ")[2].split())
+        absent = r'the index has no npm package "\1". Check its name.'
+        error = re.sub(r".*npm package '(.+?)' does not exist.*", absent, error)
+        unmatched = r".*Could not find npm package '(.+?)' matching '(.+?)'"
+        sys.exit(re.sub(unmatched, r'no version of "\1" matches "\2"', error) or "deno failed")
 
 
 def versions(owner: Path) -> list[str]:
@@ -112,11 +60,30 @@ def versions(owner: Path) -> list[str]:
     return [line for folder in folders for line in versions(folder)] + own
 
 
-def restore_lock(text: str, address: str | None) -> str:
-    if address:
-        return text.replace(INDEX_IN_LOCK, address)
-    return re.sub(rf',\s*{re.escape(INDEX_IN_LOCK)}[^"]*"', "", text)
+def main(project: Path, dependencies: list[str]) -> None:
+    ranges: dict[str, str] = {}
+    for dependency in dependencies:
+        name, *wanted = re.split(r"(?<=.)@", dependency, maxsplit=1)
+        if name in ranges:
+            sys.exit(f"{name} is listed twice. A tool can have one version of it.")
+        ranges[name] = wanted[0] if wanted else "*"
+    (project / "package.json").write_text(json.dumps({"dependencies": ranges}))
+    lock, index = project / "deno.lock", configure_index(project)
+    if LOCK.exists():
+        text = LOCK.read_text().replace(INDEX_IN_LOCK, index or INDEX_IN_LOCK)
+        lock.write_text(re.sub(rf',\s*{re.escape(INDEX_IN_LOCK)}[^"]*"', "", text))
+    install(project)
+    if not LOCK.exists():
+        LOCK.write_text(lock.read_text().replace(index or INDEX_IN_LOCK, INDEX_IN_LOCK))
+    # The links in `.bin` would become copies that do not work. `.deno` is Deno's bookkeeping.
+    for unused in list(project.glob("**/node_modules/.*")):
+        shutil.rmtree(unused, ignore_errors=True)
+    for name in ("node_modules", "package.json"):
+        shutil.move(project / name, TARGET)
+    Path("versions").write_text("".join(versions(TARGET)))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    # Not in the working directory, whose files all go back to the server.
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder), sys.argv[1:])

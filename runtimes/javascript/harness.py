@@ -15,7 +15,6 @@ if __name__ == "__main__":
         if not name.startswith(("import:", "require:")):  # Inspection writes these.
             sys.exit(f"cannot preload {name!r}: list npm packages in `dependencies` instead.")
     os.environ.update(DENO_ENVIRONMENT, DENO_TLS_CA_STORE="system,mozilla")
-    os.environ["NODE_PATH"] = os.environ["TOOLCELL_CELL"] + "/packages/node_modules"
     command = [find_deno_bin(), *DENO_RUN, f"{FOLDER}/on_deno/main.mjs"]
     fork_children()
     os.set_inheritable(CHANNEL, True)

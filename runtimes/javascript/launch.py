@@ -15,6 +15,6 @@ DENO_ENVIRONMENT = {"NO_COLOR": "1", "DENO_NO_UPDATE_CHECK": "1", "DENO_DIR": "/
 DENO_ENVIRONMENT |= {"RAYON_NUM_THREADS": "2", "TOKIO_WORKER_THREADS": "2"}
 # The cell is the boundary, so Deno's own permissions are all granted.
 DENO_RUN = ["run", "--allow-all", "--quiet", "--no-config", "--no-lock", "--no-code-cache"]
-DENO_RUN += ["--node-modules-dir=manual", f"--v8-flags={','.join(V8_FLAGS)}"]
+DENO_RUN += ["--node-modules-dir=manual", "--sloppy-imports", f"--v8-flags={','.join(V8_FLAGS)}"]
 WARM_UP = {"mode": "tool", "source": f"{FOLDER}/warmup.js", "entries": [["main", "value"]]}
 WARM_UP |= {"by_name": "inferred", "input": '{"rows": [1, "b"]}'}

@@ -20,52 +20,44 @@ def read(path: str | bytes) -> bytes:
 
 
 def reply(kind: bytes, body: bytes = b"") -> None:
-    """Returns only in the warm-up."""
-    if request:
+    if request:  # It is None in the warm-up.
         request.reply(kind.decode(), body)
         request.leave(0 if kind in (b"value", b"text", b"hand_over") else 1)
 
 
-def main() -> None:
+def serve() -> None:
     global request
-    try:
-        import libv8
-        from isolate import Isolate
-    except OSError as error:
-        if "diagnose" in sys.argv:
-            return print(f"every call runs on Deno, since the faster engine cannot start: {error}")
-        fork_children()
-        request = await_request()
-        return reply(b"hand_over")
-    if "diagnose" in sys.argv:
-        return None
     libv8.initialize([*V8_FLAGS, "--js-upsert", "--js-intl-locale-variants"])  # As in Deno.
     folders = (f"{FOLDER}/common", f"{FOLDER}/on_v8")
     parts = {name.encode(): read(f"{at}/{name}") for at in folders for name in os.listdir(at)}
     has_proc = "TOOLCELL_RULESET" not in os.environ
     fork_children()
-    if has_proc:
-        set_dumpable(False)
+    set_dumpable(not has_proc)
     started = time.monotonic()
-    isolate = Isolate(
-        {
-            b"read": read,
-            b"write": lambda descriptor, text: write_all(2 if descriptor == 2 else 1, text),
-            b"reply": reply,
-            b"now": lambda: (time.monotonic() - started) * 1000,
-            b"sleep": lambda milliseconds: time.sleep(max(0, milliseconds) / 1000),
-        },
-        parts,
-    )
+    operations: Operations = {b"read": read, b"reply": reply}
+    operations[b"write"] = lambda descriptor, text: write_all(2 if descriptor == 2 else 1, text)
+    operations[b"now"] = lambda: (time.monotonic() - started) * 1000
+    operations[b"sleep"] = lambda milliseconds: time.sleep(max(0, milliseconds) / 1000)
+    isolate = Isolate(operations, parts)
     # A warm-up takes the compiling and the page faults that the call would wait for.
     isolate.run(json.dumps(WARM_UP).encode(), str(WARM_UP["input"]).encode())
     request = await_request()
     signs = (b"console", b"process", b"require", b"import", b"export", b"setT")
     if request.mode_for(*signs) != "session" and isolate.run(request.header, request.input):
         request.leave(0)  # A script has run to its end.
-    # The caller wants a last expression, or the tool broke a built-in that the prelude needs.
-    return reply(b"hand_over")
 
 
-if __name__ == "__main__":
-    main()
+try:
+    import libv8
+    from isolate import Isolate, Operations
+except OSError as error:
+    if "diagnose" in sys.argv:
+        print(f"every call runs on Deno, since the faster engine cannot start: {error}")
+    else:
+        fork_children()
+        request = await_request()
+else:
+    if "diagnose" not in sys.argv:
+        serve()
+# V8 is absent, the caller wants a last expression, or the tool broke a built-in that we need.
+reply(b"hand_over")

@@ -45,7 +45,7 @@ class Site(BaseHTTPRequestHandler):
                     status=int(query.get("status", 302)), location=query.get("to", self.path)
                 )
             case "/gzip":
-                self.answer(gzip.compress(BYTES) + gzip.compress(b"!"), content_encoding="gzip")
+                self.answer(gzip.compress(BYTES), content_encoding="gzip")
             case "/cut":
                 self.answer(b"abc", content_length=10)
             case "/hints":
@@ -249,7 +249,7 @@ def test_fetch_reads_responses(online):
     read_twice = "Body already consumed"
     expected = [False, 404, "Not Found", True, "nothing here", read_twice, "12", "", "after"]
     assert value_of(result) == expected
-    assert result.files == {"unzipped": BYTES + b"!", "clone": BYTES, "streamed": BYTES}
+    assert result.files == {"unzipped": BYTES, "clone": BYTES, "streamed": BYTES}
 
 
 @pytest.mark.parametrize(

@@ -28,8 +28,8 @@ function load() {
   }
   const run = asCommonJs(path, `${code}\n;return ${locals}`);
   if (!run) return engine.importMain(module, code, locals).then(([all, it]) => scopes([all, module.exports], it));
-  const readLocals = apply(run, module.exports, [module.exports, engine.requireFor(module), module, path, dirname(path)]);
-  return scopes([module.exports], readLocals);
+  const read = apply(run, module.exports, [module.exports, engine.requireFor(module), module, path, dirname(path)]);
+  return scopes([module.exports], read);
 }
 
 /** The entry point: its `run`, its `owner`, whether it takes text, and the `names` it goes by. */
@@ -39,7 +39,7 @@ function findEntry(scopes) {
     if (owner) return { run: owner[name], owner, scopes, asText: inputAs === "text", names: [name, owner[name].name] };
   }
   // A default export needs no name, and stands in for `main`.
-  const [main, run] = [request.entries.find(([name]) => name === "main"), scopes.find((it) => typeof it === "function")];
+  const [main, run] = [request.entries.find(([it]) => it === "main"), scopes.find((it) => typeof it === "function")];
   if (main && run) return { run, scopes, asText: main[1] === "text", names: [run.name, "default"] };
   const wanted = request.entries.map(([name]) => `${name}(input)`).join(" or ");
   throw errors().named("EntryPointError", `no entry point: define ${wanted}, or run the source as a script`);
@@ -60,7 +60,8 @@ async function answer(input) {
   if (!Array.isArray(scopes)) scopes = await scopes;
   if (request.mode === "script") return undefined;
   const entry = findEntry(scopes);
-  const given = !takesWholeInput(entry, input) && (await require("./parameters.js").read(entry).argumentsFor(decode(input)));
+  const parameters = !takesWholeInput(entry, input) && require("./parameters.js").read(entry);
+  const given = parameters && (await parameters.argumentsFor(decode(input)));
   const asText = entry.asText && !given;
   const value = await apply(entry.run, entry.owner, given || [asText ? input : decode(input)]);
   return asText && typeof value === "string" ? ["text", value] : ["value", encode(value)];
@@ -85,6 +86,6 @@ function serve(input, isCurrent = () => true) {
 const UNSETTLED = "an awaited promise can never settle: nothing is left that could resolve it";
 /** For when the event loop has nothing left to do. */
 const onIdle = () => isWaiting && errors().report(errors().named("UnsettledPromiseError", UNSETTLED));
-Object.assign(Error, { stackTraceLimit: 30, prepareStackTrace: (error, frames) => errors().formatStack(error, frames) });
+Object.assign(Error, { stackTraceLimit: 30, prepareStackTrace: (error, all) => errors().formatStack(error, all) });
 
 module.exports = { serve, onIdle };

@@ -1,22 +1,18 @@
 // Errors as the tool's author should see them: lines of their own files, and no harness frames.
-
 const { request, engine, originalPlace } = require("./source.js");
 const { encode } = require("./values.js");
 
 // V8 throws these where a value outgrows what it can allocate.
-const OUT_OF_MEMORY =
-  /^(Array buffer allocation|Invalid string length|(Map|Set) maximum|WebAssembly.*(allocate|out of) memory)/i;
+const OUT_OF_MEMORY = /^(Array buffer alloc|Invalid string length|(Map|Set) maximum|WebAs.*(allocate|out of) memory)/i;
 
 const named = (name, text) => Object.defineProperty(new Error(text), "name", { value: name });
 
 function formatStack(error, frames) {
   const lines = [Error.prototype.toString.call(error)];
   for (const frame of frames) {
-    const url = frame.getScriptNameOrSourceURL() ?? "";
-    const path = url.startsWith("file://") ? decodeURIComponent(url.slice("file://".length)) : url;
-    if (!path.startsWith("/") || path.endsWith("/on_deno/main.mjs")) continue;
-    const at = originalPlace(path, frame.getLineNumber(), frame.getColumnNumber());
-    const name = frame.getFunctionName();
+    const path = frame.getScriptNameOrSourceURL()?.replace(/^file:\/\/(.*)/, (_, it) => decodeURIComponent(it));
+    if (!path?.startsWith("/") || /\/on_deno\/main\.mjs$|\?import$/.test(path)) continue;
+    const [name, at] = [frame.getFunctionName(), originalPlace(path, frame.getLineNumber(), frame.getColumnNumber())];
     lines.push(`    at ${frame.isAsync() ? "async " : ""}${name ? `${name} (${at})` : at}`);
   }
   return lines.join("\n");
@@ -25,9 +21,7 @@ function formatStack(error, frames) {
 /** Ends the call, or the session's step, with an error that nothing caught. */
 function report(thrown) {
   const isError = thrown instanceof Error;
-  if (thrown instanceof RangeError && OUT_OF_MEMORY.test(thrown.message)) {
-    return engine.reply("memory_limit", "");
-  }
+  if (thrown instanceof RangeError && OUT_OF_MEMORY.test(thrown.message)) return engine.reply("memory_limit", "");
   const shown = engine.inspect(thrown);
   const frames = String(thrown?.stack).matchAll(/^ +at (?:.*? \(|async )?(\/.*):(\d+):\d+\)?$/gm);
   const frame = frames.find(([, path]) => path === (request.step ?? request.source));

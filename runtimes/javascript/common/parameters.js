@@ -1,5 +1,4 @@
 // Reads an entry point's parameters: the schema of its input, and whether fields fill them by name.
-
 const { invalidInput } = require("./errors.js");
 const { parameterTags } = require("./jsdoc.js");
 const { request, engine } = require("./source.js");
@@ -60,7 +59,7 @@ function read({ run, names, scopes, asText }) {
       // The tags of a pattern often name its fields, and not the object that holds them.
       schema = objectOf(each.keys.map((name) => tags.find((it) => it.name === name) ?? { name, optional: true }));
     }
-    return { ...each, optional: each.optional || tag?.optional, description: tag?.description, schema: schema || undefined };
+    return { ...tag, ...each, optional: each.optional || tag?.optional, schema: schema || undefined };
   });
   const [first] = all;
   const required = all.filter(({ optional }) => !optional).map(({ name }) => name);
@@ -73,7 +72,8 @@ function read({ run, names, scopes, asText }) {
     if (wholeInput) return { input_schema: zod?.declared ?? objectOf(all), whole_input: wholeInput };
     // A union's choices need not say that the input is an object, but a model's API wants to know.
     const choices = typed?.anyOf?.filter(({ type }) => type !== "null");
-    const schema = choices?.length === 1 ? choices[0] : choices?.every((it) => it.fields) ? { type: "object", anyOf: choices } : typed;
+    const ofObjects = choices?.every((it) => it.fields) && { type: "object", anyOf: choices };
+    const schema = choices?.length === 1 ? choices[0] : ofObjects || typed;
     return { input_schema: (first?.type && schema) || zod?.only || schema || undefined };
   }
 
@@ -93,7 +93,6 @@ function read({ run, names, scopes, asText }) {
     if (wholeInput !== "none") return undefined;
     throw invalidInput(missing ? `/${missing} is required` : "the input must be an object");
   }
-
   return { schemas, argumentsFor };
 }
 

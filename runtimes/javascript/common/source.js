@@ -1,10 +1,6 @@
 // The call's request and the tool's code, as the parts that both engines share see them.
-
-/** The fields of the request that is being served. */
-const request = {};
-/** What each engine's main file supplies, such as `read`, `reply` and `compileFunction`. */
-const engine = {};
-
+const request = {}; // The fields of the request that is being served.
+const engine = {}; // What each engine's main file supplies, such as `read`, `reply` and `compileFunction`.
 const PARAMETERS = ["exports", "require", "module", "__filename", "__dirname"];
 const DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 const sourceMaps = new Map();
@@ -14,9 +10,8 @@ const dirname = (path) => path.slice(0, path.lastIndexOf("/"));
 /** Where the compile step left the JavaScript for a TypeScript file, if it is one. */
 function compiledPath(path) {
   const folder = request.compiled && dirname(request.source);
-  const isTypeScript = path === request.source || /\.[cm]?ts$/.test(path);
-  if (!folder || !isTypeScript || !path.startsWith(`${folder}/`)) return undefined;
-  return `${request.compiled}${path.slice(folder.length)}.js`;
+  const isTypeScript = folder && path.startsWith(`${folder}/`) && (path === request.source || /\.[cm]?ts$/.test(path));
+  return isTypeScript ? `${request.compiled}${path.slice(folder.length)}.js` : undefined;
 }
 
 const readCode = (path) => engine.read(compiledPath(path) ?? path).replace(/^\ufeff?#!/, "//");
@@ -27,9 +22,7 @@ function asCommonJs(path, code) {
   const at = code.search(/^(import|export) [\w{*"']/m);
   const before = code.slice(0, at).replace(/\/\*[^]*?\*\//g, "");
   if (/\.m[jt]s$/.test(path) || (at >= 0 && !/`|\/\*/.test(before))) return undefined;
-  try {
-    return engine.compileFunction(code, path, PARAMETERS);
-  } catch {}
+  try { return engine.compileFunction(code, path, PARAMETERS); } catch {}
 }
 
 /** Keeps, for each compiled line, its [column, source line, source column] triples. */
@@ -56,5 +49,4 @@ function originalPlace(path, line, column) {
   return [path, ...(found?.slice(1) ?? [line, column])].join(":");
 }
 
-module.exports = { request, engine, dirname, compiledPath, readCode, asCommonJs };
-Object.assign(module.exports, { loadSourceMap, originalPlace });
+module.exports = { request, engine, dirname, compiledPath, readCode, asCommonJs, loadSourceMap, originalPlace };

@@ -1,13 +1,12 @@
 // Splits JavaScript or TypeScript into tokens. It never judges: V8 reports what is wrong.
-
 const SPACE = /(?:\s+|\/\/.*|\/\*[^]*?\*\/|^#!.*)*/y;
 const WORD = /#?(?:[\p{ID_Continue}$\u200c\u200d]|\\u\{?\w+\}?)+/uy;
 const LITERAL = /\d[\w.]*|"(?:[^"\\\n]+|\\[^])*"?|'(?:[^'\\\n]+|\\[^])*'?/y;
 const REGEX = /\/(?:[^/\\[\n]|\\.|\[(?:[^\]\\\n]|\\.)*\])+\/\w*/y;
 const TEMPLATE = /[`}](?:[^`\\$]+|\\[^]|\$(?!\{))*(?:`|\$\{)?/y;
 const MARK = /\+\+|--|\.\.\.|=>|!==?|[^]/y;
-const WANTS_OPERAND =
-  /^(await|case|class|const|delete|do|else|extends|function|in|instanceof|let|new|of|return|throw|typeof|var|void|yield)$/;
+const WANTS_OPERAND = new Set(`await case class const delete do else extends function in instanceof let new of return
+  throw typeof var void yield`.split(/\s+/));
 const CLOSERS = { "(": ")", "[": "]", "{": "}" };
 
 /**
@@ -47,7 +46,7 @@ function tokenize(source) {
       token.text = literal || word || match(MARK);
       token.keyword = word && previous?.text !== "." ? word : undefined;
       const isPostfix = /^(\+\+|--|!)$/.test(token.text) && previous?.endsValue && !token.onNewLine;
-      token.endsValue = Boolean(literal || isPostfix || (word && !WANTS_OPERAND.test(token.keyword)));
+      token.endsValue = Boolean(literal || isPostfix || (word && !WANTS_OPERAND.has(token.keyword)));
     }
     token.end = at;
     group.inner.push(token);

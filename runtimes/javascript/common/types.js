@@ -1,14 +1,10 @@
 // Gives the JSON Schema of a TypeScript or JSDoc type. What it cannot follow is undefined, which
 // leaves that part of the input unchecked.
-
 const { prose, tagsIn } = require("./jsdoc.js");
 const { tokenize, splitAt } = require("./tokens.js");
 
-const SIMPLE = new Map(Object.entries({
-  ...{ string: "string", number: "number", bigint: "integer", integer: "integer", "`": "string" },
-  ...{ boolean: "boolean", null: "null", undefined: "null", object: "object", "[": "array" },
-}));
-
+const SIMPLE = new Map(Object.entries({ bigint: "integer", "`": "string", undefined: "null", "[": "array" }));
+for (const name of ["string", "number", "integer", "boolean", "null", "object"]) SIMPLE.set(name, name);
 const unquote = (text) => text.replace(/^(["'])(.*)\1$/, "$2");
 
 /** The schema of a string, a number or a boolean that is written out. */
@@ -25,8 +21,8 @@ function union(schemas) {
   if (schemas.some((it) => !it.type || /object|array/.test(it.type))) return { anyOf: schemas };
   const types = [...new Set(schemas.flatMap((it) => it.type))];
   const choices = schemas.flatMap((it) => (it.type === "null" ? [null] : it.enum));
-  const isList = !choices.includes(undefined);
-  return { type: types.length > 1 ? types : types[0], enum: isList ? [...new Set(choices)] : undefined };
+  const listed = choices.includes(undefined) ? undefined : [...new Set(choices)];
+  return { type: types.length > 1 ? types : types[0], enum: listed };
 }
 
 /** `fields` have a `name`, and may have a `schema` and a `description` and be `optional`. */
@@ -37,7 +33,6 @@ function objectOf(all) {
   const schema = { type: "object", properties: Object.fromEntries(properties), required };
   return Object.defineProperty(schema, "fields", { value: fields });
 }
-
 const fieldsOf = (schema) => schema?.fields ?? [];
 
 /** `source` has the declarations that types may name. `ofValue` serves `z.infer<typeof name>`. */
@@ -79,10 +74,8 @@ function reader(source, ofValue) {
     const [kind, , ...rest] = splitAt(declarations.slice(at), ";")[0];
     if (kind.text === "type") return ofTokens(splitAt([kind, ...rest], "=")[1]);
     const body = rest.findIndex(({ text }) => text === "{");
-    if (kind.text === "interface") {
-      const parents = splitAt(splitAt([kind, ...rest.slice(0, body)], "extends")[1] ?? [], ",");
-      return objectOf([...parents, [rest[body]]].flatMap((part) => fieldsOf(ofTokens(part))));
-    }
+    const parents = splitAt(splitAt([kind, ...rest.slice(0, body)], "extends")[1] ?? [], ",");
+    if (kind.text === "interface") return objectOf([...parents, [rest[body]]].flatMap((it) => fieldsOf(ofTokens(it))));
     let next = 0;
     return union(splitAt(rest[body].inner, ",").map((tokens) => {
       const schema = tokens[1] ? literal(tokens.slice(2)) : literal(tokenize(String(next)));
@@ -92,38 +85,29 @@ function reader(source, ofValue) {
   }
 
   function generic(name, [first, second]) {
-    const keys = second?.enum;
     if (/^(Readonly)?Array$/.test(name)) return { type: "array", items: first ?? {} };
     if (name === "Record") return { type: "object", additionalProperties: second };
     if (name === "Readonly") return first;
-    if (first?.fields && /^(Partial|Required)$/.test(name)) {
-      return objectOf(first.fields.map((field) => ({ ...field, optional: name === "Partial" })));
-    }
-    if (first?.fields && keys && /^(Pick|Omit)$/.test(name)) {
-      return objectOf(first.fields.filter((field) => keys.includes(field.name) === (name === "Pick")));
-    }
+    const [fields, keys, optional] = [first?.fields, second?.enum, name === "Partial"];
+    if (fields && (optional || name === "Required")) return objectOf(fields.map((it) => ({ ...it, optional })));
+    const picked = keys && fields?.filter((it) => keys.includes(it.name) === (name === "Pick"));
+    if (picked && /^(Pick|Omit)$/.test(name)) return objectOf(picked);
     if (entered.has(name)) return undefined;
     entered.add(name);
-    const schema = declared(name);
-    entered.delete(name);
-    return schema;
+    try { return declared(name); } finally { entered.delete(name); }
   }
 
   function ofTokens(tokens = []) {
-    const [first, last] = [tokens[0], tokens.at(-1)];
-    const text = tokens.map((token) => token.text).join(" ");
+    const [first, last, text] = [tokens[0], tokens.at(-1), tokens.map((token) => token.text).join(" ")];
     if (!first || tokens.some((it) => it.text === "=>" || it.text === "extends")) return undefined;
     const [choices, parts] = [splitAt(tokens, "|"), splitAt(tokens, "&")];
     if (choices.length > 1) return union(choices.map(ofTokens));
-    if (parts.length > 1) {
-      const schemas = parts.map(ofTokens);
-      return schemas.find((it) => it && it.type !== "object") ?? objectOf(schemas.flatMap(fieldsOf));
-    }
+    const all = parts.length > 1 && parts.map(ofTokens);
+    if (all) return all.find((it) => it && it.type !== "object") ?? objectOf(all.flatMap(fieldsOf));
     if (first.text === "?") return union([ofTokens(tokens.slice(1)), { type: "null" }]);
     if (/^([|&!]|readonly)$/.test(first.text)) return ofTokens(tokens.slice(1));
-    if (last !== first && last.text === "[") {
-      return last.inner.length ? undefined : generic("Array", [ofTokens(tokens.slice(0, -1))]);
-    }
+    const isSuffixed = last !== first && last.text === "[";
+    if (isSuffixed) return last.inner.length ? undefined : generic("Array", [ofTokens(tokens.slice(0, -1))]);
     if (text === "(") return ofTokens(first.inner);
     if (text === "{") return objectOf(splitAt(first.inner, ";", ",").flatMap(member));
     if (SIMPLE.has(text.toLowerCase())) return { type: SIMPLE.get(text.toLowerCase()) };
@@ -133,7 +117,6 @@ function reader(source, ofValue) {
     const given = opening > 0 ? splitAt(tokens.slice(opening + 1, -1), ",").map(ofTokens) : [];
     return literal(tokens) ?? (opening ? generic(first.text, given) : undefined);
   }
-
   return { ofTokens, tagged };
 }
 

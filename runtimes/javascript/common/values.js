@@ -1,41 +1,24 @@
 // Turns JSON into a tool's input, and what the tool returns into the JSON a person would expect.
-
 const { parse, stringify, rawJSON } = JSON;
 
-function decode(text) {
-  // A reviver is slow, so only text that may hold a big integer gets one.
-  if (!/(?<![\d.])\d{16}/.test(text)) return parse(text);
-  return parse(text, (_, value, { source }) => {
-    const rounded = typeof value === "number" && !Number.isSafeInteger(value);
-    return rounded && /^-?\d+$/.test(source) ? BigInt(source) : value;
-  });
-}
+const isRounded = (it, source) => typeof it === "number" && !Number.isSafeInteger(it) && /^-?\d+$/.test(source);
+const revive = (_, value, { source }) => (isRounded(value, source) ? BigInt(source) : value);
+// A reviver is slow, so only text that may hold a big integer gets one.
+const decode = (text) => parse(text, /(?<![\d.])\d{16}/.test(text) ? revive : undefined);
 
-/** What `encode` throws. `problem` follows the name of what it was given. */
-function resultError(problem) {
+/** The error's `problem` follows the name of what `encode` was given. */
+function fail(problem) {
   const error = require("./errors.js").named("ResultError", `the result ${problem}`);
-  return Object.defineProperty(error, "problem", { value: problem });
+  throw Object.defineProperty(error, "problem", { value: problem });
 }
+const refuse = (what, key, advice = "") =>
+  fail(`${key === "" ? "is" : `holds, at ${stringify(key)},`} ${what}, which has no JSON form${advice}`);
 
-function refuse(what, key, advice = "") {
-  const place = key === "" ? "is" : `holds, at ${stringify(key)},`;
-  throw resultError(`${place} ${what}, which has no JSON form${advice}`);
-}
-
-function mapKey(key) {
-  if (typeof key === "symbol") return key.description;
-  if (key instanceof Date) return key.toJSON();
-  return typeof key === "object" ? encode(key) : String(key);
-}
-
-function fromMap(map) {
-  const members = { __proto__: null };
-  for (const [original, value] of map) {
-    const key = mapKey(original);
-    if (key in members) {
-      const advice = "Make its keys differ, or return [...map].";
-      throw resultError(`has the key ${stringify(key)} twice in one Map. ${advice}`);
-    }
+function fromMap(map, members = { __proto__: null }) {
+  for (const [it, value] of map) {
+    const plain = typeof it === "symbol" ? it.description : it instanceof Date ? it.toJSON() : it;
+    const key = typeof plain === "object" ? encode(plain) : String(plain);
+    if (key in members) fail(`has the key ${stringify(key)} twice in one Map. Make them differ, or return [...map].`);
     members[key] = value;
   }
   return members;
@@ -53,37 +36,23 @@ function convert(value, key) {
 }
 
 function encode(result) {
-  // Each object is converted once, so that `stringify` can see a cycle through a Map or a Set.
-  const converted = new Map();
-
+  const converted = new Map(); // Each is converted once, so that `stringify` can see a cycle through a Map or a Set.
   function replace(key, value) {
-    switch (typeof value) {
-      case "bigint":
-        return rawJSON(String(value));
-      case "symbol":
-        return value.description ?? null;
-      case "function":
-        return refuse(`a function (${value.name || "anonymous"})`, key);
-      case "object":
-        if (!value || Array.isArray(value) || value.constructor === Object) return value;
-        if (!converted.has(value)) converted.set(value, convert(value, key));
-        return converted.get(value);
-      default:
-        return value;
-    }
+    if (typeof value === "bigint") return rawJSON(String(value));
+    if (typeof value === "symbol") return value.description ?? null;
+    if (typeof value === "function") refuse(`a function (${value.name || "anonymous"})`, key);
+    if (typeof value !== "object" || !value || Array.isArray(value) || value.constructor === Object) return value;
+    return converted.getOrInsertComputed(value, () => convert(value, key));
   }
-
-  let text;
   try {
-    text = stringify(result, replace) ?? "null";
+    const text = stringify(result, replace) ?? "null";
+    // Half of a surrogate pair has no UTF-8 form, and many JSON readers refuse its escape.
+    return text.includes("\\ud") ? text.replace(/(\\\\)|\\ud[89a-f]../g, (_, slash) => slash ?? "\ufffd") : text;
   } catch (error) {
-    if (/^Maximum call stack/.test(error?.message)) throw resultError("is nested too deep");
+    if (/^Maximum call stack/.test(error?.message)) fail("is nested too deep");
     const [, path] = /^Converting circular structure to JSON(.*)/s.exec(error?.message) ?? [];
-    throw path === undefined ? error : resultError(`has a cycle${path}`);
+    throw path === undefined ? error : fail(`has a cycle${path}`);
   }
-  // Half of a surrogate pair has no UTF-8 form, and many JSON readers refuse its escape.
-  if (!text.includes("\\ud")) return text;
-  return text.replace(/\\\\|\\ud[89a-f]../g, (found) => (found.length === 2 ? found : "\ufffd"));
 }
 
 module.exports = { decode, encode };

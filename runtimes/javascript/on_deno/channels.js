@@ -4,8 +4,8 @@ const { decode, encode } = require("../common/values.js");
 const [{ Buffer }, { parse }, { exit }] = [process.getBuiltinModule("buffer"), JSON, process];
 const [CHANNEL, F_SETFD, FD_CLOEXEC, AF_INET, SOCK_STREAM] = [3, 2, 1, 2, 1];
 const TOOLS_ADDRESS = Buffer.from([AF_INET, 0, 3129 >> 8, 3129 & 255, 127, 0, 0, 1, ...Array(8)]);
-const returningInt = (...parameters) => ({ parameters, result: "i32" });
-const [transfer, one, three] = [["i32", "buffer", "usize"], ["i32"], ["i32", "i32", "i32"]].map((it) => returningInt(...it));
+const taking = (...parameters) => ({ parameters, result: "i32" });
+const [transfer, one, three] = [taking("i32", "buffer", "usize"), taking("i32"), taking("i32", "i32", "i32")];
 const libc = Deno.dlopen("libc.so.6", {
   read: transfer, write: transfer, connect: transfer, socket: three, fcntl: three, close: one, usleep: one, _exit: one,
 }).symbols;

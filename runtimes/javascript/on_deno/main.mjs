@@ -10,7 +10,7 @@ const requireFrom = (folder) => (name) => {
   const url = new URL(name, folder);
   if (!parts.has(url.href)) {
     const names = ["module", "require", "dynamicImport", ...Object.keys(builtins)];
-    const run = vm.compileFunction(`"use strict";${Deno.readTextFileSync(url)}`, names, { filename: `toolcell:${name}` });
+    const run = vm.compileFunction(`"use strict";${Deno.readTextFileSync(url)}`, names, { filename: "toolcell:" });
     run(parts.set(url.href, {}).get(url.href), requireFrom(url), (it) => import(it), ...Object.values(builtins));
   }
   return parts.get(url.href).exports;
@@ -24,7 +24,7 @@ let current; // The request that has yet to be answered.
 
 /** Node.js drops the piped lines that come while no question is open. So they come one at a time, as if typed. */
 function paceInput({ stdin } = process, { push } = stdin, last = Promise.resolve()) {
-  const later = (line) => (last = last.then(() => new Promise(setImmediate)).then(() => push.call(stdin, line, "latin1")));
+  const later = (it) => (last = last.then(() => new Promise(setImmediate)).then(() => push.call(stdin, it, "latin1")));
   stdin.push = (chunk) => void (chunk?.toString("latin1").split(/(?<=\n)/) ?? [null]).forEach(later);
 }
 

@@ -14,15 +14,14 @@ const isFile = (path) => fs.statSync(path, { throwIfNoEntry: false })?.isFile();
 const textOf = (url) => (isFile(fileURLToPath(url)) ? engine.read(fileURLToPath(url)) : "");
 const importText = (url, text) => dynamicImport(sources.set(url, () => text) && url);
 
-function locate(specifier, context, next) {
-  const usual = (name = specifier, more) => next(name, { ...context, ...more }).url;
-  if (Module.isBuiltin(specifier) || /^(?!npm:|file:)\w+:|^#/.test(specifier)) return usual();
-  const [isPath, isRequire] = [/^(\.\.?(\/|$)|\/|file:)/.test(specifier), context.conditions.includes("require")];
-  if (!isPath) return engine.locatePackage(specifier, isRequire, textOf(context.parentURL), usual);
-  const url = new URL(specifier, context.parentURL);
+/** The URL of what one of the tool's files imports or requires. Undefined leaves it to Deno. */
+function locate(specifier, parentURL, resolve) {
+  if (!parentURL.startsWith(SCRATCH) || Module.isBuiltin(specifier) || /^(?!npm:|file:)\w+:|^#/.test(specifier)) return;
+  if (!/^(\.\.?(\/|$)|\/|file:)/.test(specifier)) return engine.locatePackage(specifier, textOf(parentURL), resolve);
+  const url = new URL(specifier, parentURL);
   const path = fileURLToPath(url).replace(/\/$/, "");
   const found = [...ENDINGS.map((it) => path + it), path.replace(/js$/, "ts")].find(isFile);
-  if (found || isFile(`${path}/package.json`)) return found ? pathToFileURL(found).href + url.search : usual();
+  if (found || isFile(`${path}/package.json`)) return found && pathToFileURL(found).href + url.search;
   throw Object.assign(new Error(`Cannot find module '${specifier}'`), { code: "MODULE_NOT_FOUND" });
 }
 
@@ -54,13 +53,14 @@ function failure(error, specifier, parentURL) {
   return `throw ${hold(error)}; let _; export { ${[...names].map((name) => `_ as "${name}"`)} };`;
 }
 
-function resolveImport(specifier, context, next) {
+function resolve(specifier, context, next) {
+  const parentURL = context.parentURL?.replace(/^\//, "file:///") ?? SCRATCH;
   const generate = (url, make) => sources.set(url, () => {
-    try { return make(); } catch (error) { return failure(error, specifier, context.parentURL); }
+    try { return make(); } catch (error) { return failure(error, specifier, parentURL); }
   }) && url;
   try {
-    const url = locate(specifier, context, next);
-    if (context.importAttributes?.type || !(sources.has(`${url}?import`) || isCommonJs(url))) return url;
+    const url = locate(specifier, parentURL, (name, from) => next(name, { ...context, parentURL: from }).url);
+    if (!url || context.importAttributes?.type || !(sources.has(`${url}?import`) || isCommonJs(url))) return url;
     return generate(`${url}?import`, () => facade(Module.createRequire(url)(fileURLToPath(url))));
   } catch (error) {
     if (error.code === "MODULE_NOT_FOUND") error.code = "ERR_MODULE_NOT_FOUND";
@@ -68,24 +68,37 @@ function resolveImport(specifier, context, next) {
   }
 }
 
-Module.registerHooks({
-  resolve(specifier, given, next) {
-    if (sources.has(specifier)) return { url: specifier, shortCircuit: true };
-    const context = { ...given, parentURL: given.parentURL ?? pathToFileURL(request.step ?? "/").href };
-    if (!context.parentURL.startsWith(SCRATCH)) return next(specifier, given);
-    const find = context.conditions.includes("require") ? locate : resolveImport;
-    return { url: find(specifier, context, next), shortCircuit: true };
+const hooks = {
+  resolve(specifier, context, next) {
+    const url = sources.has(specifier) ? specifier : resolve(specifier, context, next);
+    return url ? { url, shortCircuit: true } : next(specifier, context);
   },
   load(url, context, next) {
-    if (sources.has(url)) return { format: "module", source: sources.get(url)(), shortCircuit: true };
     const path = url.startsWith(SCRATCH) ? fileURLToPath(url) : "";
-    const source = compiledPath(path) && readCode(path);
-    if (source) return { format: asCommonJs(path, source) ? "commonjs" : "module", source, shortCircuit: true };
-    // This leaves the file to `require`, which would take any source from here for JavaScript.
-    const unread = { format: "builtin", source: null, shortCircuit: true };
-    return context.conditions.includes("require") ? unread : next(url, context);
+    const source = sources.has(url) ? sources.get(url)() : compiledPath(path) && readCode(path);
+    return source ? { format: "module", source, shortCircuit: true } : next(url, context);
   },
+};
+let registration = Module.registerHooks(hooks);
+
+/** The hooks are for `import` alone. With them, Deno's `require` fails on add-ons and on most ES modules. */
+function withoutHooks(run) {
+  if (!registration) return run();
+  registration = void registration.deregister();
+  try { return run(); } finally { registration = Module.registerHooks(hooks); }
+}
+
+const { _resolveFilename, prototype: { load } } = Module;
+Module._resolveFilename = (specifier, parent, ...rest) => withoutHooks(() => {
+  const url = !rest[1]?.paths && locate(specifier, pathToFileURL(parent?.filename ?? "/").href);
+  return url ? fileURLToPath(url) : _resolveFilename(specifier, parent, ...rest);
 });
+Module.prototype.load = function (path, url = pathToFileURL(path).href) {
+  const isOwnCode = url.startsWith(SCRATCH) && !/\.(json|node)$/.test(path) && isCommonJs(url);
+  if (!isOwnCode) return withoutHooks(() => load.call(this, path));
+  Object.assign(this, { filename: path })._compile(readCode(path), path, "commonjs");
+  this.loaded = true;
+};
 
 /** Deno puts the place of an error in linking or syntax at the end of its message. */
 function withPlace(error) {

@@ -18,7 +18,7 @@ async function fetchWithNode(request, ca) {
   const reply = await new Promise((resolve, reject) => sent.on("response", resolve).on("error", reject));
   const { statusCode: status, statusMessage: statusText, headers: given } = reply;
   if (given.location && status >= 300 && request.redirect !== "manual") throw new TypeError(`${url} redirects`);
-  const response = new Response([204, 205, 304].includes(status) ? null : reply, { status, statusText, headers: given });
+  const response = new Response(/20[45]|304/.test(status) ? null : reply, { status, statusText, headers: given });
   return Object.defineProperty(response, "url", { value: url });
 }
 
@@ -35,7 +35,8 @@ globalThis.fetch = async function fetch(resource, given) {
     const [url, cause] = [new URL(resource.url ?? resource), error.cause?.message];
     const refused = ca && /\((\S+)\):.*CaUsedAsEndEntity/.exec(cause)?.[1];
     const again = refused && new Request(spare, options);
-    if (refused === url.href || again?.method === "GET") return fetchWithNode(refused === url.href ? again : new Request(refused), ca);
+    if (refused === url.href) return fetchWithNode(again, ca);
+    if (again?.method === "GET") return fetchWithNode(new Request(refused), ca); // A redirect led there.
     const advice = `this tool has no network. List "${url.host}" in its \`network\`.`;
     throw new TypeError(`fetch failed: ${proxy ? cause : advice}`, { cause: error.cause });
   }
@@ -57,9 +58,11 @@ function tunnel(socket, target, connected) {
 }
 
 if (proxy) {
-  const construct = (target, [resource, options], kind) => Reflect.construct(target, [resource, withJson(options)], kind);
+  const construct = (base, [resource, options], kind) => Reflect.construct(base, [resource, withJson(options)], kind);
   globalThis.Request = new Proxy(Request, { construct });
-  process.env.npm_config_no_proxy = "*"; // Older releases of axios would send HTTPS to the proxy as plain text.
+  // Packages such as axios would use the proxy themselves, and badly. Child processes still find it.
+  const get = (env, name) => (/^no_proxy$/i.test(String(name)) ? "*" : env[name]);
+  process.env = new Proxy(process.env, { get, set: (env, name, value) => Reflect.set(env, name, value) });
   const { Socket, Socket: { prototype: { connect } }, _normalizeArgs } = process.getBuiltinModule("net");
   Socket.prototype.connect = function (...given) {
     const [options, callback] = Array.isArray(given[0]) ? given[0] : _normalizeArgs(given);
@@ -69,7 +72,7 @@ if (proxy) {
     const start = connect.call(this, { ...options, host: proxy.hostname, port: proxy.port }, callback)._handle.connect;
     this._handle.connect = (attempt, ...address) => {
       const done = attempt.oncomplete.bind(attempt);
-      attempt.oncomplete = (...outcome) => (outcome[0] ? done(...outcome) : tunnel(this, target, () => done(...outcome)));
+      attempt.oncomplete = (...result) => (result[0] ? done(...result) : tunnel(this, target, () => done(...result)));
       return start.call(this._handle, attempt, ...address);
     };
     return Object.assign(this, { _host: host });

@@ -12,17 +12,21 @@ const readJson = (path) => JSON.parse(engine.read(`${ROOT}/${path}`));
 /** What trial.py found of each dependency: its `error`, whether it is `quiet`, and the `variables` it reads. */
 const trials = new Map(Object.entries(ROOT ? readJson("trials.json") : {}));
 const requirePackage = Module.createRequire(AS_TOOL);
+// This serves what the hooks do not: workers, and ES modules that are required.
+if (ROOT) fs.symlinkSync(`${ROOT}/node_modules`, `${TOOLCELL_SCRATCH}/node_modules`);
+process.noDeprecation = Boolean(ROOT); // A tool's author cannot mend what a package uses.
 const nameIn = (specifier) => /^(@[^/@]*\/)?[^/@]*/.exec(specifier)[0];
 
-function locatePackage(given, isRequire, importer, resolve) {
+/** `resolve` is that of `import`, and is absent for `require`. */
+function locatePackage(given, importer, resolve) {
   const specifier = given.replace(/^npm:(@?[^@]+)(@[^/]*)?/, "$1");
   const [name, from] = [nameIn(specifier), `file://${ROOT}/node_modules/tool.js`];
   const message = `Cannot find package '${name}'. List it in the tool's \`dependencies\`.`;
   if (!trials.has(name)) throw Object.assign(new Error(message), { code: "MODULE_NOT_FOUND" });
   // A file that both imports and requires a package gets one copy of it.
-  isRequire ||= importer.matchAll(USE).some(([, required, it]) => required && it === specifier);
+  const isRequire = !resolve || importer.matchAll(USE).some(([, required, it]) => required && it === specifier);
   try {
-    return isRequire ? `file://${Module.createRequire(from).resolve(specifier)}` : resolve(specifier, { parentURL: from });
+    return isRequire ? `file://${Module.createRequire(from).resolve(specifier)}` : resolve(specifier, from);
   } catch (error) {
     // It may have been made for `import` alone, or for bundlers.
     const { module, exports } = readJson(`node_modules/${name}/package.json`);
@@ -59,13 +63,17 @@ async function checkPackages() {
   const code = ROOT ? [request.source, ...ownFiles(/\.[cm]?[jt]s$/)].map(readCode).join() : "";
   const found = [...code.matchAll(USE)].filter(([, , it]) => trials.has(nameIn(it)));
   const uses = new Map(found.map(([, style, it]) => [`${style ?? "import"}:${it}`, it]));
-  const refuse = (name, error) => Promise.reject(named("PackageError", `"${name}" cannot load: ${error}`));
-  for (const [use, it] of uses) if (trials.get(nameIn(it)).error) await load(use).catch((error) => refuse(it, error));
-  for (const [name, { error }] of trials) if (error && !found.some(([, , it]) => nameIn(it) === name)) await refuse(name, error);
+  for (const [name, { error }] of trials) {
+    // What failed in the trial may load with the tool's secrets, or the tool may use only other files of it.
+    const used = [...uses.keys()].filter((use) => nameIn(uses.get(use)) === name);
+    const refuse = (why) => Promise.reject(named("PackageError", `"${name}" cannot load: ${why}`.split("\n")[0]));
+    if (error.includes("install script")) await refuse(error);
+    for (const use of !error ? [] : used.length ? used : [`import:${name}`]) await load(use).catch(refuse);
+  }
   return [...uses].filter(([, it]) => trials.get(it)?.quiet).map(([use]) => use).slice(0, 32);
 }
 
 module.exports = {
   ...{ locatePackage, requirePackage, preload, checkPackages, usesZod: trials.has("zod") },
-  otherSources: () => (request.compiled ? ownFiles(/\.[cm]?ts$/).map((path) => `\n;${engine.read(path)}`).join("") : ""),
+  otherSources: () => (request.compiled ? ownFiles(/\.[cm]?ts$/).map((it) => `\n;${engine.read(it)}`).join("") : ""),
 };

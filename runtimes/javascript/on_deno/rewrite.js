@@ -1,6 +1,5 @@
 // Turns a session's step into a script whose declarations are global variables. Unlike `let`,
 // `const` and `class`, those can be declared again in any way. Every line stays where it was.
-
 const { engine } = require("../common/source.js");
 const { tokenize, splitAt } = require("../common/tokens.js");
 
@@ -22,8 +21,9 @@ function statementsOf(source) {
     const [kind, last] = tokens.length ? [kindOf(tokens), tokens.at(-1)] : [];
     const wantsBody = tokens.findLast((it) => /^(function|class|\{)$/.test(it.keyword ?? it.text))?.keyword;
     const wantsMore = /^(import|export)$/.test(kind) && (/^(from|with)$/.test(token.text) || last.text === "from");
-    const beginsAnew = token.keyword ? !/^(in|instanceof)$/.test(token.text) : /^(["'\d{~@]|\+\+|--|!$)/.test(token.text);
-    const isExported = kind === "export" && tokens.length < 3 && /^(export|default)$/.test(last.text) && !/^(\{|\*|default)$/.test(last.text === "export" && token.text);
+    const beginsAnew = (token.keyword ? /^(?!(in|instanceof)$)/ : /^(["'\d{~@]|\+\+|--|!$)/).test(token.text);
+    const isDeclared = last?.text === "default" || (last?.text === "export" && !/^(\{|\*|default)$/.test(token.text));
+    const isExported = kind === "export" && tokens.length < 3 && isDeclared;
     if (last?.text === ";" || isExported || (last?.text === "{" && ENDS_WITH_BLOCK.test(kind))) statements.push([]);
     else if (token.onNewLine && last?.endsValue && beginsAnew && !wantsBody && !wantsMore) statements.push([]);
     statements.at(-1).push(token);
@@ -33,8 +33,8 @@ function statementsOf(source) {
 
 /** Each import's `specifier`, and its `bindings`: `[local, exported]`, or `[local]` for the namespace. */
 function importsOf(source) {
-  const imports = statementsOf(source).filter((tokens) => kindOf(tokens) === "import");
-  return imports.filter(([, second, third]) => second?.text !== "type" || /^(,|from)$/.test(third?.text)).flatMap((tokens) => {
+  const isOfTypes = ([, second, third]) => second?.text === "type" && !/^(,|from)$/.test(third?.text);
+  return statementsOf(source).filter((it) => kindOf(it) === "import" && !isOfTypes(it)).flatMap((tokens) => {
     const name = tokens[2]?.text === "=" ? tokens[4]?.inner?.[0] : tokens.find(isString);
     const clauses = tokens[2]?.text === "=" ? [[tokens[1]]] : splitAt(tokens.slice(1, tokens.indexOf(name) - 1), ",");
     const bindings = clauses.flatMap(([first, , alias]) => {
@@ -61,7 +61,8 @@ function edits(source, tokens, isExported) {
     const unset = splitAt(tokens.slice(1), ",", ";").filter((it) => kind === "let" && it.length === 1);
     return [[start, firstEnd, "var".padEnd(kind.length)], ...unset.map(([it]) => [it.end, it.end, "=void 0"])];
   }
-  if (kind === "class" && name?.keyword && name.text !== "extends") return [[start, start, `var ${name.text}=`], [end, end, ";"]];
+  const isNamedClass = kind === "class" && name?.keyword && name.text !== "extends";
+  if (isNamedClass) return [[start, start, `var ${name.text}=`], [end, end, ";"]];
   const isAnonymous = kind === "class" || (kind === "function" && /^(function|\*)$/.test(tokens.at(-3)?.text));
   return isExported && isAnonymous ? [[start, start, "void "], [end, end, ";"]] : [];
 }
@@ -82,7 +83,6 @@ function rewrite(source, isCompiled) {
     hasValue ||= text === "{" && engine.compileFunction(`async () => (${source.slice(start, end)})`, "", []);
     if (text === "{") changes.push([start, start, ";("], [end, end, ")"]);
   } catch {}
-
   let [script, done] = ["", 0];
   for (const [from, to, replacement] of changes.sort(([a], [b]) => a - b)) {
     script += source.slice(done, from) + replacement;

@@ -1,5 +1,4 @@
 // A tool's zod schema: its JSON Schema, and the parsing of the input with it.
-
 const { invalidInput } = require("../common/errors.js");
 const { engine } = require("../common/source.js");
 const { objectOf } = require("../common/types.js");
@@ -11,7 +10,8 @@ function fromZod3({ _def: it, description, options }) {
   const [inner, kind] = [it.innerType ?? it.schema ?? it.in, it.typeName];
   const bound = (name) => it.checks?.find((check) => check.kind === name)?.value;
   const [lowest, highest] = KEYWORDS[kind] ?? [];
-  const field = ([name, each]) => ({ name, schema: fromZod3(each), description: each.description, optional: each.isOptional() });
+  const field = ([name, each]) =>
+    ({ name, schema: fromZod3(each), description: each.description, optional: each.isOptional() });
   const convert = {
     ZodString: () => ({ type: "string" }),
     ZodNumber: () => ({ type: it.checks.some((check) => check.kind === "int") ? "integer" : "number" }),
@@ -23,9 +23,10 @@ function fromZod3({ _def: it, description, options }) {
     ZodRecord: () => ({ type: "object", additionalProperties: fromZod3(it.valueType) }),
     ZodNullable: () => ({ anyOf: [fromZod3(inner), { type: "null" }] }),
     ZodDefault: () => ({ ...fromZod3(inner), default: it.defaultValue() }),
-  }[kind] ?? (() => (options ? { anyOf: options.map(fromZod3) } : inner && it.effect?.type !== "preprocess" && fromZod3(inner)));
+  }[kind] ?? (() => (options ? { anyOf: options.map(fromZod3) } : inner && fromZod3(inner)));
   const limits = lowest && { [lowest]: bound("min"), [highest]: bound("max") };
-  return { ...(!it.coerce && convert()), ...limits, ...(description && { description }) };
+  const takesAnything = it.coerce || it.effect?.type === "preprocess";
+  return { ...(!takesAnything && convert()), ...limits, ...(description && { description }) };
 }
 
 function wrap(schema, toJSONSchema) {
@@ -37,7 +38,7 @@ function wrap(schema, toJSONSchema) {
     },
     async parse(input) {
       const { data, error } = await schema.safeParseAsync(input ?? (schema.shape ? {} : input));
-      if (error) throw invalidInput(error.issues.map(({ path, message }) => `/${path.join("/")}: ${message}`).join("; "));
+      if (error) throw invalidInput(error.issues.map((it) => `/${it.path.join("/")}: ${it.message}`).join("; "));
       return data;
     },
   };
@@ -48,7 +49,8 @@ function find(scopes) {
   const toJSONSchema = (...given) => engine.requirePackage("zod/v4/core").toJSONSchema(...given);
   const all = new Map(scopes.flatMap((scope) => Object.entries(scope)).filter(([, it]) => wrap(it)));
   const named = (name) => wrap(all.get(name), toJSONSchema);
-  const exported = Object.keys(scopes[0] ?? {}).filter((name) => all.get(name)?.shape && !/output|result|response/i.test(name));
+  const mayBeInput = (name) => all.get(name)?.shape && !/output|result|response/i.test(name);
+  const exported = Object.keys(scopes[0] ?? {}).filter(mayBeInput);
   const declared = [...all.keys()].find((name) => /^(schema|(input|args|params|parameters)_?(schema)?)$/i.test(name));
   return { named, declared: named(declared), only: exported.length === 1 ? named(exported[0]) : undefined };
 }

@@ -1,5 +1,4 @@
 // Shows everyday data exactly as Node.js's `console.log` does. Anything else is left to Deno.
-
 const { handOver } = require("../common/source.js").engine;
 
 const [WIDTH, MAX_DEPTH, MAX_ITEMS] = [80, 2, 100];
@@ -61,7 +60,8 @@ function inspect(value, ancestors = []) {
   demand(kind === "Error" ? !indent : !(value instanceof Error));
   const size = kind === "Array" ? value.length : /Map|Set/.test(kind) ? value.size : undefined;
   const base = kind === "Error" ? errorText(value, name) : "";
-  const keys = Object.keys(value).filter((key) => !(/^(name|message|stack)$/.test(key) && base.includes(value[key]) && base));
+  const isInBase = (key) => base && /^(name|message|stack)$/.test(key) && base.includes(value[key]);
+  const keys = Object.keys(value).filter((key) => !isInBase(key));
   demand(/Object|Error/.test(kind) || keys.length === (kind === "Array" ? size : 0));
   if (kind === "Date") return demand(value.toJSON());
   if (base && !keys.length) return base;
@@ -71,10 +71,8 @@ function inspect(value, ancestors = []) {
   if (!(size ?? keys.length)) return open + close;
   if (ancestors.length > MAX_DEPTH) return `[${name}]`;
   const show = (item) => inspect(item, [...ancestors, value]);
-  function own(key) {
-    const descriptor = Object.getOwnPropertyDescriptor(value, key);
-    return demand(descriptor && "value" in descriptor && key !== "__proto__") && show(descriptor.value);
-  }
+  const isData = (key) => key !== "__proto__" && "value" in (Object.getOwnPropertyDescriptor(value, key) ?? {});
+  const own = (key) => demand(isData(key)) && show(value[key]);
   const items = size === undefined
     ? keys.map((key) => `${/^[A-Za-z_]\w*$/.test(key) ? key : quote(key)}: ${own(key)}`)
     : value.entries().take(MAX_ITEMS).toArray().map(([key, item]) => {

@@ -1,12 +1,8 @@
-// Embedded V8's side of a call, and the body of a function of (mailbox, signal). It offers
-// ECMAScript, the everyday part of `console`, and timers. A tool that touches anything else is
-// handed over to Deno, which is safe because all that it can have done here is print.
+// Embedded V8's side of a call, and the body of a function of (mailbox, signal). It offers ECMAScript, the everyday
+// part of `console`, and timers. A tool that touches anything else is handed over to Deno, which is safe because all
+// that it can have done here is print.
 "use strict";
-
-const global = globalThis;
-const { defineProperty, getPrototypeOf, setPrototypeOf } = Object;
-const { apply } = Reflect;
-const TrueProxy = Proxy;
+const [global, { apply }, TrueProxy, parts] = [globalThis, Reflect, Proxy, { __proto__: null }];
 
 // A tool can patch any built-in, the iterator of arrays included, so this spreads nothing.
 function host(...frame) {
@@ -18,13 +14,9 @@ function host(...frame) {
   return frame[0];
 }
 
-const parts = { __proto__: null };
-function require(path) {
-  const name = path.slice(path.lastIndexOf("/") + 1);
-  if (!parts[name]) {
-    const run = host("compile_part", name);
-    run(parts[name] = { exports: {} }, require);
-  }
+function require(path, name = path.slice(path.lastIndexOf("/") + 1)) {
+  const compile = () => host("compile", `"use strict";${host("part", name)}`, `toolcell:${name}`, "module,require");
+  if (!parts[name]) compile()((parts[name] = {}), require);
   return parts[name].exports;
 }
 
@@ -44,15 +36,12 @@ function standIn(known) {
 const { request, engine } = require("../common/source.js");
 const { serve, onIdle } = require("../common/call.js");
 const loop = require("./timers.js");
-
-Object.assign(engine, {
-  host, handOver, standIn, global,
+Object.assign(engine, { host, handOver, standIn, global, defer: loop.defer }, {
   read: (path) => host("read", path),
   write: (descriptor, text) => host("write", descriptor, text),
   reply: (kind, body) => host("reply", kind, body),
-  defer: loop.defer,
   inspect: (value) => require("./inspect.js").inspect(value),
-  compileFunction: (code, path, names) => host("compile_function", code, path, names.join()),
+  compileFunction: (code, path, names) => host("compile", code, path, names.join()),
   newModule: () => standIn({ exports: {} }),
   requireFor: () => standIn(() => {}),
   importMain(_, code, locals) {
@@ -61,35 +50,25 @@ Object.assign(engine, {
   },
   peek(look) {
     isPeeking = true;
-    const seen = look();
-    isPeeking = false;
-    return seen;
+    try { return look(); } finally { isPeeking = false; }
   },
 });
 
-const printer = (descriptor) => (...values) => {
-  // Most logs are plain, and need not wait for the inspector to load.
-  const show = (it) => (typeof it === "string" ? it : engine.inspect(it));
+const [log, error] = [1, 2].map((descriptor) => (...values) => {
   if (values.length > 1 && typeof values[0] === "string" && /%[sdifjoOc%]/.test(values[0])) handOver();
-  engine.write(descriptor, `${values.map(show).join(" ")}\n`);
-};
-const [log, error] = [printer(1), printer(2)];
-const assert = (condition) => void (condition || handOver());
-global.console = standIn({ log, info: log, debug: log, error, warn: error, assert });
-global.performance = standIn({ now: () => host("now") });
-Object.assign(global, loop.globals);
-
+  engine.write(descriptor, `${values.map((it) => (typeof it === "string" ? it : engine.inspect(it))).join(" ")}\n`);
+});
+const console = standIn({ log, info: log, debug: log, error, warn: error, assert: (it) => void (it || handOver()) });
+Object.assign(global, loop.globals, { console, performance: standIn({ now: () => host("now") }) });
 // Any other global is Deno's to answer for, whether or not Deno has it.
-setPrototypeOf(global, standIn(getPrototypeOf(global)));
-const LEFT_TO_DENO = [
-  // A log cannot see through a proxy, and this event loop runs none of V8's own tasks.
-  [global, "Proxy Atomics WebAssembly FinalizationRegistry globalThis process fetch Buffer Deno"],
-  // Deno's V8 is newer.
-  [Math, "sumPrecise"], [Iterator, "concat"], [Symbol, "metadata"],
-];
-for (const [owner, names] of LEFT_TO_DENO) {
-  for (const name of names.split(" ")) defineProperty(owner, name, { get: handOver, set: handOver, configurable: true });
-}
+Object.setPrototypeOf(global, standIn(Object.getPrototypeOf(global)));
+const leaveToDeno = (owner, ...names) => names.forEach((name) => {
+  Object.defineProperty(owner, name, { get: handOver, set: handOver, configurable: true });
+});
+// A log cannot see through a proxy, and this event loop runs none of V8's own tasks.
+leaveToDeno(global, ..."Proxy Atomics WebAssembly FinalizationRegistry globalThis process fetch Buffer".split(" "));
+// Deno's V8 is newer.
+for (const each of [[Math, "sumPrecise"], [Iterator, "concat"], [Symbol, "metadata"]]) leaveToDeno(...each);
 // These look at the global object itself, and never reach its prototype.
 const REFLECTION = /^(keys|entries|values|ownKeys|hasOwn|getOwnProperty(Names|Descriptors?))$/;
 for (const owner of [Object, Reflect]) {
@@ -105,5 +84,4 @@ function run(fields, input) {
   loop.run();
   onIdle();
 }
-
 return [run, loop.rejected, loop.handled];
