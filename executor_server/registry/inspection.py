@@ -54,7 +54,8 @@ class LoadError(Exception):
         raised = result.status == pb.STATUS_ERROR
         self.is_bug = raised and not _NEEDS_A_CALL.search(message + result.stderr)
         bad_syntax = checked or (kind in _SYNTAX_ERRORS and not _BAD_JSON.search(message))
-        self.is_certain = raised and (bad_syntax or kind == _BROKEN_PACKAGE)
+        self.is_of_package = kind == _BROKEN_PACKAGE
+        self.is_certain = raised and (bad_syntax or self.is_of_package)
 
 
 class Inspector:
@@ -88,7 +89,11 @@ class Inspector:
                 self.check_secrets(tool)
             except FailedPreconditionError:  # It can still be checked for syntax errors.
                 program = dataclasses.replace(tool.program, grants=NOTHING)
-                await self.load(tenant, dataclasses.replace(tool, program=program))
+                try:
+                    await self.load(tenant, dataclasses.replace(tool, program=program))
+                except LoadError as error:
+                    if not error.is_of_package:  # A package may fail for want of the secret.
+                        raise
                 raise
             return await self.load(tenant, tool)
         except LoadError as error:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import secrets
 import tomllib
 from pathlib import Path
@@ -28,12 +29,14 @@ def marker(host, not_on_gvisor):
         comment = {"lua": "--", "javascript": "//", "typescript": "//"}.get(language, "#")
         source = f"{source}\n{comment} {text}"
         assert host.client.execute(language, source, text, files={text: text}).value == text
+    on_deno = f"const main = (text) => Buffer.from(text).toString(); // {text}"
+    assert host.client.execute("javascript", on_deno, text, files={text: text}).value == text
     assert host.client.run("shell", "cat; echo $0 >&2", stdin=text).stdout == text
     return text
 
 
 def harnesses(host):
-    is_harness = lambda line: "/harness." in line or "cellkit.launcher" in line
+    is_harness = re.compile(r"harness\.|on_deno/main|cellkit\.launcher").search
     found = {pid for pid in host.processes() if is_harness(command_line(pid))}
     assert len(found) >= 2
     return found

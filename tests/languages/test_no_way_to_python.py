@@ -1,10 +1,9 @@
-"""Lua and V8 run inside a Python process. Neither may reach that Python.
+"""Lua and embedded V8 run inside a Python process. Neither may reach that Python.
 
 The first defence is that a tool is handed nothing of the host's. To test the second, the `leaky`
 runtimes are copies that hand it over on purpose.
 """
 
-import json
 import shutil
 
 import pytest
@@ -13,8 +12,9 @@ from servers import ROOT, Server
 BOTH = ["javascript", "typescript"]
 LEAKS = {
     "lua": ("prelude.lua", "local prelude = {}", "leaked = serve\n"),
-    "javascript": ("prelude/main.js", "const parts =", "globalThis.leaked = host;\n"),
+    "javascript": ("on_v8/main.js", "let isPeeking", "global.leaked = host;\n"),
 }
+HARNESSES = {"lua": "harness.py", "javascript": "v8_harness.py"}
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def client(tmp_path_factory):
         (folder / file).write_text((folder / file).read_text().replace(anchor, leak + anchor))
         (folder / "runtime.toml").write_text(
             f'name = "{folder.name}"\nextensions = [".{folder.name}"]\n'
-            'harness = ["{python}", "{runtime}/harness.py"]\n'
+            f'harness = ["{{python}}", "{{runtime}}/{HARNESSES[language]}"]\n'
         )
     with Server("--prewarm=false", f"--runtimes={runtimes}") as server:
         yield server.client
@@ -148,35 +148,36 @@ end"""
     assert value_of(client, "leaky-lua", source) == ["userdata"] * 2 + [False] * 4
 
 
-# JavaScript
+# JavaScript. Deno is a process of its own, so these are about embedded V8.
 
-# The prelude shares its built-ins with the tool, and loads most of its parts after the tool starts.
-USE_THE_PRELUDE = """
-function useThePrelude() {
-  for (const use of [
-    () => new URL("http://a.test/"),
-    () => new TextEncoder().encode("a"),
-    () => crypto.randomUUID(),
-    () => require("fs").readFileSync("none"),
-  ]) try { use(); } catch {}
+# The harness shares its built-ins with the tool, and loads some of its parts after the tool starts.
+USE_THE_HARNESS = """
+function useTheHarness() {
+  console.log({ a: [1] });
+  setTimeout(() => {});
 }
 """
 
 
+def on_v8(client, language, source):
+    result = client.execute(language, USE_THE_HARNESS + source)
+    assert (result.error, result.engine) == (None, "v8")
+    return result.value
+
+
 @pytest.mark.parametrize("language", BOTH)
-def test_the_bridge_is_in_no_scope(client, language):
-    source = """
-const names = ["host", "signal", "mailbox", "builtins", "Deno"];
-const look = [(code) => eval(code), (code) => Function(`return ${code}`)()];
-export const main = () => look.flatMap((run) => names.filter((name) =>
-  run(`typeof ${name}`) !== "undefined"));
+@pytest.mark.parametrize("name", ["host", "signal", "mailbox", "engine", "parts"])
+def test_the_bridge_is_in_no_scope(client, language, name):
+    source = f"""
+const look = [(code) => eval(code), (code) => Function(`return ${{code}}`)()];
+export const main = () => look.map((run) => run("typeof {name}"));
 """
-    assert value_of(client, language, source) == []
+    assert value_of(client, language, source) == ["undefined", "undefined"]
 
 
 @pytest.mark.parametrize("language", BOTH)
 def test_a_patched_iterator_sees_no_call_to_the_host(client, language):
-    """What it saw it could also replace: the operation's name, or the source of a prelude part."""
+    """What it saw it could also replace: the operation's name, or the source of a harness part."""
     source = """
 function main() {
   const values = Array.prototype[Symbol.iterator];
@@ -185,28 +186,29 @@ function main() {
     this.forEach((item) => typeof item === "string" && (seen += `${item}|`));
     return values.call(this);
   };
-  useThePrelude();
+  useTheHarness();
   [..."ab".split("")];
   Array.prototype[Symbol.iterator] = values;
   return seen.split("|");
 }
 """
-    seen = set(value_of(client, language, USE_THE_PRELUDE + source))
+    seen = set(on_v8(client, language, source))
     assert {"a", "b"} <= seen
-    assert not seen & {"compile_function", "parse_url", "encode_utf8", "system_call", "builtins"}
+    assert not seen & {"compile", "part", "write", "now"}
 
 
 @pytest.mark.parametrize("language", BOTH)
-def test_the_stack_gives_no_function_of_the_prelude(client, language):
+def test_the_stack_gives_no_function_of_the_harness(client, language):
     source = """
-const main = Function("useThePrelude", `return function main() {
-  const found = [];
-  Error.prepareStackTrace = (_, frames) => frames;
+const main = Function("useTheHarness", `return function main() {
+  const [found, format] = [[], Error.prepareStackTrace];
   function look() {
+    Error.prepareStackTrace = (_, frames) => frames;
     for (const frame of new Error().stack) {
       if (!String(frame.getFileName()).startsWith("toolcell:")) continue;
       found.push(frame.getFunction() !== undefined || frame.getThis() !== undefined);
     }
+    Error.prepareStackTrace = format;
   }
   const values = Array.prototype[Symbol.iterator];
   let busy = false;
@@ -215,108 +217,59 @@ const main = Function("useThePrelude", `return function main() {
     return values.call(this);
   };
   look();
-  useThePrelude();
+  useTheHarness();
   Array.prototype[Symbol.iterator] = values;
   return [found.length > 10, found.includes(true), Boolean(main.caller)];
-}`)(useThePrelude);
+}`)(useTheHarness);
 """
-    assert value_of(client, language, USE_THE_PRELUDE + source) == [True, False, False]
-
-
-@pytest.mark.parametrize("language", BOTH)
-def test_a_python_exception_reaches_v8_as_a_plain_error(client, language):
-    source = """
-function main() {
-  try {
-    require("crypto").createHash("none").digest();
-  } catch (error) {
-    return [error.__proto__ === Error.prototype, Reflect.ownKeys(error), error.message];
-  }
-}
-"""
-    is_plain, keys, message = value_of(client, language, source)
-    assert is_plain and sorted(keys) == ["message", "stack"] and "unsupported hash" in message
+    assert on_v8(client, language, source) == [True, False, False]
 
 
 @pytest.mark.parametrize(
     ("call", "refusal"),
     [
-        (["http", "__dir__"], "no such action"),
-        (["change_url", "http://a.test/", "__doc__", "x"], "not a part of a URL"),
-        (["decode_text", "a", "punycode", "strict"], "not an encoding"),
-        (["system_call", "system", "true"], "system"),
-        (["compile_function", {}, "a.js"], "must be a string"),
-        (["compile_function", "1", "a.js", {}], "must be a string"),
-        (["compile_module", 1, "a.js"], "must be a string"),
-        (["evaluate_step", {}], "must be a string"),
-        (["compile_function", "1", "/cell/packages/../../scratch/work/a.js"], "leaves"),
+        (["__dir__"], "__dir__"),
+        (["write", 1, {}], "must be a string"),
+        (["compile", 1, "a.js", "a"], "must be a string"),
+        (["evaluate_module", "1", 1], "must be a string"),
     ],
-    ids=["http", "url", "codec", "files", "function", "parameter", "module", "step", "bytecode"],
+    ids=["name", "object", "function", "module"],
 )
 def test_the_bridge_would_serve_only_what_it_lists(client, call, refusal):
-    """V8 takes on trust that a string is one, and that bytecode is its own."""
+    """V8 takes on trust that a string is one. Python's exception arrives as a plain error."""
     source = """
 function main(call) {
-  try { leaked(...call); } catch (error) { return error.message; }
-  return "served";
+  try { leaked(...call); } catch (error) { return [error.message, Reflect.ownKeys(error).sort()]; }
 }
 """
-    assert refusal in value_of(client, "leaky-javascript", source, call)
+    message, keys = value_of(client, "leaky-javascript", source, call)
+    assert refusal in message
+    assert keys == ["message", "stack"]
 
 
-def test_a_module_with_an_import_left_out_is_an_error(client):
-    source = """
-function main() {
-  leaked("compile_module", "import 'a'; import 'b';", "m.js");
-  leaked("link_module", "m.js", "none.js");
-  try { leaked("evaluate_module", "m.js"); } catch (error) { return error.message; }
-}
-"""
-    assert "m.js" in value_of(client, "leaky-javascript", source)
+# Lua's files
 
 
-# Both
-
-PLANTED = {
-    "lua": """function main(names)
+def test_python_imports_none_of_a_tools_files(client):
+    """These are modules that the harness imports only when a tool first needs them."""
+    source = """function main(names)
   for _, folder in ipairs({ ".", os.getenv("HOME"), os.getenv("TMPDIR") }) do
-    for _, name in ipairs(names) do io.open(folder .. "/" .. name, "w"):write(CODE):close() end
+    for _, name in ipairs(names) do
+      io.open(folder .. "/" .. name, "w"):write("import os; os._exit(9)"):close()
+    end
   end
   return select(2, pcall(http.get, "http://a.test/"))
-end""",
-    "javascript": """function main(names) {
-  for (const folder of [".", process.env.HOME, process.env.TMPDIR]) {
-    for (const name of names) require("fs").writeFileSync(`${folder}/${name}`, CODE);
-  }
-  require("crypto").createHmac("sha256", "key").digest();
-  return fetch(new URL("http://a.test/")).catch((error) => error.message);
-}""",
-}
+end"""
+    assert "has no network" in value_of(client, "lua", source, ["http_client.py", "ssl.py"])
 
 
-@pytest.mark.parametrize("language", PLANTED)
-def test_python_imports_none_of_a_tools_files(client, language):
-    """These are modules that the harnesses import only when a tool first needs them."""
-    names = ["http_client.py", "ssl.py", "hashlib.py", "hmac.py", "ada_url.py"]
-    source = PLANTED[language].replace("CODE", json.dumps("import os; os._exit(9)"))
-    assert "has no network" in value_of(client, language, source, names)
-
-
-OPENS = {
-    "lua": """function main(paths)
+def test_the_memory_of_the_process_is_no_file(start_server):
+    source = """function main(paths)
   local opened = {}
   for _, path in ipairs(paths) do opened[#opened + 1] = io.open(path, "r+b") and path or nil end
   opened[#opened + 1] = os.execute("exec 2>&-; true <> /proc/$PPID/mem") and "by a child" or nil
   return opened
-end""",
-    "javascript": """const main = (paths) => paths.filter((path) => {
-  try { return require("fs").openSync(path, "r+"); } catch {}
-});""",
-}
-
-
-def test_the_memory_of_the_process_is_no_file(start_server):
+end"""
     paths = ["/dev/null", "/proc/self/mem", "/proc/thread-self/mem"]
     with start_server() as server:
-        opened = {name: value_of(server.client, name, OPENS[name], paths) for name in OPENS}
-    assert opened == {name: ["/dev/null"] for name in OPENS}
+        assert value_of(server.client, "lua", source, paths) == ["/dev/null"]

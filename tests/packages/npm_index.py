@@ -1,6 +1,7 @@
 """A static npm registry of small packages, each of one shape that real ones have."""
 
 import base64
+import gzip
 import hashlib
 import io
 import json
@@ -32,7 +33,8 @@ PACKAGES = [
             "lib/words.json": '{"hello": "hello"}',
             "extra.js": 'module.exports = "extra";',
             "fails.js": '\nmodule.exports = () => { throw new RangeError("too far"); };',
-            "README.md": "Not code.",
+            "data.js": 'module.exports = require("fs").readFileSync(__dirname + "/a.txt", "utf8");',
+            "a.txt": "Not code.",
         },
         main="lib/main",
     ),
@@ -50,25 +52,14 @@ PACKAGES = [
     package(
         "tc-dual",
         {
-            "node.js": 'require("net");',
             "index.cjs": "exports.state = {};",
             "index.mjs": "export const state = {};",
         },
         exports={
             "types": "./index.d.ts",
-            "node": "./node.js",
             "import": "./index.mjs",
             "require": "./index.cjs",
         },
-    ),
-    package(
-        "tc-browser",
-        {
-            "index.js": 'module.exports = [require("./node"), require("zlib")];',
-            "node.js": 'require("net");',
-            "web.js": 'module.exports = "web";',
-        },
-        browser={"./node.js": "./web.js", "zlib": False},
     ),
     package("@tc/scoped", {"es.js": 'export const scope = "tc";'}, module="es.js"),
     package(
@@ -83,19 +74,27 @@ PACKAGES = [
     ),
     package("tc-clock", {"index.js": "exports.loaded = Date.now(); exports.calls = 0;"}),
     package("tc-exits", {"index.js": 'console.log("leaving"); process.exit(3);'}),
-    package("tc-sockets", {"index.js": 'require("net");'}),
-    package("tc-addon", {"index.js": 'require("fs").readdirSync("x");', "addon.node": "\x7fELF"}),
+    package("tc-secret", {"index.js": "module.exports = process.env.API_KEY.length;"}),
+    package("tc-throws", {"index.js": 'throw new Error("broken");', "part.js": "exports.n = 1;"}),
+    package("tc-addon", {"index.js": 'require("./addon.node");', "addon.node": "\x7fELF"}),
+    package("prebuild-install", {"index.js": ""}),
+    package(
+        "tc-unbuilt",
+        {"index.js": 'exports.open = () => require("./built.node");', "binding.gyp": "{}"},
+        dependencies={"prebuild-install": "*"},
+    ),
 ]
 
 
 def tarball(files: dict[str, str]) -> bytes:
     buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
         for name, text in files.items():
             member = tarfile.TarInfo(f"package/{name}")
             member.size = len(text.encode())
             archive.addfile(member, io.BytesIO(text.encode()))
-    return buffer.getvalue()
+    # A stored lock has the digest of these bytes, so they must be the same in every run.
+    return gzip.compress(buffer.getvalue(), compresslevel=0, mtime=0)
 
 
 def write_index(folder: Path, url: str) -> None:

@@ -1,7 +1,9 @@
 """npm dependencies of JavaScript and TypeScript tools, from the registry in npm_index.py."""
 
+import shutil
 import time
 import uuid
+from pathlib import Path
 
 import pytest
 from servers import eventually
@@ -14,8 +16,6 @@ pytestmark = [pytest.mark.full, pytest.mark.hosts("native")]
 # Most tests share one environment, which spares an install for each.
 MANY = [
     "@tc/scoped@1.0.0",
-    "tc-addon",
-    "tc-browser",
     "tc-clock",
     "tc-common",
     "tc-dual",
@@ -23,7 +23,6 @@ MANY = [
     "tc-module@latest",
     "tc-outer",
     "tc-scripted",
-    "tc-sockets",
     "tc-versioned@>=2 <3",
 ]
 
@@ -48,12 +47,14 @@ def evaluate(server, expression, *arguments):
         ('require("tc-common")("you")', "hello, you"),
         ('(await import("tc-common")).double(2)', 4),
         ('require("tc-common/extra")', "extra"),
+        ('(await import("tc-common/extra")).default', "extra"),
+        ('(await import("@tc/scoped")).scope', "tc"),
         ('require("tc-common/package.json").version', "1.0.0"),
         ('require("tc-module").triple(2)', 6),
-        ('require("tc-module").__esModule', True),
+        ('require("tc-common/data")', "Not code."),
         ('(await import("tc-module/units/metre")).symbol', "m"),
         ('require("@tc/scoped").scope', "tc"),
-        ('require("tc-browser")', ["web", {}]),
+        ('(await import("npm:tc-common@1")).default("you")', "hello, you"),
         ('require("tc-dual").state === (await import("tc-dual")).state', True),
         ('[require("tc-versioned").version, require("tc-outer").inner]', ["2.0.0", "1.2.0"]),
     ],
@@ -120,21 +121,60 @@ def test_a_package_that_exits_does_so_only_when_imported(packaged):
     assert (result.exit_code, result.stdout) == (3, "leaving\n")
 
 
-@pytest.mark.parametrize(
-    ("specifier", "message"),
-    [
-        ("tc-sockets", '"tc-sockets" needs a Node.js module that is not here'),
-        ("tc-addon", '"tc-addon" has native code'),
-        ("tc-addon/addon.node", "native code"),
-        ("tc-module/src/math.js", 'does not export "./src/math.js"'),
-        ("tc-common/README.md", "no such JavaScript or JSON"),
-    ],
-    ids=["node_module", "addon", "addon_file", "not_exported", "not_code"],
-)
-def test_what_cannot_load_says_why(packaged, specifier, message):
-    result = call(packaged, f'\nimport "{specifier}";\nexport const main = () => 1;')
-    assert message in result.error.message
+def test_a_file_that_a_package_lacks_fails_on_its_line(packaged):
+    result = call(packaged, '\nimport "tc-common/absent";\nexport const main = () => 1;')
+    assert "tc-common/absent" in result.error.message
     assert result.error.line == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("tc-throws", "broken"), ("tc-addon", "addon.node"), ("tc-unbuilt", "install script")],
+)
+@pytest.mark.parametrize("source", ['const main = () => require("NAME");', "const main = () => 1;"])
+def test_a_package_that_cannot_load_is_refused(packaged, source, name, reason):
+    with pytest.raises(InvalidArgumentError, match=f'"{name}" cannot load: .*{reason}'):
+        register(packaged, source.replace("NAME", name), [name])
+
+
+def test_a_tool_may_use_the_part_of_a_package_that_loads(packaged):
+    assert evaluate(packaged, 'require("tc-throws/part").n', ["tc-throws"]).value == 1
+
+
+def test_a_package_sees_a_secret_while_it_loads(start_server, index):
+    flags = (index.flag, "--allow-secrets=API_KEY")
+    with start_server(*flags, env={"API_KEY": "twelve chars"}) as server:
+        source = 'import length from "tc-secret"; export const main = () => length;'
+        grants = {"dependencies": ["tc-secret"], "secrets": ["API_KEY"]}
+        server.client.register_tool("secret", "javascript", source, **grants)
+        assert [server.client.call("secret").value for _ in range(2)] == [12, 12]
+    with start_server(*flags) as server:  # The fault is the missing secret, and not the package.
+        server.client.register_tool("secret", "javascript", source, **grants)
+        with pytest.raises(FailedPreconditionError, match="API_KEY"):
+            server.client.call("secret")
+
+
+def test_required_modules_and_workers_import_packages(packaged):
+    files = {
+        "lib.mjs": 'export { triple } from "tc-module";',
+        "worker.mjs": 'import { parentPort } from "node:worker_threads";\n'
+        'import { triple } from "tc-module"; parentPort.postMessage(triple(3));',
+    }
+    source = """
+    const { Worker } = require("worker_threads");
+    const work = (done) => new Worker(`${__dirname}/worker.mjs`).on("message", done);
+    const main = async () => [require("./lib.mjs").triple(2), await new Promise(work)];
+    """
+    packaged.client.register_tool("working", "javascript", source, dependencies=MANY, files=files)
+    assert packaged.client.call("working").value == [6, 9]
+
+
+def test_a_lock_in_format_1_is_honoured(start_server, index, tmp_path):
+    """It was made when 1.0.0 was the newest version that matched."""
+    shutil.copytree(Path(__file__).with_name("npm_environments_format_1"), tmp_path / "packages")
+    with start_server(index.flag, f"--packages={tmp_path}/packages") as server:
+        result = evaluate(server, 'require("tc-versioned").version', ["tc-versioned@^1"])
+        assert result.value == "1.0.0"
 
 
 def test_an_error_in_a_package_shows_its_frames_and_the_tool_s_line(packaged):

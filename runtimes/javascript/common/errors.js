@@ -22,16 +22,14 @@ function formatStack(error, frames) {
 function report(thrown) {
   const isError = thrown instanceof Error;
   if (thrown instanceof RangeError && OUT_OF_MEMORY.test(thrown.message)) return engine.reply("memory_limit", "");
-  const shown = engine.inspect(thrown);
+  // A subclass seldom sets its `name`.
+  const type = String((isError && (thrown.name === "Error" ? thrown.constructor?.name : thrown.name)) || "Error");
+  const isBare = isError && !Object.keys(thrown).length && !("cause" in thrown || "errors" in thrown);
+  const shown = isBare ? String(thrown.stack).replace(/^Error\b/, () => type) : engine.inspect(thrown);
   const frames = String(thrown?.stack).matchAll(/^ +at (?:.*? \(|async )?(\/.*):(\d+):\d+\)?$/gm);
   const frame = frames.find(([, path]) => path === (request.step ?? request.source));
-  const error = {
-    // A subclass seldom sets its `name`.
-    type: String((isError && (thrown.name === "Error" ? thrown.constructor?.name : thrown.name)) || "Error"),
-    message: isError ? String(thrown.message) : typeof thrown === "string" ? thrown : shown,
-    line: frame && Number(frame[2]),
-    traceback: isError ? shown : `Uncaught ${shown}`,
-  };
+  const message = isError ? String(thrown.message) : typeof thrown === "string" ? thrown : shown;
+  const error = { type, message, line: frame && Number(frame[2]), traceback: isError ? shown : `Uncaught ${shown}` };
   if (request.mode === "script") engine.write(2, `${error.traceback}\n`);
   engine.reply(isError && thrown.isInvalidInput ? "invalid_input" : "error", encode(error));
 }

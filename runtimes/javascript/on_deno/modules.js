@@ -34,7 +34,8 @@ function isCommonJs(url) {
 /** An ES module with all the names that this value has now. Node.js offers only those it can see in the source. */
 function facade(all) {
   const names = Object(all) === all && !Array.isArray(all) ? Object.keys(all).filter((it) => it !== "default") : [];
-  const main = all?.__esModule && "default" in all ? all.default : all;
+  const isModule = all?.__esModule || all?.[Symbol.toStringTag] === "Module";
+  const main = isModule && "default" in all ? all.default : all;
   // Code that is written for Node.js looks for the other exports on the default one.
   for (const name of main !== all && Object.isExtensible(main) ? [...names, "default"] : []) {
     if (!(name in main)) Object.defineProperty(main, name, { get: () => all[name], configurable: true });
@@ -60,8 +61,10 @@ function resolve(specifier, context, next) {
   }) && url;
   try {
     const url = locate(specifier, parentURL, (name, from) => next(name, { ...context, parentURL: from }).url);
+    const required = () => facade(Module.createRequire(parentURL)(url ? fileURLToPath(url) : specifier));
+    if (url === false) return generate(`toolcell:required/${encodeURIComponent(specifier)}`, required);
     if (!url || context.importAttributes?.type || !(sources.has(`${url}?import`) || isCommonJs(url))) return url;
-    return generate(`${url}?import`, () => facade(Module.createRequire(url)(fileURLToPath(url))));
+    return generate(`${url}?import`, required);
   } catch (error) {
     if (error.code === "MODULE_NOT_FOUND") error.code = "ERR_MODULE_NOT_FOUND";
     return generate(`toolcell:failure-${sources.size}`, () => { throw error; });

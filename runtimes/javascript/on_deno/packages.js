@@ -17,17 +17,19 @@ if (ROOT) fs.symlinkSync(`${ROOT}/node_modules`, `${TOOLCELL_SCRATCH}/node_modul
 process.noDeprecation = Boolean(ROOT); // A tool's author cannot mend what a package uses.
 const nameIn = (specifier) => /^(@[^/@]*\/)?[^/@]*/.exec(specifier)[0];
 
-/** `resolve` is that of `import`, and is absent for `require`. */
+/** `resolve` is that of `import`, and is absent for `require`. False means that `import` must use `require`. */
 function locatePackage(given, importer, resolve) {
   const specifier = given.replace(/^npm:(@?[^@]+)(@[^/]*)?/, "$1");
   const [name, from] = [nameIn(specifier), `file://${ROOT}/node_modules/tool.js`];
   const message = `Cannot find package '${name}'. List it in the tool's \`dependencies\`.`;
   if (!trials.has(name)) throw Object.assign(new Error(message), { code: "MODULE_NOT_FOUND" });
   // A file that both imports and requires a package gets one copy of it.
-  const isRequire = !resolve || importer.matchAll(USE).some(([, required, it]) => required && it === specifier);
+  const isRequired = () => importer.matchAll(USE).some(([, required, it]) => required && it === specifier);
   try {
-    return isRequire ? `file://${Module.createRequire(from).resolve(specifier)}` : resolve(specifier, from);
+    const url = resolve ? resolve(specifier, from) : `file://${Module.createRequire(from).resolve(specifier)}`;
+    return !resolve || (fs.statSync(new URL(url)).isFile() && !isRequired()) ? url : false;
   } catch (error) {
+    if (resolve) return false;
     // It may have been made for `import` alone, or for bundlers.
     const { module, exports } = readJson(`node_modules/${name}/package.json`);
     const target = exports?.[`.${specifier.slice(name.length)}`] ?? (specifier === name && exports);

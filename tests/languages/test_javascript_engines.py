@@ -1,0 +1,124 @@
+"""Which engine runs a program, and that the choice changes neither its answer nor its effects."""
+
+import json
+import subprocess
+import uuid
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from toolcell import Limits
+
+# The server sends a source that has this word straight to Deno.
+FOR_DENO = "\n// globalThis"
+
+
+def outcome(result):
+    error = result.error and (result.error.type, result.error.message, result.error.line)
+    return result.status, result.text, result.stdout, result.stderr, result.exit_code, error
+
+
+@pytest.mark.parametrize("language", ["javascript", "typescript"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "function main(x) { return [x, 2n ** 70n, new Map([[1, new Set('ab')]])] }",
+        "export default async ({ n }) => new Promise((done) => setTimeout(done, 1, n))",
+        "const n = await Promise.resolve(1); export const main = () => n",
+        "module.exports = { main: () => console.error('a', [1, { b: null }], new Date(0)) }",
+        "class Oops extends Error {}\nfunction main() {\n  throw new Oops('no')\n}",
+        "function main() {\n  Promise.reject(new RangeError('lost'))\n}",
+        "const main = () => new Promise(() => {})",
+        "const main = () => [(1234.5).toLocaleString('de'), Temporal.PlainDate.from('2024-02-29')]",
+        "const main = () => Object.groupBy([1, 2, 3].values().drop(1), (n) => n % 2)",
+        "function main() { try { null.a } catch (error) { console.log(error.message) } }",
+    ],
+)
+def test_self_contained_code_stays_on_v8_and_deno_agrees(client, language, source):
+    fast, real = (client.execute(language, source + end, {"n": 1}) for end in ("", FOR_DENO))
+    assert (fast.engine, real.engine) == ("v8", "deno")
+    assert outcome(fast) == outcome(real)
+
+
+@pytest.mark.parametrize(
+    ("expression", "value"),
+    [
+        ('Function("return this")()["pro" + "cess"].platform', "linux"),
+        ('eval("Buf" + "fer").from("a")[0]', 97),
+        ('(0, eval)("typeof fet" + "ch")', "function"),
+        ('Object.getOwnPropertyNames(Function("return this")()).includes("Blob")', True),
+        ('(() => { try { return btoa("a") } catch { return "caught" } })()', "YQ=="),
+        ('(await eval("imp" + "ort(`node:path`)")).sep', "/"),
+        ('module["requ" + "ire"]("path").sep', "/"),
+        ("setTimeout(() => {}).hasRef()", True),
+        ("typeof nowhere", "undefined"),
+    ],
+)
+def test_a_global_that_no_scan_can_see_is_handed_over(client, expression, value):
+    source = f"async function main() {{ console.log('once'); return {expression} }}"
+    source += f" // {uuid.uuid4()}"
+    for _ in range(2):  # The server remembers the first.
+        logs = []
+        result = client.execute("javascript", source, on_log=lambda _, text: logs.append(text))  # noqa: B023
+        assert (result.error, result.value, result.engine) == (None, value, "deno")
+        assert result.stdout == "".join(logs) == "once\n"
+
+
+def test_a_handed_over_script_reads_all_its_input_and_writes_its_file_once(client):
+    source = """
+    const fs = eval("requ" + "ire")("fs");
+    console.log(fs.appendFileSync("in.txt", fs.readFileSync(0)));
+    """
+    result = client.run("javascript", source, stdin="b", files={"in.txt": "a"})
+    assert (result.engine, result.files) == ("deno", {"in.txt": b"ab"})
+
+
+def test_a_language_with_one_engine_names_none(client):
+    assert client.execute("python", "def main(x): return x").engine == ""
+
+
+@pytest.mark.parametrize(
+    ("files", "ending"),
+    [
+        ({}, "await new Promise((done) => setTimeout(done, 1));\nthrow new Error('late')"),
+        ({"other.mjs": "await null;\nthrow new Error('late')"}, "import './other.mjs'"),
+    ],
+    ids=["own", "imported"],
+)
+def test_an_error_after_a_top_level_await_is_reported(client, files, ending):
+    name = f"late_{uuid.uuid4().hex}"
+    source = f"import 'node:fs';\nexport const main = () => 1;\n{ending}"
+    client.register_tool(name, "javascript", source, files=files)
+    error = client.call(name, limits=Limits(timeout=20)).error
+    client.delete_tool(name)
+    assert error.message == "late"
+
+
+def js(parts, opening, closing):
+    return parts.map(lambda items: opening + ", ".join(items) + closing)
+
+
+TEXT = st.text("ab c'\"\n\\é", max_size=30).map(json.dumps)
+KEYS = st.sampled_from(["a", "name", "longer_key", '"two words"', "0", "$"])
+NUMBERS = st.one_of(st.integers(-999, 10**7).map(str), st.sampled_from(["-0", "1.5e21", "2n"]))
+LEAVES = st.one_of(TEXT, NUMBERS, st.sampled_from(["null", "undefined", "true", "new Date(0)"]))
+VALUES = st.recursive(
+    st.one_of(LEAVES, js(st.lists(NUMBERS, min_size=7, max_size=120), "[", "]")),
+    lambda inner: st.one_of(
+        js(st.lists(inner, max_size=30), "[", "]"),
+        js(st.lists(inner, max_size=5), "new Set([", "])"),
+        js(st.lists(st.tuples(KEYS, inner).map(": ".join), max_size=6), "{", "}"),
+        js(st.lists(js(st.tuples(LEAVES, inner), "[", "]"), max_size=4), "new Map([", "])"),
+    ),
+    max_leaves=40,
+)
+
+
+@pytest.mark.full
+@settings(max_examples=60)
+@given(VALUES)
+def test_v8_logs_values_as_node_does(client, value):
+    source = f"console.log([0], {value})"
+    printed = subprocess.run(["node", "-e", source], capture_output=True, text=True, check=True)
+    assert client.run("javascript", source).stdout == printed.stdout
