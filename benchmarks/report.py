@@ -16,6 +16,7 @@ _FORMAT = 1
 # The tables that the docs show, by title. A run prints all the others too.
 _PAGE_TABLES = (
     "Languages",
+    "JavaScript engines",
     "Source never seen before",
     "Peers",
     "pandas",

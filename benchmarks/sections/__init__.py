@@ -5,10 +5,11 @@ from collections.abc import Callable
 from findings import Findings
 from plan import Plan
 
-from . import containers, features, growth, load, rivals, startup, warm
+from . import containers, engines, features, growth, load, rivals, startup, warm
 
 SECTIONS: dict[str, Callable[[Plan], Findings]] = {
     "languages": warm.languages,
+    "engines": engines.engines,
     "source": warm.new_source,
     "peers": rivals.peers,
     "pandas": rivals.pandas,

@@ -2,21 +2,16 @@
 
 import contextlib
 import http.client
-import runpy
 import socket
 import subprocess
 import tempfile
-import threading
-from collections.abc import Iterator
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 from echo import ECHOES, call, echo
 from findings import NOISE, Findings, Gap, at_most
+from indexes import package_indexes
 from launch import TOOLCELL, serve
 from paces import Paces
-from plan import ROOT, Plan
+from plan import Plan
 from timing import check
 
 from toolcell import FailedPreconditionError
@@ -24,7 +19,6 @@ from toolcell import FailedPreconditionError
 # A package of the tests' indexes, and an echo that uses it.
 _PACKAGED = {
     "python": ("tc-words", "import tc_words\ndef main(x):\n    return tc_words.VERSION and x"),
-    "javascript": ("tc-common", 'function main(x) { return require("tc-common")("you") && x }'),
     "ruby": ("shout", 'require "shout"\ndef main(x) = shout("a") && x'),
     "php": (
         "acme/shout",
@@ -45,7 +39,7 @@ _RELAYS = {
 
 def packages(plan: Plan) -> Findings:
     """A tool with a dependency, against one without"""
-    with _package_indexes() as flag, serve(flag) as server:
+    with package_indexes() as flag, serve(flag) as server:
         subjects, titles = {}, []
         for language, (package, source) in _PACKAGED.items():
             title, tool = ECHOES[language].title, f"packaged_{language}"
@@ -63,38 +57,6 @@ def packages(plan: Plan) -> Findings:
     for title in titles:
         name = f"{title} with a package"
         yield at_most(NOISE, f"{name} / without", paces.ratio(name, title))
-
-
-class _IndexFiles(SimpleHTTPRequestHandler):
-    def translate_path(self, path: str) -> str:
-        file = super().translate_path(path)
-        listing = Path(file, "index.json")
-        return str(listing) if listing.is_file() else file
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
-
-
-@contextlib.contextmanager
-def _package_indexes() -> Iterator[str]:
-    """Serves the tests' packages, and gives the flag that names their indexes."""
-    with (
-        tempfile.TemporaryDirectory() as root,
-        ThreadingHTTPServer(("127.0.0.1", 0), partial(_IndexFiles, directory=root)) as server,
-    ):
-        urls = {
-            kind: f"http://127.0.0.1:{server.server_port}/{kind}"
-            for kind in ("pypi", "npm", "rubygems", "composer")
-        }
-        for kind, url in urls.items():
-            Path(root, kind).mkdir()
-            module = runpy.run_path(str(ROOT / f"tests/packages/{kind}_index.py"))
-            module["write_index"](Path(root, kind), url)
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            yield "--package-index=" + ",".join(f"{kind}={url}" for kind, url in urls.items())
-        finally:
-            server.shutdown()
 
 
 def nested(plan: Plan) -> Findings:

@@ -9,7 +9,7 @@ from launch import serve
 from plan import ROOT, Plan
 from timing import check
 
-_CELL_MIB = {"python": 15, "javascript": 50, "typescript": 50}
+_CELL_MIB = {"Python": 15, "JavaScript": 50, "TypeScript": 50}
 
 
 def start(plan: Plan) -> Findings:
@@ -45,22 +45,23 @@ def memory(plan: Plan) -> Findings:
     """The memory of an idle warm cell"""
     with serve("--prewarm=false") as server:
         cells: dict[str, set[int]] = {}
-        for language, each in ECHOES.items():
+        tools = {each.title: (language, each.source) for language, each in ECHOES.items()}
+        tools["JavaScript on Deno"] = ("javascript", "const main = (x) => process.pid && x")
+        for title, tool in tools.items():
             others = set(server.cells)
-            result = server.client.execute(language, each.source, INPUT)
-            check(result.raise_for_status().value, INPUT)
-            cells[language] = set(server.cells) - others
+            check(server.client.execute(*tool, INPUT).raise_for_status().value, INPUT)
+            cells[title] = set(server.cells) - others
         server.settle()
         # A language may have a second cell, for its compiler.
         sizes = {
-            language: max(processes.proportional_mib(processes.tree(cell)) for cell in own)
-            for language, own in cells.items()
+            title: max(processes.proportional_mib(processes.tree(cell)) for cell in own)
+            for title, own in cells.items()
         }
-    rows: list[list[Value]] = [[ECHOES[language].title, size] for language, size in sizes.items()]
+    rows: list[list[Value]] = [[title, size] for title, size in sizes.items()]
     note = (
         "The proportional set size of all of a cell's processes, its waiting child included, with "
         "one cell for each language. More cells share more pages, so each is then smaller."
     )
     yield Table("An idle warm cell", ["language", "MiB"], rows, note)
-    for language, bound in _CELL_MIB.items():
-        yield at_most(bound, f"idle {ECHOES[language].title} cell", sizes[language], " MiB")
+    for title, bound in _CELL_MIB.items():
+        yield at_most(bound, f"idle {title} cell", sizes[title], " MiB")
