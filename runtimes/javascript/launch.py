@@ -3,8 +3,9 @@
 import os
 
 FOLDER = os.path.dirname(__file__)
-# No helper threads, which a fork would lose and the process limit would count.
-V8_FLAGS = ["--single-threaded"]
+# No helper threads, which a fork would lose and the process limit would count. And no machine code
+# for a regular expression that has run only once or twice.
+V8_FLAGS = ["--single-threaded", "--regexp-tier-up-ticks=20"]
 # An engine starts before its request, so it cannot be sized to the memory limit. The cell enforces
 # that; these make V8 collect its garbage early enough to stay under a small one.
 V8_FLAGS += ["--max-old-space-size=4096", "--initial-old-space-size=24"]

@@ -5,9 +5,10 @@ const { decode, encode } = require("./values.js");
 const [{ apply }, { toString }, errors] = [Reflect, Function.prototype, () => require("./errors.js")];
 // A function's first parameter, or the bracket of a pattern or of an empty list.
 const FIRST_PARAMETER = /^(?:async )?([\w$]+) ?=>|^[\w$* ]*\(\s*(?:([\w$]+)\s*[,)]|[{[)])/;
-const RESERVED = `arguments await break case catch class const continue debugger default delete do else enum eval export
-  exports extends false finally for function if implements import in instanceof interface let module new null package
-  private protected public require return static super switch this throw true try typeof var void while with yield`;
+const RESERVED = new Set(`arguments await break case catch class const continue debugger default delete do else enum
+  eval export exports extends false finally for function if implements import in instanceof interface let module new
+  null package private protected public require return static super switch this throw true try typeof var void while
+  with yield`.split(/\s+/));
 let isWaiting = false;
 
 /** Runs the source. Returns the objects that may hold its entry point, or a promise of them. */
@@ -15,7 +16,7 @@ function load() {
   const [path, code, module] = [request.source, readCode(request.source), engine.newModule(request.source)];
   const schemas = (engine.usesZod && engine.read(path).match(/(?<=< *typeof )[\w$]+/g)) || [];
   const wanted = [...request.entries.map(([name]) => name), ...schemas];
-  const names = wanted.filter((name) => /^[A-Za-z_$][\w$]*$/.test(name) && !RESERVED.split(/\s+/).includes(name));
+  const names = wanted.filter((name) => /^[A-Za-z_$][\w$]*$/.test(name) && !RESERVED.has(name));
   // What is not exported is reached through a function that is added to the file.
   const locals = `() => ({${names.map((it) => `${it}: typeof ${it} !== "undefined" && ${it}`)}})`;
   const builtins = engine.peek(() => names.map((name) => engine.global[name]));

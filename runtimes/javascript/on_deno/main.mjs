@@ -67,7 +67,7 @@ await engine.preload();
 // A warm-up takes the compiling and the page faults that the call would wait for.
 Object.assign(request, JSON.parse(process.argv.pop()));
 await new Promise((resolve) => ((engine.reply = resolve), serve(request.input)));
-process.stdout.write("");
+process.stdout.write(util.format(request).slice(0, 0));
 engine.reply = reply;
 process.on("uncaughtException", (error) => process.listenerCount("uncaughtException") > 1 || report(error));
 // Added this late, the listener comes after the script's own.

@@ -47,6 +47,7 @@ async function load(use, [, style, specifier] = /^(\w+):(.*)/.exec(use)) {
 
 /** A tool that was not inspected could use any of its packages, in either way. */
 async function preload() {
+  await load("require:node:path").then(() => load("import:node:path")); // A warm-up.
   const all = [...trials.keys()].flatMap((name) => [`require:${name}`, `import:${name}`]);
   for (const use of TOOLCELL_PRELOAD ? TOOLCELL_PRELOAD.split(",") : all) {
     const trial = trials.get(use.slice(use.indexOf(":") + 1));
