@@ -384,12 +384,14 @@ STEPS = [
     ("const a = 7\nconst b = 8\na + b // the sum", 15),
     ("1; for (const n of [1]) n", None),
     ("if (a) 1\nelse 2", None),
+    ("do { a } while (!a)\nb", 8),
     ("if (a) { const a = 0 }\n/const '/.test(`const '${`}` + '`'}`) && a / 7 / 1", 1),
     ("const f = function ()\n{ a }", None),
     ("`\nconst a = 1\nimport x from 'y'`", "\nconst a = 1\nimport x from 'y'"),
     ("import path, { join as glue } from 'node:path'\nimport * as all from 'fs'", None),
     ("[glue('a', 'b'), path.sep, typeof all.statSync]", ["a/b", "/", "function"]),
     ("const path = 'mine'; const crypto = require('crypto'); path", "mine"),
+    ("let closed = 1; [closed, typeof crypto.createHash]", [1, "function"]),
     ("import path from 'path'; path.sep", "/"),
     ("export const e = 1; export default function g() { return e }\nexport { e as h }\ng()", 1),
     ("(async () => (await import('path')).sep)()", "/"),
@@ -441,6 +443,7 @@ def test_a_session_imports_its_files_and_takes_braces_as_an_object(client):
     with client.session("javascript", files={"lib/count.js": module}) as session:
         value_of(session.run("import { n, add } from './lib/count.js'"))
         assert value_of(session.run("add()\n{ n, twice: n * 2 }")) == {"n": 1, "twice": 2}
+        assert value_of(session.run("(await import('./lib/count.js')).n")) == 1
 
 
 def test_typescript_declarations_last(client):

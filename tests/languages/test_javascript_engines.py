@@ -74,6 +74,14 @@ def test_a_handed_over_script_reads_all_its_input_and_writes_its_file_once(clien
     assert (result.engine, result.files) == ("deno", {"in.txt": b"ab"})
 
 
+def test_a_tool_s_own_version_of_a_built_in_does_not_spoil_its_logs(client):
+    source = """
+    Array.prototype.map = function (f) { return Array.from(this, (item) => f(item)); };
+    console.log([1, 2, 3, 4, 5, 6, 7]);
+    """
+    assert client.run("javascript", source).stdout == "[\n  1, 2, 3, 4,\n  5, 6, 7\n]\n"
+
+
 def test_a_language_with_one_engine_names_none(client):
     assert client.execute("python", "def main(x): return x").engine == ""
 

@@ -91,6 +91,26 @@ def test_types(client, type_, schema):
     assert tool.input_schema == object_of(["it"], it=schema)
 
 
+@pytest.mark.parametrize(
+    ("source", "input"),
+    [
+        ("function main(it?: { x: number }) {}", None),
+        ("function main(it: { x: number } | null) {}", None),
+        ("function main({ a, b = 2 }: { a: number; b: number }) {}", {"a": 1}),
+        ("function main(it: { a: number }) {}\n// was: function main(it: { b: 1 }) {}", {"a": 1}),
+        ("function main(it: { a: number }) {}\nclass B {\n  main(it: { b: 1 }) {}\n}", {"a": 1}),
+        ("interface L extends Array<1> {}\nfunction main(it: { a: L }) {}", {"a": [1]}),
+        ("type T = { b: 1 }\ntype P<T> = { a: T }\nfunction main(it: P<number>) {}", {"a": 1}),
+        ("/** @param {{ a: string=, b: string|undefined }} it */\nfunction main(it) {}", {}),
+        ("/** @param {Object} it\n@param {1|undefined} it.a */\nfunction main(it) {}", {}),
+    ],
+)
+def test_what_the_type_allows_is_accepted(client, source, input):
+    tool = register(client, "typescript", source)
+    assert tool.input_schema
+    assert client.call(tool.name, input).error is None
+
+
 def test_a_wrong_input_is_refused(client):
     tool = register(client, "typescript", f"export const main = (input: {FIELDS}) => 1")
     result = client.call(tool.name, {"city": 7})

@@ -28,7 +28,7 @@ PACKAGES = [
         {
             "lib/main.js": """
                 module.exports = (text) => `${require("./words").hello}, ${text}`;
-                module.exports.double = (n) => 2 * n;
+                module.exports["dou" + "ble"] = (n) => 2 * n;
             """,
             "lib/words.json": '{"hello": "hello"}',
             "extra.js": 'module.exports = "extra";',

@@ -35,7 +35,7 @@ function tagsIn(comment, kind) {
   const tag = String.raw`@${kind}\s+(?:${TYPE}\s+)?${NAME}(?:\s+-)?([^]*?)(?=\s@\w|$)`;
   return [...unstar(comment).matchAll(new RegExp(tag, "g"))].map(([, type = "", bracket, name, said]) => {
     const description = said.replace(/\s+/g, " ").trim() || undefined;
-    return { name, type: type.replace(/=$/, ""), description, optional: Boolean(bracket) || type.endsWith("=") };
+    return { name, type: type.replace(/=$/, ""), description, optional: !!bracket || /=$|\|\s*undefined/.test(type) };
   });
 }
 

@@ -11,7 +11,8 @@ function parseParameter(tokens) {
   const [[first, mark], ...type] = splitAt(head, ":");
   const fields = first.text === "{" ? splitAt(first.inner, ",") : undefined;
   const keys = fields?.map(([key]) => key.keyword).filter(Boolean);
-  return { name: first.keyword, keys, type: type[0], fallback, optional: Boolean(mark || fallback) };
+  const defaulted = fields?.filter((field) => splitAt(field, "=")[1]).map(([key]) => key.keyword);
+  return { name: first.keyword, keys, defaulted, type: type[0], fallback, optional: Boolean(mark || fallback) };
 }
 
 /** The parameters in the first pair of brackets. */
@@ -26,10 +27,10 @@ function parseList(text) {
 function typedList(source, names, compiled) {
   const name = names.filter(Boolean).map(RegExp.escape).join("|");
   const opening = String.raw`(?:\s*:[^=\n]+)?(?:\s*[=:])?\s*(?:async\s*)?(?:function[\s*]*[\w$]*\s*)?`;
-  const places = new RegExp(String.raw`(?<![\w$])(?:${name})${opening}(?:<.*?>\s*)?(?=\()`, "g");
+  const place = String.raw`^(?!\s*/?\*)(?:(?!//).)*?(?<![\w$])(?:${name})${opening}(?:<.*?>\s*)?(?=\()`;
   const signature = (list) => String(list.map((parameter) => parameter.name ?? parameter.keys));
-  // The last, because overloads come before the function itself.
-  return [...source.matchAll(places)]
+  // The last, because overloads come before the function itself. One that is indented may be some class's.
+  return [...source.matchAll(new RegExp(place, "gm"))].sort(([a], [b]) => b.search(/\S/) - a.search(/\S/))
     .map((found) => parseList(source.slice(found.index + found[0].length)))
     .findLast((list) => signature(list) === signature(compiled) && list.some(({ type }) => type));
 }
@@ -45,11 +46,12 @@ function wholeInputOf(first, required, asText) {
 }
 
 function read({ run, names, scopes, asText }) {
-  const source = engine.read(request.source);
-  const zod = engine.usesZod && require("../on_deno/zod.js").find(scopes);
-  const types = reader(source + (engine.otherSources?.() ?? ""), (name) => zod && zod.named(name));
+  const [source, body] = [engine.read(request.source), Function.prototype.toString.call(run)];
+  const compiled = parseList(body);
+  const uses = () => body.match(new RegExp(`(?<=\\b${RegExp.escape(`${compiled[0]?.name}`)}\\??\\.)\\w+`, "g")) ?? [];
+  const zod = engine.usesZod && require("../on_deno/zod.js").find(scopes, compiled[0]?.keys ?? uses());
+  const types = reader(source, engine.otherSources?.() ?? "", (name) => zod && zod.named(name));
   const tags = types.tagged(parameterTags(source, names));
-  const compiled = parseList(Function.prototype.toString.call(run));
   const all = ((request.compiled && typedList(source, names, compiled)) || compiled).map((each, at) => {
     const tag = each.name ? tags.find(({ name }) => name === each.name) : tags[at];
     // TypeScript gives `size = 100` the type of its default.
@@ -59,13 +61,15 @@ function read({ run, names, scopes, asText }) {
       // The tags of a pattern often name its fields, and not the object that holds them.
       schema = objectOf(each.keys.map((name) => tags.find((it) => it.name === name) ?? { name, optional: true }));
     }
+    const withDefault = (field) => ({ ...field, optional: field.optional || each.defaulted.includes(field.name) });
+    if (each.keys && schema?.fields) schema = objectOf(schema.fields.map(withDefault));
     return { ...tag, ...each, optional: each.optional || tag?.optional, schema: schema || undefined };
   });
   const [first] = all;
   const required = all.filter(({ optional }) => !optional).map(({ name }) => name);
   const wholeInput = all.every(({ name }) => name) ? wholeInputOf(first?.schema, required.length, asText) : undefined;
-  const validator = first?.schema?.parse ? first.schema : zod && zod.declared;
   const typed = [first?.schema, ...(first?.schema?.anyOf ?? [])].some((it) => it?.fields?.length) && first.schema;
+  const validator = first?.schema?.parse ? first.schema : !(first?.type && typed) && zod?.declared;
 
   function schemas() {
     if (validator && !wholeInput) return { input_schema: validator };
@@ -73,14 +77,17 @@ function read({ run, names, scopes, asText }) {
     // A union's choices need not say that the input is an object, but a model's API wants to know.
     const choices = typed?.anyOf?.filter(({ type }) => type !== "null");
     const ofObjects = choices?.every((it) => it.fields) && { type: "object", anyOf: choices };
-    const schema = choices?.length === 1 ? choices[0] : ofObjects || typed;
+    let schema = choices?.length === 1 ? choices[0] : ofObjects || typed;
+    const mayBeAbsent = first?.optional || choices?.length < typed?.anyOf?.length;
+    if (mayBeAbsent && schema?.required?.length) schema = { anyOf: [schema, { type: "null" }] };
     return { input_schema: (first?.type && schema) || zod?.only || schema || undefined };
   }
 
   /** Undefined if the function takes the input's JSON text, or its value as it is. */
   async function argumentsFor(input) {
     const parser = wholeInput ? zod?.declared : validator;
-    if (parser) input = await parser.parse(input);
+    // A tool that parses its input itself must not have each transform applied twice.
+    if (parser && !/(?<!JSON)\.(safeP|p)arse(Async)?\(|\.input</.test(source)) input = await parser.parse(input);
     if (!wholeInput) {
       const wantsValue = first?.keys || (typed && !source.includes("JSON.parse"));
       return parser || (wantsValue && request.by_name === "inferred") ? [input] : undefined;

@@ -33,10 +33,9 @@ function objectOf(all) {
   const schema = { type: "object", properties: Object.fromEntries(properties), required };
   return Object.defineProperty(schema, "fields", { value: fields });
 }
-const fieldsOf = (schema) => schema?.fields ?? [];
 
-/** `source` has the declarations that types may name. `ofValue` serves `z.infer<typeof name>`. */
-function reader(source, ofValue) {
+/** Types may name what `source` or the `others` declare. `ofValue` serves `z.infer<typeof name>`. */
+function reader(source, others, ofValue) {
   const entered = new Set();
   let declarations;
 
@@ -45,7 +44,7 @@ function reader(source, ofValue) {
     const colon = rest[0]?.text === "?" ? 1 : 0;
     if (key.inner || rest[colon]?.text !== ":") return [];
     const type = rest.slice(colon + 1);
-    const optional = colon > 0 || type.some(({ text }) => text === "undefined");
+    const optional = colon > 0 || type.some(({ text }) => text === "undefined" || text === "=");
     const description = prose(/\/\*\*([^]*)\*\//.exec(tokens[0].space)?.[1] ?? "");
     return [{ name: unquote(key.text), optional, description, schema: ofTokens(type) }];
   }
@@ -61,10 +60,15 @@ function reader(source, ofValue) {
     });
   }
 
+  function intersection(parts, all = parts.map(ofTokens)) {
+    return all.find((it) => it && !it.parse && it.type !== "object") ?? objectOf(all.flatMap((it) => it?.fields ?? []));
+  }
+
   function declared(name) {
-    declarations ??= tokenize(source);
+    declarations ??= tokenize(source + others);
     const isStart = (it, at) => /^(type|interface|enum)$/.test(it.keyword) && declarations[at + 1]?.text === name;
     const at = declarations.findIndex(isStart);
+    if (declarations[at]?.start > source.length && declarations.findLastIndex(isStart) > at) return undefined;
     if (at < 0) {
       const tags = source.match(/\/\*\*[^]*?\*\//g)?.flatMap((it) => it.slice(3, -2).split(/(?=@typedef)/));
       const found = tags?.find((text) => tagsIn(text, "typedef")[0]?.name === name) ?? "";
@@ -72,10 +76,12 @@ function reader(source, ofValue) {
       return fields.length ? objectOf(fields) : ofTokens(tokenize(tagsIn(found, "typedef")[0]?.type ?? ""));
     }
     const [kind, , ...rest] = splitAt(declarations.slice(at), ";")[0];
+    const end = rest[0]?.text === "<" ? rest.findIndex(({ text }) => text === ">") : 0;
+    for (const { text } of rest.slice(0, end)) entered.add(text); // Its parameters hide types of the same names.
     if (kind.text === "type") return ofTokens(splitAt([kind, ...rest], "=")[1]);
     const body = rest.findIndex(({ text }) => text === "{");
     const parents = splitAt(splitAt([kind, ...rest.slice(0, body)], "extends")[1] ?? [], ",");
-    if (kind.text === "interface") return objectOf([...parents, [rest[body]]].flatMap((it) => fieldsOf(ofTokens(it))));
+    if (kind.text === "interface") return intersection([...parents, [rest[body]]]);
     let next = 0;
     return union(splitAt(rest[body].inner, ",").map((tokens) => {
       const schema = tokens[1] ? literal(tokens.slice(2)) : literal(tokenize(String(next)));
@@ -102,8 +108,7 @@ function reader(source, ofValue) {
     if (!first || tokens.some((it) => it.text === "=>" || it.text === "extends")) return undefined;
     const [choices, parts] = [splitAt(tokens, "|"), splitAt(tokens, "&")];
     if (choices.length > 1) return union(choices.map(ofTokens));
-    const all = parts.length > 1 && parts.map(ofTokens);
-    if (all) return all.find((it) => it && it.type !== "object") ?? objectOf(all.flatMap(fieldsOf));
+    if (parts.length > 1) return intersection(parts);
     if (first.text === "?") return union([ofTokens(tokens.slice(1)), { type: "null" }]);
     if (/^([|&!]|readonly)$/.test(first.text)) return ofTokens(tokens.slice(1));
     const isSuffixed = last !== first && last.text === "[";

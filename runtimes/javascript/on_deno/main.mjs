@@ -60,7 +60,8 @@ Object.assign(engine, require("./modules.js"), require("./packages.js"), {
 });
 // Deno's own console has a style of its own, and its localStorage needs a folder that outlasts the call.
 const console = new Console(process.stdout, process.stderr);
-Object.assign(globalThis, { console, call_tool, callTool: call_tool, ToolError, localStorage: sessionStorage });
+Object.defineProperty(globalThis, "localStorage", { get: () => sessionStorage });
+Object.assign(globalThis, { console, call_tool, callTool: call_tool, ToolError });
 require("./network.js");
 
 await engine.preload();
@@ -72,5 +73,5 @@ engine.reply = reply;
 process.on("uncaughtException", (error) => process.listenerCount("uncaughtException") > 1 || report(error));
 // Added this late, the listener comes after the script's own.
 const end = () => (onIdle(), process.exitCode || leave(0));
-process.on("beforeExit", () => (request.mode === "session" ? onIdle() : addEventListener("unload", end)));
+process.on("beforeExit", () => (request.mode === "session" ? onIdle() : process.once("exit", end)));
 setTimeout(() => (write(3, `ready ${Deno.pid}\n`), begin()));

@@ -55,7 +55,7 @@ function failure(error, specifier, parentURL) {
 }
 
 function resolve(specifier, context, next) {
-  const parentURL = context.parentURL?.replace(/^\//, "file:///") ?? SCRATCH;
+  const parentURL = (context.parentURL ?? request.step ?? SCRATCH).replace(/^\//, "file:///");
   const generate = (url, make) => sources.set(url, () => {
     try { return make(); } catch (error) { return failure(error, specifier, parentURL); }
   }) && url;
@@ -63,8 +63,10 @@ function resolve(specifier, context, next) {
     const url = locate(specifier, parentURL, (name, from) => next(name, { ...context, parentURL: from }).url);
     const required = () => facade(Module.createRequire(parentURL)(url ? fileURLToPath(url) : specifier));
     if (url === false) return generate(`toolcell:required/${encodeURIComponent(specifier)}`, required);
-    if (!url || context.importAttributes?.type || !(sources.has(`${url}?import`) || isCommonJs(url))) return url;
-    return generate(`${url}?import`, required);
+    // Deno would drop the query from a URL that it could tell was a package's.
+    const alias = `${url}?import`.replaceAll("/node_modules/", "/node%5Fmodules/");
+    const needsFacade = url && !context.importAttributes?.type && (sources.has(alias) || isCommonJs(url));
+    return needsFacade ? generate(alias, required) : url;
   } catch (error) {
     if (error.code === "MODULE_NOT_FOUND") error.code = "ERR_MODULE_NOT_FOUND";
     return generate(`toolcell:failure-${sources.size}`, () => { throw error; });

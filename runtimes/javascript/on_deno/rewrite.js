@@ -24,7 +24,9 @@ function statementsOf(source) {
     const beginsAnew = (token.keyword ? /^(?!(in|instanceof)$)/ : /^(["'\d{~@]|\+\+|--|!$)/).test(token.text);
     const isDeclared = last?.text === "default" || (last?.text === "export" && !/^(\{|\*|default)$/.test(token.text));
     const isExported = kind === "export" && tokens.length < 3 && isDeclared;
-    if (last?.text === ";" || isExported || (last?.text === "{" && ENDS_WITH_BLOCK.test(kind))) statements.push([]);
+    const endsDo = kind === "while" && tokens.length === 2 && statements.at(-2)?.[0].text === "do";
+    const endsBlock = last?.text === "{" && ENDS_WITH_BLOCK.test(kind);
+    if (last?.text === ";" || isExported || endsDo || endsBlock) statements.push([]);
     else if (token.onNewLine && last?.endsValue && beginsAnew && !wantsBody && !wantsMore) statements.push([]);
     statements.at(-1).push(token);
   }

@@ -16,6 +16,11 @@ function bind(name, get) {
   else Object.defineProperty(engine.global, name, { get, set, configurable: true });
 }
 
+// Deno's own accessors, such as `crypto`, would ignore a step's declarations.
+for (const [name, { get, configurable }] of Object.entries(Object.getOwnPropertyDescriptors(engine.global))) {
+  if (get && configurable) bind(name, get.bind(engine.global));
+}
+
 async function runImport({ specifier, bindings }) {
   const url = `${new URL(`file://${request.step}`)}?${encodeURIComponent(specifier)}`;
   const { all } = await engine.importText(url, `export * as all from ${JSON.stringify(specifier)}`);

@@ -54,7 +54,11 @@ Object.assign(engine, { host, handOver, standIn, global, defer: loop.defer }, {
   },
 });
 
+// Logs rely on these, and a tool may replace one with its own version.
+const methods = [Array, String].flatMap(({ prototype: it }) => Object.getOwnPropertyNames(it).map((key) => [it, key]));
+const originals = methods.map((each) => each[0][each[1]]);
 const [log, error] = [1, 2].map((descriptor) => (...values) => {
+  for (let at = 0; at < methods.length; at++) if (methods[at][0][methods[at][1]] !== originals[at]) handOver();
   if (values.length > 1 && typeof values[0] === "string" && /%[sdifjoOc%]/.test(values[0])) handOver();
   engine.write(descriptor, `${values.map((it) => (typeof it === "string" ? it : engine.inspect(it))).join(" ")}\n`);
 });
