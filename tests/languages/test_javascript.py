@@ -438,6 +438,13 @@ def test_errors_keep_the_state_and_name_the_line_of_their_step(client, language)
         assert value_of(session.run("const n = 1; n")) == 1
 
 
+def test_a_session_outlives_a_step_that_never_finishes(client):
+    churn = "for (let n = 0; n < 300; n++) var kept = new Array(1e5).fill(n); kept[0]"
+    with client.session("javascript") as session:
+        assert "never settle" in session.run("await new Promise(() => {})").error.message
+        assert value_of(session.run(churn)) == 299
+
+
 def test_a_session_imports_its_files_and_takes_braces_as_an_object(client):
     module = "export let n = 0; export const add = () => n++;"
     with client.session("javascript", files={"lib/count.js": module}) as session:

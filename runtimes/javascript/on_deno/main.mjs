@@ -44,7 +44,7 @@ function begin() {
 
 function reply(kind, body) {
   const mode = current?.mode;
-  current = undefined;
+  current = void engine.endStep?.();
   // What else a failed step has set off is over by then, and cannot fail the next one.
   if (mode === "session") setImmediate(() => (send(kind, body), begin()));
   else if (mode) send(kind, body), leave(kind === "value" || kind === "text" ? 0 : 1);
@@ -66,9 +66,10 @@ require("./network.js");
 
 await engine.preload();
 // A warm-up takes the compiling and the page faults that the call would wait for.
-Object.assign(request, JSON.parse(process.argv.pop()));
+Object.assign(request, JSON.parse(process.env.TOOLCELL_WARM_UP));
 await new Promise((resolve) => ((engine.reply = resolve), serve(request.input)));
 process.stdout.write(util.format(request).slice(0, 0));
+for (const name of ["TOOLCELL_WARM_UP", "TOOLCELL_PRELOAD"]) delete process.env[name];
 engine.reply = reply;
 process.on("uncaughtException", (error) => process.listenerCount("uncaughtException") > 1 || report(error));
 // Added this late, the listener comes after the script's own.

@@ -4,7 +4,6 @@ const { request, engine, dirname, readCode } = require("../common/source.js");
 
 const [Module, fs] = ["module", "fs"].map(process.getBuiltinModule);
 const { TOOLCELL_CELL, TOOLCELL_SCRATCH, TOOLCELL_PRELOAD, TOOLCELL_SECRETS = "" } = process.env;
-delete process.env.TOOLCELL_PRELOAD;
 const ROOT = fs.existsSync(`${TOOLCELL_CELL}/packages`) && fs.realpathSync(`${TOOLCELL_CELL}/packages`);
 const AS_TOOL = `file://${TOOLCELL_SCRATCH}/tool/.packages`;
 const USE = /(?:\b(require)\s*\(|\bimport\s*\(?|\bfrom)\s*["'`](?:npm:)?([^"'`$\n]+)["'`]/g;

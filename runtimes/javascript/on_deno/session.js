@@ -5,8 +5,9 @@ const { rewrite, importsOf } = require("./rewrite.js");
 
 // Only the inspector has V8's REPL mode, in which a script may await.
 const [inspector, folder] = [new (process.getBuiltinModule("inspector/promises").Session)(), process.cwd()];
-inspector.connect();
-const post = (method, fields) => inspector.post(`Runtime.${method}`, { objectGroup: "step", ...fields });
+const post = (method, fields) => inspector.post(`Runtime.${method}`, fields);
+// This frees the step's values. Left connected, Deno would crash on collecting a step that never finished.
+engine.endStep = () => inspector.disconnect();
 let count = 0;
 
 /** The name follows the export, as an import does, until a step declares it again. */
@@ -41,7 +42,6 @@ async function evaluate(script) {
   const [box, functionDeclaration] = [[], "function (value) { this.push(value); }"];
   const { objectId } = (await post("evaluate", { expression: engine.hold(box) })).result;
   await post("callFunctionOn", { objectId, functionDeclaration, arguments: [result] });
-  await post("releaseObjectGroup");
   const value = box.pop();
   if (!failed) return [value];
   if (!(value instanceof SyntaxError) || value.stack.includes("\n    at ")) throw value;
@@ -52,6 +52,7 @@ async function evaluate(script) {
 async function step() {
   // Each step has a name of its own, for stack traces, and imports from the working directory.
   request.step = `${folder}/<step-${++count}>`;
+  inspector.connect();
   if (count === 1) engine.shareGlobals(engine.newModule(request.step));
   if (request.compiled) loadSourceMap(request.step, compiledPath(request.source));
   const { script, hasValue } = rewrite(readCode(request.source), request.compiled);
