@@ -9,11 +9,9 @@ const WANTS_OPERAND = new Set(`await case class const delete do else extends fun
   throw typeof var void yield`.split(/\s+/));
 const CLOSERS = { "(": ")", "[": "]", "{": "}" };
 
-/**
- * Each token has its `text`, `start` and `end`, and the `space` and comments before it. A pair of
- * brackets is one token, whose `text` is the opening one and whose `inner` is the tokens between
- * them; a template is like that too. `keyword` is the text of a word, unless it names a property.
- */
+// Each token has its `text`, `start` and `end`, and the `space` and comments before it. A pair of brackets is one
+// token, whose `text` is the opening one and whose `inner` is the tokens between them; a template is like that too.
+// `keyword` is the text of a word, unless it names a property.
 function tokenize(source) {
   const open = [{ inner: [] }];
   let at = 0;

@@ -1,5 +1,4 @@
-// Gives the JSON Schema of a TypeScript or JSDoc type. What it cannot follow is undefined, which
-// leaves that part of the input unchecked.
+// Gives the JSON Schema of a TypeScript or JSDoc type. What it cannot follow is undefined, and so goes unchecked.
 const { prose, tagsIn } = require("./jsdoc.js");
 const { tokenize, splitAt } = require("./tokens.js");
 

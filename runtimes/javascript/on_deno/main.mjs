@@ -1,5 +1,4 @@
 // Deno's side of a call. All but the last line runs before the call arrives.
-
 // A session's declarations are globals, and its `class Map` must not replace the harness's.
 const { Array, Deno, Error, JSON, Map, Number, Object, Promise, RegExp, Set, String, Symbol, URL } = globalThis;
 const { process, setImmediate } = globalThis;

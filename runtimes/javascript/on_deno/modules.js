@@ -116,10 +116,8 @@ function withPlace(error) {
   return Object.assign(error, { message, stack: `SyntaxError: ${message}\n    at ${place}` });
 }
 
-/**
- * While an import is pending, Deno never finds its event loop empty, and so misses a top-level await that cannot
- * settle. So each import here is cut short by a module that throws, and `using` tells when the tool's own has ended.
- */
+// While an import is pending, Deno never finds its event loop empty, and so misses a top-level await that cannot
+// settle. So each import here is cut short by a module that throws, and `using` tells when the tool's own has ended.
 async function importMain(module, code, locals) {
   shareGlobals(module);
   const [url, ended, state] = [pathToFileURL(module.filename).href, Promise.withResolvers(), {}];
