@@ -28,10 +28,13 @@ _HOP_HEADERS = (
     b"keep-alive",
     b"upgrade",
 )
+_CLOSE = ((b"Connection", b"close"),)
+_UPGRADE = ((b"Connection", b"Upgrade"), (b"Upgrade", b"websocket"))
 
 _URL = f"http://127.0.0.1:{wire.PROXY_PORT}"
 PROXY_ENVIRONMENT = dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), _URL)
 
+_Headers = tuple[tuple[bytes, bytes], ...]
 _Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
@@ -78,6 +81,13 @@ class Proxy:
         self._writers.add(upstream[1])
         try:
             if request.method == b"CONNECT":
+                accepted = h11.Response(status_code=200, headers=[], reason="OK")
+                await tunnel.write(client.send(accepted))
+                await _splice(client, tunnel, upstream)
+            elif dict(request.headers).get(b"upgrade", b"").lower() == b"websocket":
+                # It gets no more than a CONNECT to the same place would.
+                handshake = _for_origin(request, host, port, path, _UPGRADE)
+                upstream[1].write(h11.Connection(h11.CLIENT).send(handshake))
                 await _splice(client, tunnel, upstream)
             else:
                 await _relay(client, _for_origin(request, host, port, path), tunnel, upstream)
@@ -154,9 +164,11 @@ def _destination(request: h11.Request) -> tuple[str, int, str]:
     raise _Refusal(400, "this is a proxy: send CONNECT HOST:PORT, or a whole http:// URL")
 
 
-def _for_origin(request: h11.Request, host: str, port: int, path: str) -> h11.Request:
+def _for_origin(
+    request: h11.Request, host: str, port: int, path: str, hop: _Headers = _CLOSE
+) -> h11.Request:
     authority = (f"[{host}]" if ":" in host else host) + ("" if port == 80 else f":{port}")
-    headers = [(b"Host", authority.encode()), (b"Connection", b"close")]
+    headers = [(b"Host", authority.encode()), *hop]
     headers += [pair for pair in request.headers.raw_items() if pair[0].lower() not in _HOP_HEADERS]
     return h11.Request(method=request.method, target=path, headers=headers)
 
@@ -183,7 +195,6 @@ async def _splice(client: h11.Connection, tunnel: Tunnel, upstream: _Streams) ->
                 await writer.drain()
             writer.write_eof()
 
-    await tunnel.write(client.send(h11.Response(status_code=200, headers=[], reason="OK")))
     sender = asyncio.create_task(send())
     try:
         while data := await reader.read(_READ_SIZE):

@@ -1,6 +1,8 @@
 """What JavaScript and TypeScript add to the conformance table: fs, fetch, sessions and JSDoc."""
 
+import base64
 import gzip
+import hashlib
 import json
 import ssl
 import subprocess
@@ -54,6 +56,11 @@ class Site(BaseHTTPRequestHandler):
             case "/meet":
                 self.meeting.wait(20)
                 self.answer(query["n"].encode())
+            case "/socket":
+                key = f"{self.headers['sec-websocket-key']}258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+                accept = base64.b64encode(hashlib.sha1(key.encode()).digest()).decode()
+                upgrade = {"connection": "Upgrade", "upgrade": self.headers["upgrade"]}
+                self.answer(b"\x81\x02hi", 101, sec_websocket_accept=accept, **upgrade)
             case "/stall":
                 if "part" in query:
                     self.answer(b"abc", content_length=10)
@@ -317,6 +324,14 @@ def test_https_trusts_the_named_certificates(online, certificate):
     """
     result = online(body, files={"site.pem": certificate.read_bytes()})
     assert value_of(result) == [{"q": "1"}, True, "after"]
+
+
+def test_a_websocket_reaches_a_granted_host(online):
+    body = """
+    const socket = new WebSocket(`${a.replace("http", "ws")}/socket`);
+    return new Promise((done) => (socket.onmessage = socket.onerror = ({ data }) => done(data)));
+    """
+    assert value_of(online(body)) == "hi"
 
 
 def test_fetches_run_side_by_side(online):

@@ -82,6 +82,10 @@ def test_a_tool_s_own_version_of_a_built_in_does_not_spoil_its_logs(client):
     assert client.run("javascript", source).stdout == "[\n  1, 2, 3, 4,\n  5, 6, 7\n]\n"
 
 
+def test_deno_s_own_exit_code_counts(client):
+    assert client.run("javascript", "Deno.exitCode = 3").exit_code == 3
+
+
 def test_a_language_with_one_engine_names_none(client):
     assert client.execute("python", "def main(x): return x").engine == ""
 

@@ -20,7 +20,6 @@ function load() {
   // What is not exported is reached through a function that is added to the file.
   const locals = `() => ({${names.map((it) => `${it}: typeof ${it} !== "undefined" && ${it}`)}})`;
   const builtins = engine.peek(() => names.map((name) => engine.global[name]));
-
   function scopes(exports, readLocals) {
     const found = typeof readLocals === "function" ? engine.peek(readLocals) : {};
     // A tool named `escape` must not be served by the global of that name.
@@ -81,7 +80,7 @@ function serve(input, isCurrent = () => true) {
   const settle = (end) => (outcome) => isCurrent() && ((isWaiting = false), end(outcome));
   // The extra turn of the event loop lets an unhandled rejection come first.
   const succeed = (reply) => reply && engine.defer(() => isCurrent() && engine.reply(reply[0], reply[1]));
-  answer(input).then(settle(succeed), settle((error) => errors().report(error)));
+  answer(input).then(settle(succeed), settle((error) => (engine.fail ?? errors().report)(error)));
 }
 
 const UNSETTLED = "an awaited promise can never settle: nothing is left that could resolve it";

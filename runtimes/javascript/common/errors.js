@@ -12,8 +12,8 @@ function formatStack(error, frames) {
   for (const frame of frames) {
     const path = frame.getScriptNameOrSourceURL()?.replace(/^file:\/\/(.*)/, (_, it) => decodeURIComponent(it));
     if (!path?.startsWith("/") || /\/on_deno\/main\.mjs$|\?import$/.test(path)) continue;
-    const [name, at] = [frame.getFunctionName(), originalPlace(path, frame.getLineNumber(), frame.getColumnNumber())];
-    lines.push(`    at ${frame.isAsync() ? "async " : ""}${name ? `${name} (${at})` : at}`);
+    const at = originalPlace(path, frame.getLineNumber(), frame.getColumnNumber());
+    lines.push(`    at ${String(frame).replace(/(file:)?\/.*:\d+:\d+/, () => at)}`);
   }
   return lines.join("\n");
 }

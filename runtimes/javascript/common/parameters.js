@@ -65,8 +65,7 @@ function read({ run, names, scopes, asText }) {
     if (each.keys && schema?.fields) schema = objectOf(schema.fields.map(withDefault));
     return { ...tag, ...each, optional: each.optional || tag?.optional, schema: schema || undefined };
   });
-  const [first] = all;
-  const required = all.filter(({ optional }) => !optional).map(({ name }) => name);
+  const [first, required] = [all[0], all.filter(({ optional }) => !optional).map(({ name }) => name)];
   const wholeInput = all.every(({ name }) => name) ? wholeInputOf(first?.schema, required.length, asText) : undefined;
   const typed = [first?.schema, ...(first?.schema?.anyOf ?? [])].some((it) => it?.fields?.length) && first.schema;
   const validator = first?.schema?.parse ? first.schema : !(first?.type && typed) && zod?.declared;

@@ -28,7 +28,7 @@ function asCommonJs(path, code) {
 /** Keeps, for each compiled line, its [column, source line, source column] triples. */
 function loadSourceMap(name, compiled) {
   const totals = [0, 0, 0, 0, 0];
-  const lines = JSON.parse(engine.read(`${compiled}.map`)).mappings.split(";").map((line) => {
+  sourceMaps.set(name, JSON.parse(engine.read(`${compiled}.map`)).mappings.split(";").map((line) => {
     totals[0] = 0;
     return line.split(",").filter(Boolean).map((segment) => {
       segment.match(/[g-z\d+/]*./g).forEach((digits, at) => {
@@ -37,8 +37,7 @@ function loadSourceMap(name, compiled) {
       });
       return [totals[0], totals[2] + 1, totals[3] + 1];
     });
-  });
-  sourceMaps.set(name, lines);
+  }));
 }
 
 /** `path:line:column`, in the file that the author wrote. */

@@ -13,15 +13,13 @@ const CLOSERS = { "(": ")", "[": "]", "{": "}" };
 // token, whose `text` is the opening one and whose `inner` is the tokens between them; a template is like that too.
 // `keyword` is the text of a word, unless it names a property.
 function tokenize(source) {
-  const open = [{ inner: [] }];
-  let at = 0;
+  let [open, at] = [[{ inner: [] }], 0];
   function match(pattern) {
     pattern.lastIndex = at;
     const [text] = pattern.exec(source) ?? [""];
     at += text.length;
     return text;
   }
-
   for (let space = match(SPACE); at < source.length; space = match(SPACE)) {
     const [group, first] = [open.at(-1), source[at]];
     if (first === (group.text === "`" ? "}" : CLOSERS[group.text])) {
@@ -33,8 +31,7 @@ function tokenize(source) {
     const token = { text: first, start: at, space, onNewLine: /[\n\r\u2028\u2029]/.test(space) };
     if (first === "`" || first in CLOSERS) {
       const before = previous?.keyword === "await" ? group.inner.at(-2) : previous;
-      token.endsValue = !(first === "(" && /^(if|for|while|with)$/.test(before?.keyword));
-      token.inner = [];
+      Object.assign(token, { inner: [], endsValue: !(first === "(" && /^(if|for|while|with)$/.test(before?.keyword)) });
       if (first === "`" ? match(TEMPLATE).endsWith("${") : match(MARK)) open.push(token);
     } else {
       // After a block, a slash starts a regular expression: nobody divides an object.
@@ -46,16 +43,14 @@ function tokenize(source) {
       const isPostfix = /^(\+\+|--|!)$/.test(token.text) && previous?.endsValue && !token.onNewLine;
       token.endsValue = Boolean(literal || isPostfix || (word && !WANTS_OPERAND.has(token.keyword)));
     }
-    token.end = at;
-    group.inner.push(token);
+    group.inner.push(Object.assign(token, { end: at }));
   }
   return open[0].inner;
 }
 
 /** Splits at these marks outside a type's `<>`. With ";", a line break can stand for one. */
 function splitAt(tokens, ...marks) {
-  const parts = [[]];
-  let [depth, inValue] = [0, false];
+  let [parts, depth, inValue] = [[[]], 0, false];
   for (const token of tokens) {
     const follows = /^([|&:=?<,.]|=>|extends)$/.test(parts.at(-1).at(-1)?.text ?? ",");
     const startsLine = token.onNewLine && !follows && /^[^|&?:=.>{]/.test(token.text);

@@ -54,13 +54,14 @@ Object.assign(engine, { global: globalThis, read: Deno.readTextFileSync, write, 
 Object.assign(engine, require("./modules.js"), require("./packages.js"), {
   inspect: util.inspect,
   peek: (look) => look(),
+  fail: (error) => (request.mode === "script" ? process.emit("uncaughtException", error) : report(error)),
   runStep: () => require("./session.js").step(),
   compileFunction: (code, filename, names) => vm.compileFunction(code, names, { filename, importModuleDynamically }),
 });
 // Deno's own console has a style of its own, and its localStorage needs a folder that outlasts the call.
-const console = new Console(process.stdout, process.stderr);
+Object.assign(console, new Console(process.stdout, process.stderr), { Console });
 Object.defineProperty(globalThis, "localStorage", { get: () => sessionStorage });
-Object.assign(globalThis, { console, call_tool, callTool: call_tool, ToolError });
+Object.assign(globalThis, { call_tool, callTool: call_tool, ToolError });
 require("./network.js");
 
 await engine.preload();
@@ -72,6 +73,6 @@ for (const name of ["TOOLCELL_WARM_UP", "TOOLCELL_PRELOAD"]) delete process.env[
 engine.reply = reply;
 process.on("uncaughtException", (error) => process.listenerCount("uncaughtException") > 1 || report(error));
 // Added this late, the listener comes after the script's own.
-const end = () => (onIdle(), process.exitCode || leave(0));
+const end = () => (onIdle(), process.exitCode || Deno.exitCode || leave(0));
 process.on("beforeExit", () => (request.mode === "session" ? onIdle() : process.once("exit", end)));
 setTimeout(() => (write(3, `ready ${Deno.pid}\n`), begin()));

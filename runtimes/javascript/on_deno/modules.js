@@ -121,7 +121,11 @@ function withPlace(error) {
 async function importMain(module, code, locals) {
   shareGlobals(module);
   const [url, ended, state] = [pathToFileURL(module.filename).href, Promise.withResolvers(), {}];
-  const finish = hold((readLocals) => ({ [Symbol.dispose]: () => ended.resolve((state.readLocals = readLocals)) }));
+  const finish = hold((readLocals) => {
+    // After such an import, Deno would run other callbacks ahead of the module's promises.
+    for (const later of [process.nextTick, setTimeout]) later(Deno[Deno.internal].core.runMicrotasks)?.unref();
+    return { [Symbol.dispose]: () => ended.resolve((state.readLocals = readLocals)) };
+  });
   sources.set(url, () => `import.meta.main=${request.mode === "script"};using toolcell$=${finish}(${locals});${code}`);
   const check = () => importText(`toolcell:start-${sources.size}`, `import "${url}"; import "toolcell:stop";`)
     .catch((error) => error === held || Promise.reject(withPlace(error)));
@@ -133,9 +137,8 @@ async function importMain(module, code, locals) {
 }
 
 function newModule(filename) {
-  const module = Object.assign(new Module(filename), { filename, paths: [] });
-  // A tool is a module, not the program, so `require.main === module` is false for it.
-  return request.mode === "script" ? (process.mainModule = module) : module;
+  const module = Object.assign((Module._cache[filename] = new Module(filename)), { filename, paths: [] });
+  return request.mode === "script" ? (process.mainModule = module) : module; // A tool is not the main program.
 }
 
 const requireFor = (module) => Object.assign(Module.createRequire(module.filename), { main: process.mainModule });

@@ -2,7 +2,7 @@
 const { encode } = require("../common/values.js");
 const { libc, write } = require("./channels.js");
 
-const [proxy, denoFetch] = [URL.parse(process.env.http_proxy), fetch];
+const [proxy, denoFetch, clients] = [URL.parse(process.env.http_proxy), fetch, new Map()];
 
 /** A body that is a plain object or array is sent as JSON. */
 function withJson(options, { body } = options ?? {}) {
@@ -24,8 +24,8 @@ async function fetchWithNode(request, ca) {
 
 globalThis.fetch = async function fetch(resource, given) {
   const ca = proxy && process.env.SSL_CERT_FILE && Deno.readTextFileSync(process.env.SSL_CERT_FILE);
-  const options = ca ? { client: Deno.createHttpClient({ caCerts: [ca] }), ...withJson(given) } : withJson(given);
-  const spare = ca && (resource.clone?.() ?? resource);
+  const client = ca && clients.getOrInsertComputed(ca, () => Deno.createHttpClient({ caCerts: [ca] }));
+  const [options, spare] = ca ? [{ client, ...withJson(given) }, resource.clone?.() ?? resource] : [withJson(given)];
   try {
     const response = await denoFetch(resource, options);
     if (response.headers.get("proxy-status") !== "toolcell") return response;
@@ -57,6 +57,12 @@ function tunnel(socket, target, connected) {
   })();
 }
 
+/** Once the tool has ended its side, the cell ends the other with a reset. */
+function destroy(error, ...rest) {
+  const isEnd = error?.code === "ECONNRESET" && this.writableEnded && !this.readableEnded;
+  return isEnd ? (this.push(null), this.read(0), this) : Object.getPrototypeOf(this).destroy.call(this, error, ...rest);
+}
+
 if (proxy) {
   const construct = (base, [resource, options], kind) => Reflect.construct(base, [resource, withJson(options)], kind);
   globalThis.Request = new Proxy(Request, { construct });
@@ -75,6 +81,6 @@ if (proxy) {
       attempt.oncomplete = (...result) => (result[0] ? done(...result) : tunnel(this, target, () => done(...result)));
       return start.call(this._handle, attempt, ...address);
     };
-    return Object.assign(this, { _host: host });
+    return Object.assign(this, { _host: host, destroy });
   };
 }

@@ -1,5 +1,5 @@
-// Turns a session's step into a script whose declarations are global variables. Unlike `let`,
-// `const` and `class`, those can be declared again in any way. Every line stays where it was.
+// Turns a session's step into a script whose declarations are global variables, which unlike `let`, `const` and
+// `class` can be declared again in any way. Every line stays where it was.
 const { engine } = require("../common/source.js");
 const { tokenize, splitAt } = require("../common/tokens.js");
 
@@ -86,10 +86,8 @@ function rewrite(source, isCompiled) {
     if (text === "{") changes.push([start, start, ";("], [end, end, ")"]);
   } catch {}
   let [script, done] = ["", 0];
-  for (const [from, to, replacement] of changes.sort(([a], [b]) => a - b)) {
-    script += source.slice(done, from) + replacement;
-    done = to;
-  }
+  changes.sort(([a], [b]) => a - b);
+  for (const [from, to, replacement] of changes) [script, done] = [script + source.slice(done, from) + replacement, to];
   return { script: script + source.slice(done), hasValue: hasValue && !isExported(lastAt) };
 }
 

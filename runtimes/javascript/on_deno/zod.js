@@ -34,7 +34,6 @@ function override({ zodSchema: { _zod: { def } }, jsonSchema }) {
 }
 
 const wrap = (schema) => (schema?.["~standard"]?.vendor !== "zod" && !schema?._def?.typeName ? undefined : {
-  // Only inspection needs it, and it takes longer than a call.
   toJSON(_, options = { io: "input", unrepresentable: "any", override }) {
     const made = schema._zod ? engine.requirePackage("zod/v4/core").toJSONSchema(schema, options) : fromZod3(schema);
     return { ...made, $schema: undefined };

@@ -50,8 +50,7 @@ function errorText(error, name) {
 function inspect(value, ancestors = []) {
   const indent = 2 * ancestors.length;
   if (Object(value) !== value) return primitive(value, indent);
-  const prototype = Object.getPrototypeOf(value);
-  const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
+  const [prototype, kind] = [Object.getPrototypeOf(value), {}.toString.call(value).slice("[object ".length, -1)];
   const name = prototype ? prototype.constructor?.name : "Object: null prototype";
   demand(name && (!prototype || prototype.constructor.prototype === prototype));
   demand(kind === "Object" || kind === "Error" || (kind === name && /^(Array|Map|Set|Date)$/.test(kind)));
@@ -82,10 +81,9 @@ function inspect(value, ancestors = []) {
   const rows = kind === "Array" && items.length > 6 ? inColumns(items, value, indent) : items;
   const line = `${open} ${items.join(", ")} ${close}`;
   // Node.js keeps a margin, whose size follows from how it counts the punctuation.
-  const fits = indent + line.length + 9 <= WIDTH && !line.includes("\n");
-  if (fits && rows.length === items.length) return line;
+  const fits = indent + line.length + 9 <= WIDTH && !line.includes("\n") && rows.length === items.length;
   const margin = `\n${" ".repeat(indent)}`;
-  return `${open}${margin}  ${rows.join(`,${margin}  `)}${margin}${close}`;
+  return fits ? line : `${open}${margin}  ${rows.join(`,${margin}  `)}${margin}${close}`;
 }
 
 module.exports = { inspect };

@@ -7,8 +7,7 @@ const queue = []; // The next to run is last.
 const unhandled = new Map();
 let deferred, taskTime; // Timers that one task sets count from the same time, and so fire in order of delay.
 
-const handOver = () => engine.handOver();
-const report = (error) => require("../common/errors.js").report(error);
+const [handOver, report] = [() => engine.handOver(), (error) => require("../common/errors.js").report(error)];
 const guarded = (callback) => { try { callback(); } catch (error) { report(error); } };
 
 function schedule(timer, now = engine.host("now")) {

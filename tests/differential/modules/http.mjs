@@ -14,7 +14,7 @@ for (const request of [http.request(`${SITE}/a?b`, { method: "PUT" }), https.req
 const [refusal] = await once(https.get(TLS_SITE, { agent: false }), "error");
 console.log(refusal.code);
 const socket = net.connect(new URL(SITE).port, "127.0.0.1");
-socket.write("GET /missing HTTP/1.0\r\n\r\n");
+socket.end("GET /missing HTTP/1.0\r\n\r\n");
 console.log((await text(socket)).split("\r\n")[0]);
 
 const form = new FormData();
