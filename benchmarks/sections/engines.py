@@ -12,11 +12,12 @@ from toolcell import Client
 # Long enough for a cell to start its next Deno process.
 WIDE_GAP = 0.2
 
-_V8, _DENO, _PACKAGE = "V8", "Deno, CommonJS", "Deno, with a package"
+_V8, _DENO, _MODULE, _PACKAGE = "V8", "Deno, CommonJS", "Deno, ES module", "Deno, with a package"
+_TARGETS = ((3.5, _V8, EMPTY), (5, _DENO, EMPTY), (5, _MODULE, EMPTY), (1.5, _PACKAGE, _DENO))
 _TOOLS = {
     _V8: "function main(x) { return x }",
     _DENO: 'const path = require("node:path");\nfunction main(x) { return path.sep && x }',
-    "Deno, ES module": 'import path from "node:path";\nexport const main = (x) => path.sep && x',
+    _MODULE: 'import path from "node:path";\nexport const main = (x) => path.sep && x',
     _PACKAGE: 'const greet = require("tc-common");\nfunction main(x) { return greet("you") && x }',
 }
 
@@ -37,7 +38,7 @@ def engines(plan: Plan) -> Findings:
     note = "Medians. A call that comes before Deno has started waits for it."
     yield Table("JavaScript engines", columns, rows, note)
     for label, pace in (("200", wide), ("20", spaced)):
-        for bound, name, other in ((3.5, _V8, EMPTY), (5, _DENO, EMPTY), (1.5, _PACKAGE, _DENO)):
+        for bound, name, other in _TARGETS:
             ratio = pace[name].median / pace[other].median
             yield at_most(bound, f"{name} / {other}, {label} ms apart", ratio)
 

@@ -27,7 +27,8 @@ function load() {
     return [...exports, found, ...exports.map((each) => each?.default)].filter((scope) => Object(scope) === scope);
   }
   const run = asCommonJs(path, `${code}\n;return ${locals}`);
-  if (!run) return engine.importMain(module, code, locals).then(([all, it]) => scopes([all, module.exports], it));
+  if (!run) engine.shareGlobals?.(module);
+  if (!run) return engine.importMain(path, code, locals).then(([all, it]) => scopes([all, module.exports], it));
   const read = apply(run, module.exports, [module.exports, engine.requireFor(module), module, path, dirname(path)]);
   return scopes([module.exports], read);
 }

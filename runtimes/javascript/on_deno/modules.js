@@ -118,9 +118,8 @@ function withPlace(error) {
 
 // While an import is pending, Deno never finds its event loop empty, and so misses a top-level await that cannot
 // settle. So each import here is cut short by a module that throws, and `using` tells when the tool's own has ended.
-async function importMain(module, code, locals) {
-  shareGlobals(module);
-  const [url, ended, state] = [pathToFileURL(module.filename).href, Promise.withResolvers(), {}];
+async function importMain(path, code, locals) {
+  const [url, ended, state] = [pathToFileURL(path).href, Promise.withResolvers(), {}];
   const finish = hold((readLocals) => {
     // After such an import, Deno would run other callbacks ahead of the module's promises.
     for (const later of [process.nextTick, setTimeout]) later(Deno[Deno.internal].core.runMicrotasks)?.unref();

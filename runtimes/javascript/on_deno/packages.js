@@ -46,7 +46,8 @@ async function load(use, [, style, specifier] = /^(\w+):(.*)/.exec(use)) {
 
 /** A tool that was not inspected could use any of its packages, in either way. */
 async function preload() {
-  await load("require:node:path").then(() => load("import:node:path")); // A warm-up.
+  requirePackage("node:path"); // This and the next line are a warm-up.
+  await engine.importMain(`${TOOLCELL_SCRATCH}/tool/.warm-up`, 'import "node:path"', "() => {}");
   const all = [...trials.keys()].flatMap((name) => [`require:${name}`, `import:${name}`]);
   for (const use of TOOLCELL_PRELOAD ? TOOLCELL_PRELOAD.split(",") : all) {
     const trial = trials.get(use.slice(use.indexOf(":") + 1));

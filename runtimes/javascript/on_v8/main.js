@@ -44,8 +44,8 @@ Object.assign(engine, { host, handOver, standIn, global, defer: loop.defer }, {
   compileFunction: (code, path, names) => host("compile", code, path, names.join()),
   newModule: () => standIn({ exports: {} }),
   requireFor: () => standIn(() => {}),
-  importMain(_, code, locals) {
-    const [ended, all] = host("evaluate_module", `${code}\n;export const toolcell$ = ${locals}`, request.source);
+  importMain(path, code, locals) {
+    const [ended, all] = host("evaluate_module", `${code}\n;export const toolcell$ = ${locals}`, path);
     return ended.then(() => [all, all.toolcell$]);
   },
   peek(look) {
