@@ -22,7 +22,7 @@ from toolcell import Agent, Executor, ScriptedModel, ToolCall
 
 RUNS = 400
 IMPORTS = 21
-BASE = ["grpcio", "protobuf", "pydantic"]
+BASE = ["chardet", "clevercsv", "docstring-parser", "grpcio", "protobuf", "pydantic"]
 # `import google.protobuf` and `import pydantic` load almost nothing, so the baseline imports the
 # smallest part of each that is usable.
 THE_THREE = "import grpc, google.protobuf, pydantic"
