@@ -49,9 +49,10 @@ def allocates(program: Program) -> None:
     """Holds as many MiB as its input says, catching any error that it can. Returns 1."""
     limits = Limits(memory="128MiB")
     expect_status(program(400, limits=limits), "memory_limit")
-    result = program(20, limits=limits)
+    result = program(48, limits=limits)
     expect_value(result, 1)
-    expect(15 * MIB < result.usage.peak_memory < 128 * MIB, "this call's own peak", result)
+    # The estimate leaves out an idle harness, even for a program that has replaced the harness.
+    expect(24 * MIB < result.usage.peak_memory < 128 * MIB, "this call's own peak", result)
 
 
 @case()
