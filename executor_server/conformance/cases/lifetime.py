@@ -52,7 +52,7 @@ def allocates(program: Program) -> None:
     result = program(48, limits=limits)
     expect_value(result, 1)
     # The estimate leaves out an idle harness, even for a program that has replaced the harness.
-    expect(24 * MIB < result.usage.peak_memory < 128 * MIB, "this call's own peak", result)
+    expect(36 * MIB < result.usage.peak_memory < 128 * MIB, "this call's own peak", result)
 
 
 @case()
