@@ -21,12 +21,13 @@ def tree(pid: int) -> list[int]:
 
 
 def own_and_cells(server: int) -> tuple[list[int], list[int]]:
-    """A `native` server with its workers, and the first process of each cell."""
+    """A server on the host, with its workers, and the first process of each cell."""
     own, cells = [server], []
     for pid in own:
         for child in children(pid):
             # A cell is briefly a shell, which joins the cgroup and becomes bubblewrap.
-            (cells if "bwrap" in _read(Path(f"/proc/{child}/cmdline")) else own).append(child)
+            command = _read(Path(f"/proc/{child}/cmdline"))
+            (cells if "bwrap" in command or "cellkit" in command else own).append(child)
     return own, cells
 
 
@@ -37,6 +38,17 @@ def cpu_seconds(pids: Iterable[int], reaped: bool = False) -> float:
         fields = _read(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
         ticks += sum(map(int, fields[11 : 15 if reaped else 13]))
     return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def precise_cpu_seconds(pids: Iterable[int]) -> float:
+    """For processes that use so little that clock ticks would round it away."""
+    threads = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    return sum(int(_read(path).partition(" ")[0] or 0) for path in threads) / 1e9
+
+
+def reset_peak(pids: Iterable[int]) -> None:
+    for pid in pids:
+        Path(f"/proc/{pid}/clear_refs").write_text("5")
 
 
 def resident_mib(pids: Iterable[int]) -> float:

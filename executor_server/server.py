@@ -9,8 +9,6 @@ import signal
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 
-from toolcell import InvalidArgumentError
-
 from .access.authenticator import Authenticator
 from .access.certificates import tls_context
 from .config.disk import reporting_full_disk
@@ -22,7 +20,7 @@ from .registry.folder import ToolFolder
 from .registry.inspection import Inspector
 from .service.service import Service
 from .telemetry.log_writer import logging_calls
-from .transports.addresses import check_listen_address
+from .transports.addresses import check_addresses
 from .transports.grpc import GrpcTransport
 
 log = logging.getLogger("toolcell")
@@ -40,7 +38,7 @@ async def open_service(settings: Settings, stored: bool) -> AsyncIterator[Servic
         from .registry.store import Store
 
         store = Store(settings.database or str(state_folder() / "registry.db"))
-    execution = ExecutionStack(settings)
+    execution = ExecutionStack(settings, authenticator.quotas)
     inspector = Inspector(settings, execution.runner)
     catalog = Catalog(settings, languages, ToolFolder(settings, languages, inspector), store)
     service = Service(settings, catalog, execution, inspector, authenticator)
@@ -56,12 +54,9 @@ async def serve(
     settings: Settings, stored: bool, on_ready: Callable[[str], None], stop: asyncio.Event
 ) -> None:
     """Serve until `stop` is set, as by SIGTERM or SIGINT. A second signal ends the drain."""
-    worker_group = settings.worker_group
-    address = settings.listen if worker_group else check_listen_address(settings.listen, settings)
-    http_address = None if worker_group and worker_group.index else settings.http
-    http_address = http_address and check_listen_address(http_address, settings, "--http")
-    if http_address == address and not address.endswith(":0"):
-        raise InvalidArgumentError(f"--http and --listen are both {address}. Change one.")
+    address, http_address = settings.listen, settings.http
+    if not settings.worker_group:  # Otherwise the workers' leader has checked them.
+        address, http_address = check_addresses(settings)
     tls_context(settings)
     _raise_descriptor_limit()
     loop = asyncio.get_running_loop()

@@ -28,7 +28,7 @@ from .backends.delegation import NoCgroup
 from .backends.host import is_linux
 from .config.settings import Settings, WorkerGroup
 from .telemetry.escaping import log_to_stderr
-from .transports.addresses import check_listen_address
+from .transports.addresses import bind_http, bound_address, check_addresses
 
 log = logging.getLogger("toolcell")
 
@@ -46,8 +46,13 @@ async def serve_with_workers(settings: Settings, on_ready: Callable[[str], None]
             "workers: there are fewer cells than workers, and each needs a cell. Raise `cells`."
         )
     with contextlib.ExitStack() as held:
-        address = held.enter_context(_reserved(check_listen_address(settings.listen, settings)))
-        folder = LockedDir(Path(tempfile.gettempdir()), shutil.rmtree)
+        address, http = check_addresses(settings)
+        settings = dataclasses.replace(
+            settings, listen=held.enter_context(_reserved(address)), http=http
+        )
+        temporary = tempfile.gettempdir()
+        # It will hold a socket, whose path must be short.
+        folder = LockedDir(Path(temporary if len(temporary) < 60 else "/tmp"), shutil.rmtree)
         held.callback(folder.release)
         if settings.cgroups and settings.backend in ("auto", "native") and is_linux():
             # Set up the cgroup first. On cgroup v2, a worker that found other processes in its
@@ -55,10 +60,10 @@ async def serve_with_workers(settings: Settings, on_ready: Callable[[str], None]
             with contextlib.suppress(NoCgroup):
                 held.callback(CgroupTree().close)
         per_worker = [
-            _worker_settings(settings, address, WorkerGroup(n, folder.path))
-            for n in range(settings.workers)
+            dataclasses.replace(settings, worker_group=WorkerGroup(index, folder.path, http_socket))
+            for index, http_socket in enumerate(_http_sockets(http, settings.workers))
         ]
-        await _run_workers(per_worker, lambda: on_ready(address))
+        await _run_workers(per_worker, lambda: on_ready(settings.listen))
 
 
 @contextlib.contextmanager
@@ -78,17 +83,15 @@ def _reserved(address: str) -> Iterator[str]:
         yield f"{host}:{holder.getsockname()[1]}"
 
 
-def _worker_settings(settings: Settings, address: str, worker_group: WorkerGroup) -> Settings:
-    def part(total: int) -> int:
-        return (total + worker_group.index) // settings.workers
-
-    return dataclasses.replace(
-        settings,
-        worker_group=worker_group,
-        listen=address,
-        cells=part(settings.cells),
-        queue=part(settings.queue),
-    )
+def _http_sockets(address: str | None, count: int) -> list[int | None]:
+    """A descriptor for each worker. Only TCP can spread connections evenly over several sockets."""
+    if not address:
+        return [None] * count
+    first = bind_http(address, shared=True)
+    address = bound_address(address, first)
+    is_unix = address.startswith("unix:")
+    rest = [first.dup() if is_unix else bind_http(address, shared=True) for _ in range(count - 1)]
+    return [each.detach() for each in (first, *rest)]
 
 
 async def _run_workers(per_worker: list[Settings], on_ready: Callable[[], None]) -> None:
@@ -123,13 +126,18 @@ async def _run_workers(per_worker: list[Settings], on_ready: Callable[[], None])
 
 
 async def _start(settings: Settings) -> _Worker:
+    http_socket = settings.worker_group and settings.worker_group.http_socket
+    inherited = [http_socket] if http_socket else []
     # A new session keeps Ctrl-C from reaching it directly: this process forwards the signal.
     worker = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "executor_server.workers"),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         start_new_session=True,
+        pass_fds=inherited,
     )
+    for fd in inherited:
+        os.close(fd)
     assert worker.stdin
     worker.stdin.write(pickle.dumps(settings))
     return worker

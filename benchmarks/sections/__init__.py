@@ -5,7 +5,7 @@ from collections.abc import Callable
 from findings import Findings
 from plan import Plan
 
-from . import containers, engines, features, growth, load, rivals, startup, warm
+from . import busy, containers, engines, features, growth, load, rivals, startup, warm
 
 SECTIONS: dict[str, Callable[[Plan], Findings]] = {
     "languages": warm.languages,
@@ -14,6 +14,7 @@ SECTIONS: dict[str, Callable[[Plan], Findings]] = {
     "peers": rivals.peers,
     "pandas": rivals.pandas,
     "clients": load.clients,
+    "busy": busy.busy,
     "payload": growth.payload,
     "growth": growth.tools_and_clients,
     "start": startup.start,

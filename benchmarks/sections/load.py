@@ -66,7 +66,7 @@ def clients(plan: Plan) -> Findings:
     with (
         serve_empty() as empty,
         serve() as one,
-        serve(f"--workers={plan.workers}", f"--cells={32 * plan.workers}") as multi_worker,
+        serve(f"--workers={plan.workers}") as multi_worker,
         ClientPool() as client_pool,
     ):
         multi_worker.settle()

@@ -21,7 +21,7 @@ from ..config.hosts import HostRule
 from ..config.settings import DEFAULT_TENANT, Settings
 from . import token_file
 from .principal import Principal
-from .quota import Quota
+from .quota import AllTenants, Quota
 
 log = logging.getLogger("toolcell")
 
@@ -33,6 +33,7 @@ class Authenticator:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.quotas: dict[str, Quota] = {}
+        self._all_tenants = AllTenants(settings)
         # Keyed by a prefix of the token's hash. The full hash is then compared in constant time.
         self._principals: dict[bytes, Principal] = {}
         self._anonymous: Principal | None = None
@@ -78,7 +79,7 @@ class Authenticator:
             raise UnauthenticatedError(
                 "the token has moved to another tenant. Send the request again."
             )
-        return dataclasses.replace(now, traceparent=principal.traceparent)
+        return dataclasses.replace(now, traceparent=principal.traceparent, holds=principal.holds)
 
     def check_stored_grants(self, tenant: str, tool: pb.Tool) -> None:
         """Raises unless some token of the tenant may still give this tool all of its grants."""
@@ -125,7 +126,7 @@ class Authenticator:
         tenants = dict.fromkeys(token.tenant for token in tokens.values())
         for tenant in tenants:
             if tenant not in self.quotas:
-                self.quotas[tenant] = Quota(tenant, settings)
+                self.quotas[tenant] = Quota(tenant, settings, self._all_tenants)
             self.quotas[tenant].set_limits(limits.get(tenant, token_file.Tenant()), len(tenants))
         for tenant in limits.keys() - tenants.keys():
             log.warning("[tenants.%s] in %s has no token", tenant, settings.tokens)

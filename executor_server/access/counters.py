@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import math
 import os
 import struct
 import time
@@ -70,3 +71,44 @@ class TokenBucket:
         balance = min(capacity, balance + (now - counted_at) * rate)
         self._state = _BUCKET.pack(balance - (balance >= 1), now)
         return float(max(0, 1 - balance) / rate)
+
+
+class SharedCounter:
+    """A total to which each worker adds. It needs no cleaning up: workers all end together."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._fd = _open(path)
+        self.own = 0
+        if self._fd is not None:
+            with reporting_full_disk("the workers' shared counters", path):
+                self._add_shared(self._fd, 0, math.inf)  # Later writes then need no space.
+
+    @property
+    def total(self) -> int:
+        return self.own if self._fd is None else _read_count(self._fd)
+
+    def add(self, change: int) -> int:
+        """Returns the new total."""
+        if change and self._fd is not None:
+            self._add_shared(self._fd, change, math.inf)
+        self.own += change
+        return self.total
+
+    def try_add(self, limit: int) -> bool:
+        """Add one, unless the total would then be above the limit."""
+        fits = self.own < limit if self._fd is None else self._add_shared(self._fd, 1, limit)
+        self.own += fits
+        return fits
+
+    def _add_shared(self, fd: int, change: int, limit: float) -> bool:
+        fcntl.lockf(fd, fcntl.LOCK_EX)
+        try:
+            if (total := _read_count(fd) + change) <= limit:
+                os.pwrite(fd, total.to_bytes(8, "little"), 0)
+        finally:
+            fcntl.lockf(fd, fcntl.LOCK_UN)
+        return total <= limit
+
+
+def _read_count(fd: int) -> int:
+    return int.from_bytes(os.pread(fd, 8, 0), "little")

@@ -1,5 +1,7 @@
 """The identity behind a request, and what the operator allows it to do."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -7,6 +9,7 @@ from toolcell import PermissionDeniedError
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..config.hosts import HostRule
+from .byte_budget import Holds
 from .quota import Quota
 from .token_file import SCOPES, Scope
 
@@ -23,6 +26,16 @@ class Principal:
     tools: tuple[str, ...] = ()
     quota: Quota | None = None
     traceparent: str = ""  # The W3C trace context of the request.
+    holds: Holds | None = None  # The room that the request has in the server's memory.
+
+    @contextlib.contextmanager
+    def releasing_holds(self) -> Iterator[Holds]:
+        assert self.holds
+        try:
+            yield self.holds
+        finally:
+            for hold in self.holds:
+                hold.release()
 
     def require(self, *any_of: Scope) -> None:
         if self.scopes.isdisjoint(any_of):

@@ -2,25 +2,39 @@
 
 import asyncio
 from collections import deque
+from typing import Any
 
 from toolcell import ResourceExhaustedError
 
 from ..config.settings import Settings
-from .counters import SharedSemaphore, TokenBucket
+from .counters import SharedCounter, SharedSemaphore, TokenBucket
 from .token_file import Tenant
 
 _POLL_SECONDS = 0.004
 
 
+class ServerFullError(ResourceExhaustedError):
+    """There is no room for a call now, but there will be."""
+
+
+class AllTenants:
+    """The running calls of every tenant, and the quotas at which calls wait."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.running = SharedCounter(settings.shared_file("calls"))
+        self.backlogged: set[Quota] = set()
+
+
 class Quota:
-    def __init__(self, tenant: str, settings: Settings) -> None:
-        self._tenant, self._settings = tenant, settings
-        self._concurrency, self._rate, self.sessions = 1, 0.0, 0
-        self._across_workers = False
-        self._running = self._slots_held = 0
+    def __init__(self, tenant: str, settings: Settings, everyone: AllTenants) -> None:
+        self._tenant, self._settings, self._everyone = tenant, settings, everyone
+        self._concurrency: int | None = 1
+        self._rate, self.sessions = 0.0, 0
         self._waiters: deque[asyncio.Future[None]] = deque()
-        self._slots = SharedSemaphore(settings.shared_file(f"calls-{tenant}"))
+        self._running = SharedCounter(settings.shared_file(f"calls-{tenant}"))
         self._turnstile = SharedSemaphore(settings.shared_file(f"turnstile-{tenant}"))
+        self._at_turnstile = False
+        self._poll: asyncio.TimerHandle | None = None
         self._bucket = TokenBucket(settings.shared_file(f"rate-{tenant}"))
 
     @property
@@ -28,96 +42,103 @@ class Quota:
         return len(self._waiters)
 
     def set_limits(self, given: Tenant, tenants: int) -> None:
-        """By default, when there are several tenants, each may use at most half of the server."""
-        settings, parts = self._settings, min(2, tenants)
-        self._concurrency = given.concurrency or max(1, settings.cells // parts)
-        # The default is a fraction of each worker's own cells, so it needs no shared counter.
-        self._across_workers = bool(given.concurrency and settings.worker_group)
+        settings = self._settings
+        self._concurrency = given.concurrency or (settings.cells if tenants == 1 else None)
         self._rate = given.rate or 0
-        usual_sessions = max(1, settings.sessions // parts)
+        usual_sessions = max(1, settings.sessions // min(2, tenants))
         self.sessions = usual_sessions if given.sessions is None else given.sessions
         self._wake_waiters()
 
     async def __aenter__(self) -> None:
-        full = self._running >= self._concurrency
-        if full and len(self._waiters) >= self._settings.queue:
-            raise ResourceExhaustedError(
-                f'the tenant "{self._tenant}" has {self._running} calls running and its queue is '
+        running = self._running.total
+        if running >= self._limit() and len(self._waiters) >= self._settings.queue:
+            raise ServerFullError(
+                f'the tenant "{self._tenant}" has {running} calls running and its queue is '
                 "full. Try again, or have the operator raise its `concurrency`."
             )
         if self._rate and (delay := self._bucket.spend(self._rate)):
-            raise ResourceExhaustedError(
+            raise ServerFullError(
                 f'the tenant "{self._tenant}" may make {self._rate:g} calls a second. Try again in '
                 f"{delay:.2f} s, or have the operator raise its `rate`."
             )
-        if full:
+        if self._waiters or not self._take_turn():
             await self._wait()
-        else:
-            self._running += 1
-        if self._across_workers:
-            await self._wait_for_other_workers()
 
     async def __aexit__(self, *_: object) -> None:
         self.release()
 
     def try_acquire(self) -> bool:
         """Take a concurrency slot if one is free now, without waiting."""
-        if self._running >= self._concurrency or (
-            self._across_workers and not self._acquire_slot()
-        ):
-            return False
-        self._running += 1
-        return True
+        taken = self._running.try_add(self._limit())
+        self._everyone.running.add(taken)
+        return taken
+
+    def charge(self, work: asyncio.Future[Any]) -> None:
+        """Count work that goes on after its caller has left, even if that passes the limit."""
+        self._running.add(1)
+        self._everyone.running.add(1)
+        work.add_done_callback(lambda _: self.release())
 
     def release(self) -> None:
-        if self._slots_held:
-            self._slots_held -= 1
-            self._slots.release()
-        self._release_local()
+        self._running.add(-1)
+        self._everyone.running.add(-1)
+        for quota in sorted(self._everyone.backlogged, key=lambda each: each._running.own):
+            quota._wake_waiters()
 
     async def throttle(self) -> None:
         """Wait for the rate limit. Sessions use this, since an error would lose their state."""
         while self._rate and (delay := self._bucket.spend(self._rate)):
             await asyncio.sleep(delay)
 
+    def _limit(self) -> int:
+        """By default a tenant may hold as many cells as remain free, so some always do."""
+        return self._concurrency or max(1, self._settings.cells - self._everyone.running.total)
+
+    def _take_turn(self) -> bool:
+        # Workers queue at the turnstile. Otherwise a busy worker would retake each slot as soon as
+        # it freed it, and starve the others.
+        self._at_turnstile = self._at_turnstile or self._turnstile.try_acquire(1)
+        if taken := self._at_turnstile and self.try_acquire():
+            self._leave_turnstile()
+        return taken
+
+    def _leave_turnstile(self) -> None:
+        if self._at_turnstile:
+            self._at_turnstile = False
+            self._turnstile.release()
+
     async def _wait(self) -> None:
         waiter = asyncio.Future[None]()
         self._waiters.append(waiter)
+        self._everyone.backlogged.add(self)
+        self._poll_later()
         try:
             await waiter
         except asyncio.CancelledError:
             if not waiter.cancelled():
-                self._release_local()
+                self.release()
             elif waiter in self._waiters:
                 self._waiters.remove(waiter)
+                self._wake_waiters()
             raise
-
-    async def _wait_for_other_workers(self) -> None:
-        try:
-            # Workers queue at the turnstile. Otherwise a busy worker would retake each slot as soon
-            # as it freed it, and starve the others.
-            while not self._turnstile.try_acquire(1):
-                await asyncio.sleep(_POLL_SECONDS)
-            try:
-                while not self._acquire_slot():
-                    await asyncio.sleep(_POLL_SECONDS)
-            finally:
-                self._turnstile.release()
-        except asyncio.CancelledError:
-            self._release_local()
-            raise
-
-    def _acquire_slot(self) -> bool:
-        taken = self._slots.try_acquire(self._concurrency)
-        self._slots_held += taken
-        return taken
-
-    def _release_local(self) -> None:
-        self._running -= 1
-        self._wake_waiters()
 
     def _wake_waiters(self) -> None:
-        while self._waiters and self._running < self._concurrency:
+        while self._waiters and (self._waiters[0].done() or self._take_turn()):
             if not (waiter := self._waiters.popleft()).done():
-                self._running += 1
                 waiter.set_result(None)
+                if self._settings.worker_group and self._running.total >= self._limit():
+                    break  # Leave the turnstile to the other workers until the next poll.
+        if self._waiters:
+            self._poll_later()
+        else:
+            self._leave_turnstile()
+            self._everyone.backlogged.discard(self)
+
+    def _poll_later(self) -> None:
+        """Another worker's calls cannot wake this one's."""
+        if self._settings.worker_group and not self._poll:
+            self._poll = asyncio.get_running_loop().call_later(_POLL_SECONDS, self._on_poll)
+
+    def _on_poll(self) -> None:
+        self._poll = None
+        self._wake_waiters()

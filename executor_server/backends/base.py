@@ -2,10 +2,11 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from ..cellkit.wire import SHIELDED_IDS
 from ..model.grants import NOTHING, Grants
+from ..model.limits import CallLimits
 from ..model.runtime import FastEngine, Runtime
 from ..packages.environments import Environment
 
@@ -22,11 +23,12 @@ class CellSpec:
     tenant: str
     backend: "Backend"
     runtime: Runtime
-    memory: int
-    processes: int
-    scratch: int
+    # The limits that the back end fixes for a cell. Those that it sets for each call are 0.
+    memory: int = 0
+    processes: int = 0
+    scratch: int = 0
+    logs: int = 0
     build: bool = False  # It runs the runtime's own commands, such as `compile`, and never a tool.
-    logs: int = 1 << 20  # The largest log limit that the supervisor has room for.
     preload: tuple[str, ...] = ()
     packages: Environment | None = None
     ports: tuple[int, ...] = ()  # Loopback ports that are forwarded to the server.
@@ -35,10 +37,15 @@ class CellSpec:
     fast_engine: FastEngine | None = None  # If set, it runs in place of the runtime's harness.
 
 
+def fixed_limits(backend: "Backend", limits: CallLimits) -> dict[str, Any]:
+    """The fields of a `CellSpec` that these limits decide."""
+    return {name: getattr(limits, name) for name in backend.fixed_limits}
+
+
 class Sandbox(Protocol):
     """One running sandbox, with a supervisor in it."""
 
-    transport: asyncio.WriteTransport
+    transport: asyncio.Transport
     base: str  # The folder that holds its /scratch and /cell; empty if it has a root of its own.
     # The part of the supervisor's settings that depends on the back end.
     settings: dict[str, object]
@@ -46,7 +53,10 @@ class Sandbox(Protocol):
     single_use: bool  # Whether what one call does could reach the next.
 
     async def restrict(self, memory: int, tasks: int) -> None:
-        """Set the limits of the whole sandbox."""
+        """Set the limits of the whole sandbox, once its idle size is known."""
+
+    def change_limits(self, memory: int, tasks: int) -> None:
+        """Change them between two calls. Raises OSError if the sandbox holds more than that."""
 
     async def destroy(self) -> "ExitInfo":
         """End every process, and remove all that the sandbox had."""
@@ -65,6 +75,7 @@ class Backend(Protocol):
     name: str
     cell_python: tuple[str, ...]  # The command that runs `cellkit` inside a cell.
     tool_python: str  # What `{python}` stands for.
+    fixed_limits: tuple[str, ...]  # The limits that cannot change between a cell's calls.
 
     async def check(self, runtime: Runtime) -> None:
         """Raises if the runtime cannot run here, saying what is missing and how to get it."""

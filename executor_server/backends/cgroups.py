@@ -7,6 +7,7 @@ from pathlib import Path
 
 from toolcell._shared.locked_dir import LockedDir
 
+from ..config.host_resources import own_cgroups
 from . import delegation
 from .delegation import NoCgroup
 
@@ -118,27 +119,9 @@ def _remove_tree(root: Path) -> None:
 
 def _own_cgroups() -> tuple[int, dict[str, Path]]:
     """The cgroup version, and this process's folder for each controller; on v2, for ""."""
-    memberships = {}
-    for line in Path("/proc/self/cgroup").read_text().splitlines():
-        _, controllers, path = line.split(":", 2)
-        if ".." not in Path(path).parts:  # A group outside this process's cgroup namespace.
-            memberships.update(dict.fromkeys(controllers.split(","), Path(path)))
-    folders = {}
-    for line in Path("/proc/self/mountinfo").read_text().splitlines():
-        mount, _, filesystem = line.partition(" - ")
-        root, point = map(_unescaped, mount.split()[3:5])
-        kind, options = filesystem.split()[0], filesystem.split()[-1]
-        names = {"cgroup": options.split(","), "cgroup2": [""]}.get(kind, [])
-        for name in names:
-            if name in memberships and memberships[name].is_relative_to(root):
-                folders[name] = point / memberships[name].relative_to(root)
+    folders = own_cgroups()
     if all(name in folders for name in _V1_CONTROLLERS):
         return 1, {name: folders[name] for name in _V1_CONTROLLERS}
     if "" in folders:
         return 2, {"": folders[""]}
     raise NoCgroup("no memory and pids controllers are mounted")
-
-
-def _unescaped(field: str) -> str:
-    """mountinfo spells a backslash in octal, and the names of systemd's units are full of them."""
-    return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)

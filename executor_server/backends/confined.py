@@ -45,7 +45,7 @@ class ConfinedSandbox(HostSandbox):
         super().__init__()
         self.base = str(folder)
 
-    async def restrict(self, memory: int, tasks: int) -> None:
+    def change_limits(self, memory: int, tasks: int) -> None:
         """Nothing to do: the watchdog inside has the limits."""
 
     async def _end(self, first: subprocess.Popen[bytes]) -> None:
@@ -120,7 +120,6 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
             "user": user,
             "access": access | {str(cell): landlock.READ},
             "needed": [str(scratch), *self.cell_python, *filter(os.path.exists, programs)],
-            "scratch": spec.scratch,
             "counters": [],
             "limit_processes": self._own_ids,
         }

@@ -41,7 +41,7 @@ _GVISOR_LIMITATIONS = [
 
 
 class Container:
-    transport: asyncio.WriteTransport
+    transport: asyncio.Transport
     base = ""
 
     def __init__(self, backend: "DockerBackend", stream: Demultiplexer) -> None:
@@ -61,6 +61,9 @@ class Container:
     async def restrict(self, memory: int, tasks: int) -> None:
         if not self._backend.gvisor:
             await self._backend.engine.in_thread(self._update, memory, tasks)
+
+    def change_limits(self, memory: int, tasks: int) -> None:
+        raise OSError("a container keeps the limits that it started with")
 
     async def destroy(self) -> ExitInfo:
         output = self._stream.errors.decode(errors="replace").strip()
@@ -101,6 +104,8 @@ class Container:
 class DockerBackend:
     name = "docker"
     tool_python = "python3"
+    # Asking the engine to change a container's limits takes many times as long as a small call.
+    fixed_limits: tuple[str, ...] = ("memory", "processes", "scratch", "logs")
     cell_python: tuple[str, ...] = KIT_PYTHON
 
     def __init__(self, settings: Settings) -> None:

@@ -37,7 +37,7 @@ def is_linux() -> bool:
 class HostSandbox(ABC):
     """A cell whose first process is a child of the server."""
 
-    transport: asyncio.WriteTransport
+    transport: asyncio.Transport
     base = ""
     single_use = False
 
@@ -94,8 +94,11 @@ class HostSandbox(ABC):
         os.close(self._output)
         return await self._remove(output)
 
+    async def restrict(self, memory: int, tasks: int) -> None:
+        self.change_limits(memory, tasks)
+
     @abstractmethod
-    async def restrict(self, memory: int, tasks: int) -> None: ...
+    def change_limits(self, memory: int, tasks: int) -> None: ...
 
     @abstractmethod
     async def _end(self, first: subprocess.Popen[bytes]) -> None:
@@ -108,6 +111,7 @@ class HostSandbox(ABC):
 
 class HostBackend(ABC, Generic[_Sandbox]):
     name: str
+    fixed_limits: tuple[str, ...] = ()
     tool_python = sys.executable
     cell_python: tuple[str, ...] = (os.path.realpath(sys.executable),)
     _folder: LockedDir

@@ -56,7 +56,7 @@ _FIXES = {
 class NativeSandbox(HostSandbox):
     cgroup: Cgroup | None = None
 
-    async def restrict(self, memory: int, tasks: int) -> None:
+    def change_limits(self, memory: int, tasks: int) -> None:
         if self.cgroup:
             self.cgroup.restrict(memory, tasks + 1)  # One more for bubblewrap itself.
 
@@ -85,6 +85,8 @@ class NativeSandbox(HostSandbox):
 
 class NativeBackend(HostBackend[NativeSandbox]):
     name = "native"
+    # Nothing in a cell has the privilege to resize its tmpfs.
+    fixed_limits: tuple[str, ...] = ("scratch",)
 
     def __init__(self, use_cgroups: bool) -> None:
         if sys.platform != "linux":

@@ -8,7 +8,7 @@ import os
 import time
 
 from . import wire
-from .processes import WarmParent, process_clock, threads_of
+from .processes import WarmParent, process_clock, read_proc, threads_of
 from .scratch import Scratch
 
 _CLOCK_TICKS = os.sysconf("SC_CLK_TCK")
@@ -20,20 +20,12 @@ def _fields(text: bytes) -> dict[bytes, int]:
     return {row[0]: int(row[1]) for row in rows if len(row) > 1 and row[1].isdigit()}
 
 
-def _read_proc(pid: int, name: str) -> bytes:
-    try:
-        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
-            return file.read(8192)
-    except OSError:  # It has ended, or has made itself unreadable.
-        return b""
-
-
 def _status(pid: int) -> dict[bytes, int]:
-    status = _fields(_read_proc(pid, "status"))
+    status = _fields(read_proc(pid, "status"))
     if b"RssAnon:" not in status and status.get(b"Threads:", 0) > 1:
         # The first thread has exited; the memory shows in the others.
         try:
-            return _fields(_read_proc(pid, f"task/{threads_of(pid)[-1]}/status"))
+            return _fields(read_proc(pid, f"task/{threads_of(pid)[-1]}/status"))
         except (OSError, IndexError):
             pass
     return status
@@ -47,7 +39,7 @@ def _resident(status: dict[bytes, int]) -> tuple[int, int]:
 
 def _proportional(pid: int, status: dict[bytes, int]) -> tuple[int, int]:
     """Like `_resident`, but pages that processes share count once. It is slow."""
-    rollup = _fields(_read_proc(pid, "smaps_rollup"))
+    rollup = _fields(read_proc(pid, "smaps_rollup"))
     if b"Pss_Anon:" not in rollup:
         return _resident(_status(pid))  # Read again: it may have exited since.
     private = rollup[b"Pss_Anon:"] + rollup[b"SwapPss:"] + status.get(b"VmPTE:", 0)
@@ -88,16 +80,8 @@ def open_counters(given: list[int] | str) -> Counters | None:
 
 
 class Meter:
-    def __init__(
-        self,
-        parent: WarmParent,
-        scratch: Scratch,
-        counters: Counters | None,
-        memory: int,
-        processes: int,
-    ) -> None:
+    def __init__(self, parent: WarmParent, scratch: Scratch, counters: Counters | None) -> None:
         self._parent, self._scratch, self._counters = parent, scratch, counters
-        self._memory_limit, self._process_limit = memory, processes
         self._inherited = self._idle_resident = self._idle_memory = self._helper_threads = 0
         self.interval = 0.02 if counters else 0.01
 
@@ -110,10 +94,17 @@ class Meter:
         self._idle_memory = self._counters.memory() if self._counters else 0
         self._helper_threads = len(threads_of(child)) - 1
         idle_tasks = self._parent.own_tasks + len(threads_of(self._parent.pid))
-        return self._idle_memory, idle_tasks + self._helper_threads
+        self._idle_tasks = idle_tasks + self._helper_threads
+        return self._idle_memory, self._idle_tasks
+
+    def restrict(self, child: int, memory: int, processes: int, scratch: int) -> None:
+        """Set one call's limits. Its child must not have its request yet."""
+        self._memory_limit, self._process_limit = memory, processes
+        self._parent.limit_processes(child, processes, self._idle_tasks)
+        self._scratch.limit_size(child, scratch)
 
     def begin(self, child: int) -> None:
-        self.cpu, self.peak = 0.0, 0
+        self.cpu, self.memory, self.peak = 0.0, 0, 0
         self._orphans_cpu = 0.0
         self._sampled = False
         self._preparation = time.clock_gettime(process_clock(child))
@@ -126,7 +117,8 @@ class Meter:
         if not self._counters:
             return self._watch()
         self.cpu = self._counters.cpu() - self._cpu_before
-        self.peak = max(self.peak, self._counters.memory() - self._idle_memory)
+        self.memory = self._counters.memory() - self._idle_memory
+        self.peak = max(self.peak, self.memory)
         return wire.OVER_MEMORY if self._counters.killed_for_memory() else wire.EXITED
 
     def finish(self, cpu: float, resident: int) -> int:
@@ -152,10 +144,11 @@ class Meter:
         if len(processes) > 2 * self._process_limit:
             return wire.OVER_PROCESSES
         statuses = {pid: _status(pid) for pid in processes}
-        stats = [_read_proc(pid, "stat").rpartition(b")")[2].split() for pid in statuses]
+        stats = [read_proc(pid, "stat").rpartition(b")")[2].split() for pid in statuses]
         ticks = sum(int(field) for stat in stats for field in stat[11:15])
         self.cpu = max(self.cpu, ticks / _CLOCK_TICKS + self._orphans_cpu - self._preparation)
-        self.peak = max(self.peak, self._memory(statuses))
+        self.memory = self._memory(statuses)
+        self.peak = max(self.peak, self.memory)
         if self.peak > self._memory_limit:
             return wire.OVER_MEMORY
         if self._scratch.is_overfull(ended=False):

@@ -20,6 +20,14 @@ def threads_of(pid: int) -> list[int]:
     return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
 
 
+def read_proc(pid: int, name: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.read(8192)
+    except OSError:  # It has ended, or has made itself unreadable.
+        return b""
+
+
 def process_clock(pid: int) -> int:
     return (~pid << 3) | 2
 
@@ -51,8 +59,11 @@ class WarmParent:
 
     own_tasks = 1
 
-    def __init__(self, link: Link, command: list[str], env: dict[str, str], seccomp: bytes) -> None:
-        self._link = link
+    def __init__(
+        self, link: Link, command: list[str], env: dict[str, str], seccomp: bytes, use_rlimit: bool
+    ) -> None:
+        """`use_rlimit` means that RLIMIT_NPROC enforces the process limit."""
+        self._link, self._use_rlimit = link, use_rlimit
         self._control, theirs = _socket.socketpair()
         self.fd = self._control.fileno()
         output = kernel.memfd_create("parent-output")
@@ -89,6 +100,10 @@ class WarmParent:
         child.status = os.open(f"/proc/{child.pid}/status", os.O_RDONLY)
         child.last_id = self._last_id()
         return child
+
+    def limit_processes(self, child: int, limit: int, idle_tasks: int) -> None:
+        if self._use_rlimit:
+            resource.prlimit(child, resource.RLIMIT_NPROC, (idle_tasks + limit,) * 2)
 
     def read_exit(self) -> tuple[int, float, int]:
         """The child's wait status, CPU seconds and peak resident bytes."""
@@ -163,7 +178,7 @@ class WarmParent:
             ready = select.select([fd, self._link.fd], [], [])[0]
             if fd in ready:
                 return os.read(fd, 128)
-            self._link.receive()  # This can only be a late KILL, or the end of the stream.
+            self._link.receive()  # This can only be a late command, or the end of the stream.
 
     def _kill_each(self) -> None:
         for pid in self.tool_processes():

@@ -40,6 +40,14 @@ class Scratch:
         self._staged_name = ""
         self._known_files: dict[str, tuple[int, int]] = {}
 
+    @property
+    def is_measuring(self) -> bool:
+        """Whether the last `measure` left some of its work to the next."""
+        return False
+
+    def limit_size(self, child: int, limit: int) -> None:
+        """Nothing to do here: the file system was made with that size."""
+
     def used(self) -> int:
         total = 0
         for root in self._roots:

@@ -6,6 +6,7 @@ import select
 import time
 
 from . import wire
+from .activity import Activity
 from .forwarder import Forwarder, Listener
 from .kernel import read_available, write_all
 from .link import CellError, Link
@@ -15,6 +16,10 @@ from .scratch import Scratch
 
 _READ_SIZE = 120_000
 _MAX_LAST_READS = 1000
+_ASLEEP_TICK_SECONDS = 0.05
+_PAUSED_TICK_SECONDS = 0.5
+# A sleeping tool's memory is reported only when it has changed by this much.
+_MEMORY_STEP = 4 << 20
 
 
 class _Output:
@@ -84,6 +89,7 @@ class SupervisedCall:
         self._cpu_before = meter.cpu
         self._reply = _Reply()
         self._is_done = False
+        self._reported_runnable, self._reported_memory = True, 0
         # Its CPU seconds and peak bytes, if the child was all there was to kill.
         self._killed_when_done: tuple[float, int] | None = None
 
@@ -91,6 +97,8 @@ class SupervisedCall:
         """Returns true if the child is a session's, and waits for its next step."""
         self._await_start()
         ended = self._relay()
+        if not self._reported_runnable:  # The time that collecting its files takes is not its own.
+            self._report_usage(runnable=True)
         if self._killed_when_done:
             self._drain(self._open)
             status, verdict = 0, self._meter.finish(*self._killed_when_done)
@@ -149,17 +157,33 @@ class SupervisedCall:
     def _on_control(self, command: bytes, arguments: bytes) -> None:
         if command == wire.FILE:
             self._scratch.begin_file(*marshal.loads(arguments))
+        elif command == wire.LIMITS:
+            self._limits = wire.CALL_LIMITS.unpack(arguments)
+            self._restrict(*self._limits[:3])
         elif command == wire.RUN:
             self._scratch.end_file()
-            self._start(*wire.CALL_LIMITS.unpack(arguments))
-        elif command == wire.KILL and self._outputs:
+            self._start(*self._limits[3:])
+        elif not self._outputs:  # The command is for a call that has ended.
+            pass
+        elif command == wire.KILL:
             self._stop(wire.KILLED)
+        elif command == wire.STOP:
+            self._tick()
+            self._activity.pause()
+        elif command == wire.CONTINUE:
+            self._activity.resume()
+            self._reported_runnable = True
+            self._next_tick = time.monotonic() + self._meter.interval
+
+    def _restrict(self, memory: int, processes: int, scratch: int) -> None:
+        self._meter.restrict(self._child.pid, memory, processes, scratch)
 
     def _start(
         self, cpu: float, logs: int, result: int, files: int, prints_result: bool, session: bool
     ) -> None:
         self._cpu_limit, self._files_limit = self._cpu_before + cpu, files
         self._in_session = session
+        self._activity = Activity(self._parent)
         self._result = _Output(wire.RESULT, result, 0)
         self._stdout = _Output(wire.STDOUT, logs // 2, logs - logs // 2)
         self._stderr = _Output(wire.STDERR, logs // 2, logs - logs // 2)
@@ -171,10 +195,10 @@ class SupervisedCall:
 
     def _relay(self) -> bool:
         """Returns true when the child has exited, and false when a session's has replied."""
-        next_tick = time.monotonic() + self._meter.interval
+        self._next_tick = time.monotonic() + self._meter.interval
         while True:
             ended = False
-            for fd, events in self._poll.poll(max(0, next_tick - time.monotonic()) * 1000):
+            for fd, events in self._poll.poll(max(0, self._next_tick - time.monotonic()) * 1000):
                 if fd == self._parent.fd:
                     ended = True
                 elif fd == self._link.fd:
@@ -191,10 +215,17 @@ class SupervisedCall:
                 self._end_when_done()
             if ended or self._killed_when_done:
                 return ended
-            if (now := time.monotonic()) >= next_tick:
+            if (now := time.monotonic()) >= self._next_tick:
+                cpu = time.thread_time()
                 self._tick()
-                # However slow a tick is, ticks take at most a quarter of the time.
-                next_tick = now + max(self._meter.interval, 4 * (time.monotonic() - now))
+                # However slow a tick is, ticks take at most a quarter of a core.
+                self._next_tick = now + max(self._tick_seconds, 4 * (time.thread_time() - cpu))
+
+    @property
+    def _tick_seconds(self) -> float:
+        if not self._activity.is_asleep:
+            return self._meter.interval
+        return _PAUSED_TICK_SECONDS if self._activity.is_paused else _ASLEEP_TICK_SECONDS
 
     def _end_when_done(self) -> None:
         """Kill a child that says it is done, so that the reply need not wait for it to exit."""
@@ -214,10 +245,28 @@ class SupervisedCall:
 
     def _tick(self) -> None:
         self._link.flush()
+        was_asleep = self._activity.is_asleep
+        self._activity.sample(may_be_quiet=not self._scratch.is_measuring)
+        if was_asleep and self._activity.is_asleep:
+            return
         if verdict := self._meter.sample():
             self._stop(verdict)
         elif self._meter.cpu >= self._cpu_limit:
             self._stop(wire.OVER_CPU)
+        runnable = self._activity.runnable
+        has_grown = abs(self._meter.memory - self._reported_memory) > _MEMORY_STEP
+        if self._activity.is_paused:
+            if runnable:  # A timer of its own has resumed it.
+                self._activity.pause()
+        elif runnable or self._reported_runnable or has_grown:
+            self._report_usage(runnable)
+
+    def _report_usage(self, runnable: bool) -> None:
+        self._reported_runnable, self._reported_memory = runnable, self._meter.memory
+        cpu = self._meter.cpu - self._cpu_before
+        numbers = (1e6 * cpu, 1e6 * (self._activity.runnable_seconds - cpu), self._meter.memory)
+        report = wire.USAGE_REPORT.pack(*(max(0, int(each)) for each in numbers), runnable)
+        self._link.send_control(wire.USAGE + report)
 
     def _stop(self, verdict: int) -> None:
         if not self._verdict:

@@ -40,6 +40,9 @@ class SupervisedStep(SupervisedCall):
         self._meter.peak = 0
         self._parent.resume_tool()
 
+    def _restrict(self, memory: int, processes: int, scratch: int) -> None:
+        """The session keeps those of its first step."""
+
     def _on_frame(self, channel: int, payload: bytes) -> None:
         if channel == wire.REQUEST:
             self._request += payload

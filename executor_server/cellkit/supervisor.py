@@ -8,7 +8,6 @@ import _signal  # type: ignore[import-not-found]
 import gc
 import marshal
 import os
-import resource
 
 from . import kernel, wire
 from .forwarder import Listener
@@ -58,7 +57,8 @@ def _supervise(link: Link) -> None:
     if isinstance(seccomp, str):
         with open(seccomp, "rb") as file:
             seccomp = file.read()
-    parent = WarmParent(link, settings["command"], settings["env"], seccomp)
+    command, env = settings["command"], settings["env"]
+    parent = WarmParent(link, command, env, seccomp, settings["limit_processes"])
     listeners = [Listener(port) for port in settings["ports"]]
     if settings.get("gvisor"):  # It serves one call, so nothing can be left for another.
         serve(link, settings, scratch, parent, listeners, lambda: None)
@@ -80,14 +80,9 @@ def serve(
 ) -> None:
     scratch.wipe()
     kind = GvisorMeter if settings.get("gvisor") else Meter
-    counters = open_counters(settings["counters"])
-    meter = kind(parent, scratch, counters, settings["memory"], settings["processes"])
+    meter = kind(parent, scratch, open_counters(settings["counters"]))
     child = parent.fork()
-    memory, tasks = meter.baseline(child.pid)
-    if settings["limit_processes"]:
-        for pid in (parent.pid, child.pid):
-            resource.prlimit(pid, resource.RLIMIT_NPROC, (tasks + settings["processes"],) * 2)
-    ready = wire.READY + wire.BASELINE.pack(memory, tasks)
+    ready = wire.READY + wire.BASELINE.pack(*meter.baseline(child.pid))
     gc.freeze()
     while True:
         meter.begin(child.pid)

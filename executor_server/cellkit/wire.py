@@ -15,9 +15,12 @@ CONTROL, REQUEST, RESULT, STDIN, STDOUT, STDERR, FILES, TUNNELS = range(8)
 # A CONTROL payload is one of these letters and its arguments. "Down" is from the server to the
 # supervisor, and "up" is the other way.
 START = b"S"  # Down: the cell's settings, marshalled.
+LIMITS = b"L"  # Down: CALL_LIMITS. It is a job's first frame.
 FILE = b"F"  # Down: marshalled (path, link, executable). Up: a name.
-RUN = b"R"  # Down: CALL_LIMITS. The request follows.
+RUN = b"R"  # Down. The request follows.
 KILL = b"K"  # Down.
+STOP, CONTINUE = b"P", b"C"  # Down: pause the running tool, and resume it.
+USAGE = b"u"  # Up: USAGE_REPORT, while a job lasts beyond its first tick.
 READY = b"r"  # Up: a child is waiting. The first time, with BASELINE.
 ENDED = b"e"  # Up: END_REPORT.
 FAILED = b"f"  # Up: why the cell cannot go on.
@@ -25,9 +28,11 @@ FAILED = b"f"  # Up: why the cell cannot go on.
 # Python versions differ between the two ends; every one of them reads this.
 MARSHAL_VERSION = 4
 
-# CPU seconds; bytes of each log, of the result and of files out; whether stdout is the result;
-# whether it is a step of a session.
-CALL_LIMITS = struct.Struct("<dQQQ??")
+# Memory, processes and scratch space; CPU seconds; bytes of each log, of the result and of files
+# out; whether stdout is the result; whether it is a step of a session.
+CALL_LIMITS = struct.Struct("<QQQdQQQ??")
+# Microseconds on a core and waiting for one, the memory in use, and whether it wants a core now.
+USAGE_REPORT = struct.Struct("<QQQ?")
 # The memory and the tasks that the idle cell uses.
 BASELINE = struct.Struct("<QQ")
 # Verdict, wait status, CPU seconds, peak memory, bytes cut from stdout and from stderr.

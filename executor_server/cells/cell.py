@@ -1,6 +1,7 @@
 """The server's end of one cell: start it, run one job at a time in it, and destroy it."""
 
 import asyncio
+import signal
 import struct
 import time
 from collections.abc import Callable
@@ -8,15 +9,22 @@ from dataclasses import dataclass, field
 
 from toolcell import FailedPreconditionError, UnavailableError
 
+from ..access.byte_budget import Hold
 from ..backends.base import CellSpec, ExitInfo, Sandbox
 from ..cellkit import wire
 from ..config.settings import MIB
 from ..egress.tunnels import Tunnels
+from ..model.limits import CallLimits
 from .cell_frames import job_frames, start_frame
+from .clock import CallClock
 from .jobs import Job
+
+# Why the server ended a job for its own sake.
+OUT_OF_MEMORY, STARVED = "out of memory", "starved"
 
 _START_SECONDS = 120
 _KILL_SECONDS = 2
+_MIN_TIMER_SECONDS = 0.01
 # The kernel's memory for the idle cell, and the supervisor's buffers other than the logs' tails.
 _MEMORY_MARGIN = 4 * MIB
 # An error reply must get through even when the result's limit is tiny.
@@ -38,15 +46,23 @@ class RawResult:
     stdout_cut: int = 0
     stderr_cut: int = 0
     wall_time: float = 0.0
-    stopped_for: str = ""  # "timeout" or "cancelled", if the server ended it.
+    stopped_for: str = ""  # "timeout", "cancelled", OUT_OF_MEMORY or STARVED.
     failure: str = ""  # Why the cell died, if it did.
+
+    def was_killed_early(self, limits: CallLimits) -> bool:
+        """Whether something other than the server killed the tool, well within its memory limit."""
+        by_signal = self.verdict == wire.EXITED and self.wait_status == signal.SIGKILL
+        killed = by_signal or self.verdict == wire.OVER_MEMORY or bool(self.failure)
+        return killed and not self.stopped_for and self.peak_memory < 0.8 * limits.memory
 
 
 @dataclass(frozen=True)
 class PoolCallbacks:
     """How a cell reports changes of state to its pool."""
 
-    ended: Callable[["Cell"], None]  # Its job is over, and it is cleaning up.
+    reported: Callable[["Cell"], None]  # Its clock has news of the running job.
+    job_ended: Callable[["Cell"], None]
+    resetting: Callable[["Cell"], None]  # Its job is over, and it is cleaning up.
     ready: Callable[["Cell"], None]  # It is clean again, and a child is waiting.
     gone: Callable[["Cell"], None]
 
@@ -63,7 +79,14 @@ class Cell(asyncio.Protocol):
         self._raw: RawResult | None = None
         self._finished: asyncio.Future[None] | None = None
         self._streams: dict[int, bytearray] = {}
-        self._tap: Callable[[int, bytes], bool] | None = None
+        self._job: Job | None = None
+        self._idle_size = self._limits = (0, 0)  # Each is memory and tasks.
+        self._timer: asyncio.TimerHandle | None = None
+        self._output_wait: asyncio.Task[None] | None = None
+        self.clock = CallClock()
+        self.memory = self.memory_limit = 0
+        self._is_out_of_memory = False
+        self.is_paused = False
         self._tunnels: Tunnels | None = None
         self._bytes_left = 0
         self._resetting = self._reusable = False
@@ -71,7 +94,11 @@ class Cell(asyncio.Protocol):
         self._failure = ""
         self.destruction: asyncio.Task[ExitInfo] | None = None
 
-    async def start(self) -> None:
+    @property
+    def is_output_blocked(self) -> bool:
+        return self._output_wait is not None
+
+    async def start(self, limits: CallLimits) -> None:
         """Returns when a child is waiting."""
         spec = self.spec
         if self.destruction:
@@ -84,9 +111,9 @@ class Cell(asyncio.Protocol):
         if not self._baseline.done():
             self._failure = f"it was not ready after {_START_SECONDS} s"
         elif baseline := self._baseline.result():
-            memory, tasks = baseline
-            memory += _MEMORY_MARGIN + 2 * spec.logs
-            await sandbox.restrict(memory + spec.memory, tasks + spec.processes)
+            self._idle_size = baseline
+            self._limits = self._sandbox_limits(limits)
+            await sandbox.restrict(*self._limits)
             if not self.destruction:
                 return
         exit_info = await self.destroy()
@@ -95,9 +122,26 @@ class Cell(asyncio.Protocol):
         reason = self._failure or exit_info.output or "its sandbox ended"
         raise FailedPreconditionError(f"{spec.runtime.name} did not start: {reason}")
 
+    def try_to_restrict(self, limits: CallLimits) -> bool:
+        """Set the limits of the next job or session. If that fails, the cell is destroyed."""
+        if self._sandbox and (wanted := self._sandbox_limits(limits)) != self._limits:
+            try:
+                self._sandbox.change_limits(*wanted)
+                self._limits = wanted
+            except OSError:
+                self.destroy()
+        return not self.destruction
+
+    def _sandbox_limits(self, limits: CallLimits) -> tuple[int, int]:
+        memory, tasks = self._idle_size
+        memory += _MEMORY_MARGIN + 2 * max(self.spec.logs, limits.logs, MIB)
+        return memory + limits.memory, tasks + limits.processes
+
     async def run(self, job: Job) -> RawResult:
         limits = job.limits
-        raw = self._raw = RawResult()
+        self._job, self.clock, self.memory_limit = job, job.clock, limits.memory
+        self.memory = self.memory if self.in_session else 0
+        raw = self._raw = RawResult(stopped_for=OUT_OF_MEMORY * self._is_out_of_memory)
         finished = self._finished = self._loop.create_future()
         reply_limit = limits.result + (0 if job.prints_result else _REPLY_MARGIN)
         self._bytes_left = reply_limit + 2 * limits.logs + limits.files_out + wire.MAX_FILES * 4096
@@ -106,14 +150,14 @@ class Cell(asyncio.Protocol):
             wire.STDOUT: raw.stdout,
             wire.STDERR: raw.stderr,
         }
-        self._tap = job.tap
         self.in_session = job.session
         tunnels = self._tunnels = (
             Tunnels(job.ports, lambda data: self._write([data])) if job.ports else None
         )
         started = time.perf_counter()
         self._write(job_frames(job, reply_limit, self._sandbox.base if self._sandbox else ""))
-        timer = self._loop.call_later(limits.timeout, self.stop, "timeout")
+        self.clock.start()
+        self._timer = self._loop.call_later(limits.timeout, self._check_time, limits.timeout)
         try:
             if not self.destruction:
                 await finished
@@ -121,10 +165,14 @@ class Cell(asyncio.Protocol):
             self.destroy()
             raise
         finally:
-            timer.cancel()
+            self._timer.cancel()
             if tunnels:
                 tunnels.close()
         raw.wall_time = time.perf_counter() - started
+        # A spinning tool reaches equal limits on CPU time and wall time together.
+        is_tie = raw.verdict == wire.OVER_CPU and limits.cpu >= limits.timeout
+        if is_tie and self.clock.elapsed >= 0.9 * limits.timeout:
+            raw.verdict, raw.stopped_for = wire.KILLED, "timeout"
         if self._raw is raw:  # The cell died before it reported the job's end.
             exit_info = await asyncio.shield(self.destroy())
             if exit_info.backend_failure:
@@ -133,6 +181,32 @@ class Cell(asyncio.Protocol):
             if exit_info.out_of_memory:
                 raw.verdict, raw.peak_memory = wire.OVER_MEMORY, limits.memory
         return raw
+
+    def _check_time(self, timeout: float) -> None:
+        if (left := timeout - self.clock.elapsed) <= 0:
+            self.stop("timeout")
+        elif self.clock.is_starved(timeout):
+            self.stop(STARVED)
+        else:
+            delay = max(left, _MIN_TIMER_SECONDS)
+            self._timer = self._loop.call_later(delay, self._check_time, timeout)
+
+    def set_paused(self, paused: bool) -> None:
+        if self._job and paused != self.is_paused:
+            self.is_paused = paused
+            self._write([wire.frame(wire.CONTROL, wire.STOP if paused else wire.CONTINUE)])
+            if paused:
+                self.clock.pause()
+            else:
+                self.clock.resume()
+
+    def give_up_memory(self) -> None:
+        """End the running job, or the session between two steps, for the host's sake."""
+        self._is_out_of_memory = True
+        if self._job:
+            self.stop(OUT_OF_MEMORY)
+        else:
+            self.destroy()
 
     def stop(self, reason: str) -> None:
         """Kill the running job. Asking the supervisor first saves the logs that it holds."""
@@ -146,10 +220,18 @@ class Cell(asyncio.Protocol):
             self.destruction = self._loop.create_task(self._tear_down())
             if not self._baseline.done():
                 self._baseline.set_result(None)
-            if self._finished and not self._finished.done():
-                self._finished.set_result(None)
+            self._end_job()
             self._callbacks.gone(self)
         return self.destruction
+
+    def _end_job(self) -> None:
+        self._job, self._streams, self.is_paused = None, {}, False
+        if self._output_wait:
+            self._output_wait.cancel()
+            self._output_wait = None
+        if self._finished and not self._finished.done():
+            self._finished.set_result(None)
+        self._callbacks.job_ended(self)
 
     async def _tear_down(self) -> ExitInfo:
         try:
@@ -169,6 +251,7 @@ class Cell(asyncio.Protocol):
         self.destroy()
 
     def data_received(self, data: bytes) -> None:
+        job, bytes_left = self._job, self._bytes_left
         try:
             for channel, payload in self._reader.feed(data):
                 if not self.destruction:
@@ -176,6 +259,17 @@ class Cell(asyncio.Protocol):
         except (wire.ProtocolError, struct.error) as error:
             self._failure = f"it broke the cell protocol: {error}"
             self.destroy()
+        hold, size = job and job.output_hold, bytes_left - self._bytes_left
+        if hold and not hold.try_grow(size) and self._job and self._sandbox:
+            self._sandbox.transport.pause_reading()
+            self.clock.pause()
+            self._output_wait = self._loop.create_task(self._await_room(hold, size, self._sandbox))
+
+    async def _await_room(self, hold: Hold, size: int, sandbox: Sandbox) -> None:
+        await hold.grow(size)
+        self._output_wait = None
+        self.clock.resume()
+        sandbox.transport.resume_reading()
 
     def _receive(self, channel: int, payload: bytes) -> None:
         kind = payload[:1] if channel == wire.CONTROL else None
@@ -189,6 +283,12 @@ class Cell(asyncio.Protocol):
             self._callbacks.ready(self)
         elif channel == wire.TUNNELS and self._raw and self._tunnels:
             self._tunnels.receive(payload)
+        elif kind == wire.USAGE and self._job:
+            cpu, core_wait, self.memory, runnable = wire.USAGE_REPORT.unpack(payload[1:])
+            if self._job.on_delivered and not self.clock.has_reported:
+                self._job.on_delivered(self._job)
+            self.clock.report(cpu / 1e6, core_wait / 1e6, runnable)
+            self._callbacks.reported(self)
         elif self._raw:
             self._bytes_left -= wire.HEADER.size + len(payload) if kind else len(payload)
             if self._bytes_left < 0:
@@ -201,7 +301,7 @@ class Cell(asyncio.Protocol):
         self, raw: RawResult, channel: int, kind: bytes | None, payload: bytes
     ) -> None:
         if channel in self._streams:
-            if not (self._tap and self._tap(channel, payload)):
+            if not (self._job and self._job.tap and self._job.tap(channel, payload)):
                 self._streams[channel] += payload
         elif kind == wire.FILE:
             self._streams[wire.FILES] = raw.files[payload[1:]] = bytearray()
@@ -214,11 +314,10 @@ class Cell(asyncio.Protocol):
                 raw.stdout_cut,
                 raw.stderr_cut,
             ) = wire.END_REPORT.unpack(payload[1:])
-            self._raw, self._streams, self._tap = None, {}, None
+            self._raw = None
             if self._tunnels:
                 self._tunnels.close()
-            if self._finished and not self._finished.done():
-                self._finished.set_result(None)
+            self._end_job()
             if self.in_session:
                 if raw.verdict not in (wire.PAUSED, wire.NOT_STAGED) or raw.stopped_for:
                     self.destroy()
@@ -226,6 +325,6 @@ class Cell(asyncio.Protocol):
                 self.destroy()
             else:
                 self._resetting = True
-                self._callbacks.ended(self)
+                self._callbacks.resetting(self)
         else:
             raise wire.ProtocolError(f"an unknown frame on channel {channel}")

@@ -32,17 +32,18 @@ def start_frame(spec: CellSpec, sandbox: Sandbox) -> bytes:
 
 
 def job_frames(job: Job, reply_limit: int, base: str) -> list[bytes | memoryview]:
-    pieces: list[bytes | memoryview] = []
+    limits = job.limits
+    packed = wire.CALL_LIMITS.pack(
+        *(limits.memory, limits.processes, limits.scratch, limits.cpu, limits.logs),
+        *(reply_limit, limits.files_out, job.prints_result, job.session),
+    )
+    pieces: list[bytes | memoryview] = [wire.frame(wire.CONTROL, wire.LIMITS + packed)]
     for file in job.files:
         metadata = marshal.dumps((file.path, file.link, file.executable), wire.MARSHAL_VERSION)
         pieces.append(wire.frame(wire.CONTROL, wire.FILE + metadata))
         pieces += wire.frames(wire.FILES, file.content)
     pieces += wire.frames(wire.STDIN, job.stdin)
-    limits = job.limits
-    packed = wire.CALL_LIMITS.pack(
-        limits.cpu, limits.logs, reply_limit, limits.files_out, job.prints_result, job.session
-    )
-    pieces.append(wire.frame(wire.CONTROL, wire.RUN + packed))
+    pieces.append(wire.frame(wire.CONTROL, wire.RUN))
     header = _relocated(job.header, base) if base else job.header
     return pieces + wire.frames(wire.REQUEST, header + b"\n" + job.input)
 
@@ -66,8 +67,6 @@ def _settings(spec: CellSpec, sandbox: Sandbox) -> dict[str, object]:
     return sandbox.settings | {
         "command": command,
         "env": env | {"TOOLCELL_PRELOAD": ",".join(spec.preload)},
-        "memory": spec.memory,
-        "processes": spec.processes,
         "ports": spec.ports,
     }
 

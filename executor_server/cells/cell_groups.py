@@ -1,7 +1,7 @@
 """The cells of each spec, the calls that wait for them, and the rules for sharing capacity."""
 
 import asyncio
-import os
+import math
 import time
 import weakref
 from collections import deque
@@ -10,13 +10,16 @@ from dataclasses import dataclass, field
 
 from toolcell import ToolcellError
 
+from ..config.host_resources import CORES
+from ..model.limits import CallLimits
 from .cell import Cell
 
-CORES = os.cpu_count() or 1
+MAX_STARTS = 2 * CORES
+# This many short calls keep every core busy, so another cell would not help those that wait.
+_MAX_BRIEF = 4 * CORES
 # Reusing a cell is far cheaper than starting one. So a cell keeps serving calls of its own spec
 # until a call of another spec has waited this many seconds.
 _MAX_AFFINITY_WAIT = 0.25
-_TYPICAL_START_SECONDS = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +32,17 @@ class Waiter:
 class CellGroup:
     """The cells of one spec, and the calls that wait for one. A cell in no other state is busy."""
 
+    limits: CallLimits  # The latest call's, which a new cell starts with.
     cells: set[Cell] = field(default_factory=set)
+    starting: set[Cell] = field(default_factory=set)
     # These also hold the time at which each cell came into the state, oldest first.
-    starting: dict[Cell, float] = field(default_factory=dict)
     resetting: dict[Cell, float] = field(default_factory=dict)
     idle: dict[Cell, float] = field(default_factory=dict)
+    # The busy cells whose call has not yet slept or computed for long, and those whose call sleeps.
+    brief: set[Cell] = field(default_factory=set)
+    asleep: set[Cell] = field(default_factory=set)
+    # How many sleeping calls came at once. The group grows to that size, ready for the next burst.
+    demand: int = 0
     waiters: deque[Waiter] = field(default_factory=deque)
     # The waiters that are nested calls. They are at the front of the queue.
     nested: set[Waiter] = field(default_factory=set)
@@ -52,6 +61,39 @@ class CellGroup:
         soon = len(self.resetting) if len(self.cells) > CORES else 0
         return len(self.waiters) - len(self.starting) - soon
 
+    @property
+    def wants_a_cell(self) -> bool:
+        if not self.waiters:
+            return len(self.cells) < self.demand
+        active = len(self.starting) + len(self.resetting) + len(self.brief)
+        return self.shortfall > 0 and active < _MAX_BRIEF
+
+    @property
+    def rank(self) -> tuple[bool, bool, float]:
+        """Cells are started first for calls whose group has none, and then for the oldest."""
+        return not self.waiters, bool(self.cells), self.waiters[0].since if self.waiters else 0
+
+    def take_idle(self) -> Cell:
+        cell, _ = self.idle.popitem()
+        self.brief.add(cell)
+        return cell
+
+    def note_asleep(self, cell: Cell) -> None:
+        self.asleep.add(cell)
+        if len(self.asleep) > max(_MAX_BRIEF, len(self.cells) // 2):
+            self.demand = max(self.demand, len(self.asleep) + len(self.brief) + len(self.waiters))
+
+    def note_resetting(self, cell: Cell) -> None:
+        self.brief.discard(cell)
+        self.asleep.discard(cell)
+        self.resetting[cell] = time.monotonic()
+
+    def remove(self, cell: Cell) -> None:
+        for cells in (self.cells, self.brief, self.asleep):
+            cells.discard(cell)
+        for times in (self.resetting, self.idle):
+            times.pop(cell, None)
+
     def join(self, nested: bool) -> Waiter:
         waiter = Waiter(time.monotonic(), asyncio.get_running_loop().create_future())
         if nested:
@@ -68,8 +110,10 @@ class CellGroup:
     def offer(self, cell: Cell) -> None:
         """Give a clean cell to the first call that waits, or keep it idle."""
         if waiter := self._next_waiter():
+            self.brief.add(cell)
             waiter.cell.set_result(cell)
         else:
+            self.brief.discard(cell)
             self.idle[cell] = time.monotonic()
 
     def fail_waiters(self, error: ToolcellError) -> None:
@@ -85,25 +129,20 @@ class CellGroup:
         return None
 
 
-def recent_starts(groups: Iterable[CellGroup]) -> int:
-    """Count the cells that are starting. An old start is left out: it is not using a core."""
-    cutoff = time.monotonic() - _TYPICAL_START_SECONDS
-    return sum(since > cutoff for group in groups for since in group.starting.values())
-
-
-def eviction_candidate(groups: Iterable[CellGroup]) -> Cell | None:
+def eviction_candidate(groups: Iterable[CellGroup], spare_only: bool) -> Cell | None:
     """The idle cell that is cheapest to lose. A starting cell with no waiter counts as idle."""
     idle = [
-        (len(group.cells) == 1, group.pinned, since, id(cell), cell)
+        (len(group.cells) == 1, group.pinned, group.idle.get(cell, math.inf), id(cell), cell)
         for group in groups
-        for cell, since in (group.idle if group.waiters else group.idle | group.starting).items()
+        if len(group.cells) > spare_only
+        for cell in (group.idle if group.waiters else [*group.idle, *group.starting])
     ]
     return min(idle)[-1] if idle else None
 
 
 def should_yield(group: CellGroup, groups: Iterable[CellGroup]) -> bool:
     """Whether this group should give up a cell for an older call of another spec."""
-    ours = group.waiters[0].since if group.waiters else float("inf")
+    ours = group.waiters[0].since if group.waiters else math.inf
     overdue = time.monotonic() - _MAX_AFFINITY_WAIT
     return any(
         other.shortfall > 0

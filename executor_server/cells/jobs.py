@@ -1,13 +1,15 @@
 """A job: the files and bytes that a cell is sent for one run, and what serves its connections."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import msgspec
 
+from ..access.byte_budget import Hold
 from ..egress.tunnels import Handler
 from ..model.limits import CallLimits
 from ..model.secrets import NO_MASK, Mask
+from .clock import CallClock
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +24,7 @@ class StagedFile:
 
 class Job(msgspec.Struct, frozen=True):
     limits: CallLimits
-    files: Sequence[StagedFile]
+    files: list[StagedFile]
     header: bytes  # The first line of the cell protocol's request (docs/reference/runtimes.md).
     input: bytes = b""
     stdin: bytes = b""
@@ -33,3 +35,7 @@ class Job(msgspec.Struct, frozen=True):
     ports: Mapping[int, Handler] = {}
     mask: Mask = NO_MASK
     session: bool = False
+    clock: CallClock = msgspec.field(default_factory=CallClock)
+    output_hold: Hold | None = None  # The cell's output is read only as this has room for it.
+    # Called when the job turns out to last, since its files are by then in the cell.
+    on_delivered: Callable[["Job"], None] | None = None

@@ -1,32 +1,47 @@
-"""The pool of cells: bounded, kept warm, and fair to the calls that wait."""
+"""The pool of cells: bounded, kept warm, and grown only for calls that more cells would help."""
 
 import asyncio
 import time
 
-from toolcell import ResourceExhaustedError, ToolcellError, UnavailableError
+from toolcell import ToolcellError, UnavailableError
 
+from ..access.quota import ServerFullError
 from ..backends.base import CellSpec
 from ..config.settings import Settings
-from .cell import Cell, PoolCallbacks, RawResult
-from .cell_groups import CORES, CellGroup, eviction_candidate, recent_starts, should_yield
+from ..model.limits import CallLimits
+from .cell import OUT_OF_MEMORY, Cell, PoolCallbacks, RawResult
+from .cell_groups import MAX_STARTS, CellGroup, eviction_candidate, should_yield
 from .jobs import Job
+from .memory_guard import MemoryGuard
+from .pool_size import PoolSize
+from .scheduler import CPU_BOUND_SECONDS, Scheduler
 
-_RESET_SECONDS = 10
+_RESET_SECONDS = 30
+_TYPICAL_START_SECONDS = 1.0
+_POLL_SECONDS = 0.1
+_MAX_TRIES = 3
 
 
 class Pool:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._groups: dict[CellSpec, CellGroup] = {}
+        self._wanting: dict[CellSpec, CellGroup] = {}  # The groups that may need more cells.
+        self._starting: dict[Cell, float] = {}
         self._taken: set[Cell] = set()
-        self._size = 0
+        self._size = PoolSize(settings)
+        self._memory = MemoryGuard(self._taken)
+        self._scheduler = Scheduler(settings, self._memory)
+        self._callbacks = PoolCallbacks(
+            self._reported, self._job_ended, self._resetting, self._recycled, self._gone
+        )
         self._calls = 0
         self.waiting = 0
         self.warm_hits = self.warm_misses = 0
         self._failed_starts = False
-        self._closed = False
+        self._closed = self._is_short = False
         self._tasks: set[asyncio.Task[object]] = set()
-        self._janitor = asyncio.create_task(self._expire_cells())
+        self._janitor = asyncio.create_task(self._maintain())
 
     @property
     def has_room(self) -> bool:
@@ -37,7 +52,7 @@ class Pool:
             state: sum(len(getattr(group, state)) for group in self._groups.values())
             for state in ("starting", "resetting", "idle")
         }
-        return counts | {"busy": self._size - sum(counts.values()), "session": len(self._taken)}
+        return counts | {"busy": self._size.own - sum(counts.values()), "session": len(self._taken)}
 
     def has_failed_starts(self) -> bool:
         """Whether a cell has failed to start since the last call of this method."""
@@ -50,24 +65,25 @@ class Pool:
         A nested job never waits for a busy cell, which could deadlock. It may take the pool past
         its bound.
         """
-        group = self._accept(spec, nested)
+        self._accept(nested)
         try:
             arrived = time.perf_counter()
-            self.warm_hits += bool(group.idle)
-            self.warm_misses += not group.idle
-            cell = group.idle.popitem()[0] if group.idle else await self._wait(group, nested)
+            cell = await self._acquire(spec, job.limits, nested)
             queue_time = time.perf_counter() - arrived
-            if len(group.cells) == 1:
+            if len(self._groups[spec].cells) == 1:
                 asyncio.get_running_loop().call_later(0.005, self._add_spare, spec)
-            return await cell.run(job), queue_time
+            raw = await cell.run(job)
         finally:
             self._calls -= 1
+        if raw.was_killed_early(job.limits) and self._memory.was_short:
+            raw.stopped_for = OUT_OF_MEMORY  # The kernel was quicker than the memory guard.
+        return raw, queue_time
 
-    async def take(self, spec: CellSpec) -> Cell:
+    async def take(self, spec: CellSpec, limits: CallLimits) -> Cell:
         """Remove a cell from the pool, for a session. The caller must destroy it."""
-        group = self._accept(spec, nested=True)
+        self._accept(nested=True)
         try:
-            cell = group.idle.popitem()[0] if group.idle else await self._wait(group, nested=True)
+            cell = await self._acquire(spec, limits, nested=True)
         finally:
             self._calls -= 1
         if not cell.destruction:
@@ -75,14 +91,20 @@ class Pool:
             self._taken.add(cell)
         return cell
 
-    async def warm(self, spec: CellSpec, owner: object) -> None:
-        """Keep a cell of this spec while `owner` lives, if there is room. Raises if it fails."""
-        group = self._group(spec)
+    async def warm(self, spec: CellSpec, limits: CallLimits, owner: object, required: bool) -> None:
+        """Keep a cell of this spec while `owner` lives. Raises if it fails to start.
+
+        Unless it is `required`, it is started only if there is room to spare.
+        """
+        group = self._group(spec, limits)
         group.owners.add(owner)
-        if not group.cells and self._size < self._settings.cells and not self._closed:
-            error = await asyncio.shield(self._start(spec))
-            if error:
+        if group.cells or self._closed:
+            return
+        if self._make_room() if required else self._may_prewarm() and self._size.try_add():
+            if error := await asyncio.shield(self._start(spec)):
                 raise error
+        elif required:
+            raise ServerFullError(f"all {self._settings.cells} cells are busy. Try again.")
 
     def cancel_calls(self) -> None:
         """Refuse new calls and waiting ones, and kill those that are running."""
@@ -105,27 +127,42 @@ class Pool:
         while self._tasks:
             await asyncio.wait(self._tasks)
 
-    def _group(self, spec: CellSpec) -> CellGroup:
-        return self._groups.get(spec) or self._groups.setdefault(spec, CellGroup())
+    def _group(self, spec: CellSpec, limits: CallLimits) -> CellGroup:
+        group = self._groups.get(spec) or self._groups.setdefault(spec, CellGroup(limits))
+        group.limits = limits
+        return group
 
-    def _accept(self, spec: CellSpec, nested: bool) -> CellGroup:
-        if self._closed:
-            raise UnavailableError("the server is stopping.")
+    def _accept(self, nested: bool) -> None:
         if self._calls >= self._settings.cells + self._settings.queue and not nested:
-            raise ResourceExhaustedError(
+            raise ServerFullError(
                 f"all {self._settings.cells} cells are busy and the queue of "
                 f"{self._settings.queue} is full. Try again, or raise `cells` or `queue`."
             )
         self._calls += 1
-        return self._group(spec)
 
-    async def _wait(self, group: CellGroup, nested: bool) -> Cell:
+    async def _acquire(self, spec: CellSpec, limits: CallLimits, nested: bool) -> Cell:
+        while not (nested or self._closed) and self._memory.holds_back(spec.tenant):
+            await asyncio.sleep(_POLL_SECONDS)
+        for _ in range(_MAX_TRIES):
+            if self._closed:
+                raise UnavailableError("the server is stopping.")
+            group = self._group(spec, limits)
+            self.warm_hits += bool(group.idle)
+            self.warm_misses += not group.idle
+            cell = group.take_idle() if group.idle else await self._wait(spec, group, nested)
+            if cell.try_to_restrict(limits):
+                return cell
+        raise UnavailableError("cannot set a cell's limits. Try again, or see `toolcell doctor`.")
+
+    async def _wait(self, spec: CellSpec, group: CellGroup, nested: bool) -> Cell:
         waiter = group.join(nested)
+        self._wanting[spec] = group
         self.waiting += 1
         try:
             self._grow()
             return await waiter.cell
         except asyncio.CancelledError:
+            group.demand = 0
             if waiter in group.waiters:
                 group.leave(waiter)
             elif not waiter.cell.cancelled() and not waiter.cell.exception():
@@ -135,75 +172,125 @@ class Pool:
             self.waiting -= 1
 
     def _grow(self) -> None:
-        """Start cells for waiting calls, oldest first, as far as there is room."""
-        if not self.waiting or self._closed:
+        """Start cells for waiting calls, as far as the cores, the memory and the bound allow."""
+        if self._closed or not (self._wanting or self._is_short):
             return
-        for spec, group in self._groups.items():
+        for spec, group in list(self._wanting.items()):
             while len(group.nested) > len(group.starting) + len(group.resetting):
-                if self._size >= self._settings.cells:
+                if self._size.room <= 0:
                     self._evict_idle()
+                self._size.add(1)
                 self._start(spec)
-        starting = recent_starts(self._groups.values())
-        backlogged = [item for item in self._groups.items() if item[1].waiters]
-        for spec, group in sorted(backlogged, key=lambda item: item[1].waiters[0].since):
-            # More starts than cores only slow each other, and the calls that are running.
-            while group.shortfall > 0 and (starting < 2 * CORES or not group.cells):
-                while self._size >= self._settings.cells:
-                    if not self._evict_idle():
-                        return
-                self._start(spec)
-                starting += 1
+            if not group.waiters and len(group.cells) >= group.demand:
+                del self._wanting[spec]
+        is_short = False
+        for spec, group in sorted(self._wanting.items(), key=lambda item: item[1].rank):
+            while not is_short and group.wants_a_cell and self._may_start(spec.tenant):
+                if not (group.waiters or (self._size.room > 0 and not self._memory.is_tight)):
+                    group.demand = 0
+                elif self._make_room():
+                    self._start(spec)
+                else:
+                    is_short = True
+        self._is_short = is_short
+        self._size.set_short(is_short)
 
-    def _evict_idle(self) -> bool:
-        if cell := eviction_candidate(self._groups.values()):
-            self._groups[cell.spec].starting.pop(cell, None)
+    def _may_start(self, tenant: str) -> bool:
+        """More starts than cores only slow each other, and the calls that are running."""
+        cutoff = time.monotonic() - _TYPICAL_START_SECONDS  # An older one is not using a core.
+        recent = [cell.spec.tenant for cell, since in self._starting.items() if since > cutoff]
+        has_cores = len(recent) < MAX_STARTS or tenant not in recent
+        return has_cores and not self._memory.holds_back(tenant)
+
+    def _make_room(self) -> bool:
+        if self._memory.is_low:
+            self._evict_idle()
+        while not self._size.try_add():
+            if not self._evict_idle():
+                return False
+        return True
+
+    def _evict_idle(self, spare_only: bool = False) -> bool:
+        if cell := eviction_candidate(self._groups.values(), spare_only):
+            group = self._groups[cell.spec]
+            group.starting.discard(cell)
+            group.demand = 0
             cell.destroy()
         return cell is not None
 
+    def _may_prewarm(self) -> bool:
+        return self._size.has_room_to_prewarm and not (self._closed or self._memory.is_tight)
+
     def _add_spare(self, spec: CellSpec) -> None:
         group = self._groups.get(spec)
-        room = self._size < self._settings.cells and not self._closed and not self.waiting
-        if group and room and self._settings.prewarm and len(group.cells) < 2:
+        wanted = group and self._settings.prewarm and len(group.cells) < 2 and not self.waiting
+        if wanted and self._may_prewarm() and self._size.try_add():
             self._start(spec)
 
     def _start(self, spec: CellSpec) -> "asyncio.Task[ToolcellError | None]":
+        """The cell must have been added to the pool's size."""
         group = self._groups[spec]
-        cell = Cell(spec, PoolCallbacks(self._ended, self._recycled, self._gone))
+        cell = Cell(spec, self._callbacks)
         group.cells.add(cell)
-        group.starting[cell] = time.monotonic()
-        self._size += 1
+        group.starting.add(cell)
+        self._starting[cell] = time.monotonic()
         task = asyncio.create_task(self._bring_up(cell, group))
         self._track(task)
         return task
 
     async def _bring_up(self, cell: Cell, group: CellGroup) -> ToolcellError | None:
         try:
-            await cell.start()
+            await cell.start(group.limits)
         except Exception as cause:
             error = cause if isinstance(cause, ToolcellError) else None
             error = error or UnavailableError(f"cannot start a sandbox: {cause}")
             cell.destroy()
-            if group.starting.pop(cell, None) is None:  # It was evicted.
+            if cell not in group.starting:  # It was evicted.
                 return None
+            group.starting.remove(cell)
             group.failed = self._failed_starts = True
+            group.demand = 0
             # If the group has a working cell, its waiters can wait for that one.
-            if group.nested or not group.cells - group.starting.keys():
+            if group.nested or not group.cells - group.starting:
                 group.fail_waiters(error)
                 self._grow()
             return error
-        group.starting.pop(cell, None)
+        finally:
+            del self._starting[cell]
+        group.starting.discard(cell)
         group.failed = False
         self._ready(cell)
         return None
 
-    def _ended(self, cell: Cell) -> None:
-        self._groups[cell.spec].resetting[cell] = time.monotonic()
+    def _reported(self, cell: Cell) -> None:
+        self._scheduler.on_report(cell)
+        if cell in self._taken:
+            return
+        group = self._groups[cell.spec]
+        if cell.clock.is_asleep:
+            group.note_asleep(cell)
+        elif cell.clock.cpu >= CPU_BOUND_SECONDS:
+            group.asleep.discard(cell)
+        else:
+            return
+        if cell in group.brief:
+            group.brief.remove(cell)
+            self._grow()
+
+    def _job_ended(self, cell: Cell) -> None:
+        self._scheduler.on_end(cell)
+
+    def _resetting(self, cell: Cell) -> None:
+        self._groups[cell.spec].note_resetting(cell)
 
     def _recycled(self, cell: Cell) -> None:
         group = self._groups[cell.spec]
         group.resetting.pop(cell, None)
-        room = self._settings.cells - self._size
-        wanted = room < 0 or (room == 0 and should_yield(group, self._groups.values()))
+        room = self._size.room
+        wanted = room < 0 or (
+            room == 0
+            and (self._size.should_give_way or should_yield(group, self._wanting.values()))
+        )
         if wanted and not group.nested:
             cell.destroy()
         else:
@@ -224,10 +311,9 @@ class Pool:
 
     def _release(self, cell: Cell) -> None:
         group = self._groups[cell.spec]
-        group.cells.remove(cell)
-        self._size -= 1
-        group.resetting.pop(cell, None)
-        was_idle = group.idle.pop(cell, None) is not None
+        was_idle = cell in group.idle
+        group.remove(cell)
+        self._size.add(-1)
         if cell not in group.starting:
             loop = asyncio.get_running_loop()
             loop.call_soon(self._grow)
@@ -238,19 +324,32 @@ class Pool:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _expire_cells(self) -> None:
+    async def _maintain(self) -> None:
         while True:
-            await asyncio.sleep(min(1, self._settings.idle))
-            now = time.monotonic()
-            for spec, group in list(self._groups.items()):
-                for cell, since in list(group.resetting.items()):
-                    if now - since > _RESET_SECONDS:
-                        cell.destroy()
-                for cell, since in list(group.idle.items()):
-                    if now - since > self._settings.idle and len(group.cells) > group.pinned:
-                        cell.destroy()
-                if not (group.cells or group.waiters or group.pinned):
-                    del self._groups[spec]
-                elif not (group.cells or group.failed):
-                    self._add_spare(spec)
+            # Other workers and the host's memory cannot wake this one, so it has to poll.
+            is_urgent = self._settings.worker_group or self._memory.is_tight
+            await asyncio.sleep(min(_POLL_SECONDS if is_urgent else 1, self._settings.idle))
+            self._scheduler.tick()
+            for _ in range(MAX_STARTS):
+                if self._size.is_wanted_elsewhere and self._size.room <= 0:
+                    self._evict_idle()
+                elif self._memory.is_tight:
+                    self._evict_idle(spare_only=True)
+            self._expire_cells()
             self._grow()
+
+    def _expire_cells(self) -> None:
+        now = time.monotonic()
+        for spec, group in list(self._groups.items()):
+            for cell, since in list(group.resetting.items()):
+                if now - since > _RESET_SECONDS:
+                    cell.destroy()
+            for cell, since in list(group.idle.items()):
+                if now - since > self._settings.idle and len(group.cells) > group.pinned:
+                    group.demand = 0
+                    cell.destroy()
+            if not (group.cells or group.waiters or group.pinned):
+                del self._groups[spec]
+                self._wanting.pop(spec, None)
+            elif not (group.cells or group.failed):
+                self._add_spare(spec)

@@ -51,7 +51,7 @@ def doctor(languages: tuple[str, ...], config: Path | None, **flags: str | None)
 async def _examine(settings: Settings, runtimes: list[Runtime]) -> AsyncIterator[Finding]:
     user = "root" if os.geteuid() == 0 else "an ordinary user"
     yield "ok", "host", f"{platform.system()} {platform.release()}, as {user}"
-    execution = ExecutionStack(settings)
+    execution = ExecutionStack(settings, quotas={})
     try:
         working = False
         for name in ("native", "docker") if settings.backend == "auto" else [settings.backend]:
@@ -61,7 +61,7 @@ async def _examine(settings: Settings, runtimes: list[Runtime]) -> AsyncIterator
         started = False
         for runtime in runtimes if working else ():
             try:
-                await execution.warmer.warm_runtime(DEFAULT_TENANT, runtime)
+                await execution.warmer.warm_runtime(DEFAULT_TENANT, runtime, required=True)
                 backend, _ = await execution.backends.describe(runtime)
                 yield "ok", runtime.name, f"starts on {backend}"
                 started = True

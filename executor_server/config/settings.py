@@ -15,6 +15,7 @@ from toolcell._shared.suggestions import did_you_mean
 from toolcell._shared.units import parse_count, parse_duration, parse_size
 
 from .documents import check_keys, parse_toml, read_text
+from .host_resources import default_cells
 from .hosts import HostRule
 
 log = logging.getLogger("toolcell")
@@ -114,10 +115,11 @@ def _setting(default: object, parse: Callable[[str, object], object], help: str)
 
 @dataclass(frozen=True)
 class WorkerGroup:
-    """This worker's index, and the folder that it shares with the server's other workers."""
+    """This worker's index, and what it shares with the server's other workers."""
 
     index: int
     folder: Path
+    http_socket: int | None = None  # A descriptor that it inherits.
 
 
 @dataclass(frozen=True)
@@ -159,7 +161,7 @@ class Settings:
     workers: int = _setting(
         1, parse_count, "Server processes, which share the cells and the queue."
     )
-    cells: int = _setting(32, parse_count, "The most cells, and so the most calls at once.")
+    cells: int = _setting(default_cells(), parse_count, "The most cells, and so calls at once.")
     queue: int = _setting(256, _count_or_zero, "The most calls that wait for a cell.")
     prewarm: bool = _setting(True, _switch, "Keep a cell warm for each runtime and tool.")
     idle: float = _setting(300.0, parse_duration, "How long an extra cell may stay idle.")

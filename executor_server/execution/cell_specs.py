@@ -1,6 +1,8 @@
 """Works out the kind of cell that a program needs: its back end, engine, packages and limits."""
 
-from ..backends.base import CellSpec
+import dataclasses
+
+from ..backends.base import CellSpec, fixed_limits
 from ..cellkit import wire
 from ..cells.backend_choice import Backends
 from ..model.limits import CallLimits
@@ -26,28 +28,30 @@ class CellSpecs:
         ports: tuple[int, ...] = (wire.PROXY_PORT,) if program.grants.network else ()
         if calls_tools or program.grants.tools:
             ports += (wire.TOOLS_PORT,)
+        backend = await self._backends.choose(program.runtime, program.backend)
         return CellSpec(
             tenant=tenant,
-            backend=await self._backends.choose(program.runtime, program.backend),
+            backend=backend,
             runtime=program.runtime,
             preload=program.preload,
             packages=await self._installer.install(tenant, program),
-            memory=limits.memory,
-            processes=limits.processes,
-            scratch=limits.scratch,
-            logs=max(limits.logs, self.default_limits.logs),
             ports=ports,
             grants=program.grants,
             reuse=program.reuse,
             fast_engine=None if main_engine or ports else self.engines.fast(tenant, program),
+            **fixed_limits(backend, self.with_room_for_logs(limits)),
         )
+
+    def with_room_for_logs(self, limits: CallLimits) -> CallLimits:
+        """A cell has room for logs of the default size, even if its first call wants less."""
+        logs = self.default_limits.logs
+        return limits if limits.logs >= logs else dataclasses.replace(limits, logs=logs)
 
     def for_build(self, tool: CellSpec) -> CellSpec:
         """The cell that compiles for cells like `tool`. No tool ever runs in it."""
-        limits = self.default_limits
-        sizes = (limits.memory, limits.processes, limits.scratch)
+        limits = fixed_limits(tool.backend, self.default_limits)
         # A compiler needs a tool's packages only if it makes a standalone program.
         packages = None if tool.runtime.harness else tool.packages
         return CellSpec(
-            tool.tenant, tool.backend, tool.runtime, *sizes, build=True, packages=packages
+            tool.tenant, tool.backend, tool.runtime, build=True, packages=packages, **limits
         )

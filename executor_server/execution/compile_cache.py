@@ -1,7 +1,7 @@
 """What runtimes' `compile` steps made, kept outside the cells."""
 
 import asyncio
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -16,11 +16,16 @@ _ENTRY_COST = 2048
 
 
 class CompileCache:
-    """Keeps successful results, least recently used out first. Equal requests share one run."""
+    """Keeps successful results, least recently used out first.
+
+    Equal requests share one run, which ends when the last of them leaves. So a compilation always
+    runs within some call's share of the server.
+    """
 
     def __init__(self) -> None:
         self._results: OrderedDict[Key, tuple[pb.Result, int]] = OrderedDict()
         self._running: dict[Key, asyncio.Task[pb.Result]] = {}
+        self._callers = Counter[asyncio.Task[pb.Result]]()
         self._size = 0
 
     async def get(
@@ -30,12 +35,19 @@ class CompileCache:
             self._results.move_to_end(key)
             return self._results[key][0]
         if key not in self._running:
-            self._running[key] = task = asyncio.create_task(compile())
-            task.add_done_callback(lambda _: self._store(key))
-        return await asyncio.shield(self._running[key])
+            self._running[key] = asyncio.create_task(compile())
+        task = self._running[key]
+        self._callers[task] += 1
+        try:
+            return await asyncio.shield(task)
+        finally:
+            self._callers[task] -= 1
+            if not self._callers[task]:
+                del self._callers[task], self._running[key]
+                if not task.cancel():
+                    self._store(key, task)
 
-    def _store(self, key: Key) -> None:
-        task = self._running.pop(key)
+    def _store(self, key: Key, task: asyncio.Task[pb.Result]) -> None:
         if task.cancelled() or task.exception() or task.result().status != pb.STATUS_OK:
             return
         size = task.result().ByteSize() + _ENTRY_COST

@@ -15,7 +15,7 @@ from ..model.runtime import Runtime
 from .cell_specs import CellSpecs
 from .compile_cache import CompileCache
 from .job_builder import COMPILED, build_job
-from .outcome import to_result
+from .outcome import require_finished, to_result
 from .request import ExecutionRequest
 
 
@@ -53,6 +53,7 @@ class Compiler:
 
     async def _compile(self, spec: CellSpec, program: Program, nested: bool) -> pb.Result:
         result = await self._run(spec, program, spec.runtime.compile, nested)
+        require_finished(result, "compiling")
         for index in reversed(range(len(result.files))):
             is_output = result.files[index].name.partition("/")[0] == COMPILED
             if not is_output or result.status != pb.STATUS_OK:

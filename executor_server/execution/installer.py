@@ -7,8 +7,8 @@ import ssl
 import tarfile
 import weakref
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -17,7 +17,8 @@ import msgspec
 from toolcell import FailedPreconditionError, UnavailableError
 from toolcell.v1 import toolcell_pb2 as pb
 
-from ..backends.base import Backend, CellSpec
+from ..access.quota import Quota
+from ..backends.base import Backend, CellSpec, fixed_limits
 from ..cellkit import wire
 from ..cellkit.kernel import write_all
 from ..cells.backend_choice import Backends
@@ -33,7 +34,7 @@ from ..model.program import Program
 from ..model.runtime import PackageRecipe, Runtime, enter_cellkit
 from ..packages.environments import FORMAT_VERSION, Environment, EnvironmentStore, Record
 from .job_builder import command_header
-from .outcome import to_result
+from .outcome import require_finished, to_result
 
 # This logger is shown even where other INFO messages are not, as in `toolcell run`.
 log = logging.getLogger("toolcell.progress")
@@ -52,14 +53,25 @@ class PackageSet:
         return f"{', '.join(self.requirements)} for {self.runtime.name}"
 
 
+@dataclass
+class _Install:
+    task: asyncio.Task[Environment]
+    listeners: list[Progress] = field(default_factory=lambda: [log.info])
+    callers: int = 0
+    has_begun: bool = False
+    is_charged: bool = False
+
+
 class Installer:
-    def __init__(self, settings: Settings, backends: Backends, pool: Pool) -> None:
-        self._settings, self._backends, self._pool = settings, backends, pool
+    def __init__(
+        self, settings: Settings, backends: Backends, pool: Pool, quotas: Mapping[str, Quota]
+    ) -> None:
+        self._settings, self._backends, self._pool, self._quotas = settings, backends, pool, quotas
         self._store = EnvironmentStore(settings.packages_folder)
         # A program holds on to its packages, so that they are not pruned.
         self._by_program = weakref.WeakKeyDictionary[Program, Environment]()
         self._open = weakref.WeakValueDictionary[PackageSet, Environment]()
-        self._running: dict[PackageSet, tuple[asyncio.Task[Environment], list[Progress]]] = {}
+        self._running: dict[PackageSet, _Install] = {}
         # At most two installs for each tenant at once, since each holds a cell for minutes.
         self._semaphores = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(2))
 
@@ -84,15 +96,30 @@ class Installer:
         if wanted not in self._running:
             task = asyncio.create_task(self._provide(wanted))
             task.add_done_callback(lambda task: self._finished(wanted, task))
-            self._running[wanted] = (task, [log.info])
-        task, listeners = self._running[wanted]
+            self._running[wanted] = _Install(task)
+        install = self._running[wanted]
         if progress:
-            listeners.append(progress)
-        # Other calls may need the same packages, so a client that disconnects does not cancel it.
-        return await asyncio.shield(task)
+            install.listeners.append(progress)
+        install.callers += 1
+        try:
+            return await asyncio.shield(install.task)
+        finally:
+            install.callers -= 1
+            if not (install.callers or install.task.done()):
+                self._abandon(wanted, install)
+
+    def _abandon(self, wanted: PackageSet, install: _Install) -> None:
+        """An install that has begun goes on, for the caller's next try, at its tenant's cost."""
+        if not install.has_begun:
+            del self._running[wanted]
+            install.task.cancel()
+        elif (quota := self._quotas.get(wanted.tenant)) and not install.is_charged:
+            install.is_charged = True
+            quota.charge(install.task)
 
     def _finished(self, wanted: PackageSet, task: asyncio.Task[Environment]) -> None:
-        del self._running[wanted]
+        if wanted in self._running and self._running[wanted].task is task:
+            del self._running[wanted]
         if not (task.cancelled() or task.exception()):
             self._open[wanted] = task.result()
 
@@ -123,6 +150,7 @@ class Installer:
         return environment
 
     async def _build(self, wanted: PackageSet, key: str, lock_key: str, archive: Path) -> None:
+        self._running[wanted].has_begun = True
         self._report(wanted, f"installing {wanted}")
         lock = self._store.read_lock(lock_key)
         made = await self._run_recipe(wanted, lock, archive)
@@ -179,7 +207,7 @@ class Installer:
             raw, _ = await self._pool.run(_spec(wanted, job.limits), job, nested=True)
         if failures:
             raise failures[0]
-        result = to_result(job, raw, "", False, 0)
+        result = require_finished(to_result(job, raw, "", False, 0), f"installing {wanted}")
         if result.status != pb.STATUS_OK:
             output = "\n".join(result.stderr.strip().splitlines()[-8:])[-1200:]
             if result.status != pb.STATUS_ERROR:
@@ -242,7 +270,7 @@ class Installer:
         return PackagePolicy([HostRule.parse(host, "package_hosts") for host in hosts], not index)
 
     def _report(self, wanted: PackageSet, line: str) -> None:
-        for listener in self._running[wanted][1]:
+        for listener in self._running[wanted].listeners:
             listener(line)
 
 
@@ -251,12 +279,10 @@ def _spec(wanted: PackageSet, limits: CallLimits) -> CellSpec:
         tenant=wanted.tenant,
         backend=wanted.backend,
         runtime=wanted.runtime,
-        memory=limits.memory,
-        processes=limits.processes,
-        scratch=limits.scratch,
         build=True,
         reuse=False,
         ports=(wire.PROXY_PORT,),
+        **fixed_limits(wanted.backend, limits),
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import msgspec
 
@@ -30,6 +31,7 @@ def build_job(
     compiled: Mapping[str, bytes],
     ports: Mapping[int, Handler],
     output: str = f"/scratch/{COMPILED}",
+    may_repeat: bool = False,
 ) -> Job:
     """With no `command`, the runtime's harness runs the program."""
     program, limits, mode, data = request.program, request.limits, request.mode, request.data
@@ -69,7 +71,18 @@ def build_job(
         ports=ports,
         mask=Mask(request.secrets.values()) if request.secrets else NO_MASK,
         session=mode == "session",
+        clock=request.clock,
+        output_hold=request.holds.result if request.holds else None,
+        on_delivered=partial(_drop_files, request) if request.files and not may_repeat else None,
     )
+
+
+def _drop_files(request: ExecutionRequest, job: Job) -> None:
+    """Free the server's copy of a call's files, so that a long call keeps no other waiting."""
+    if request.holds:
+        request.holds.request.shrink(sum(map(len, request.files.values())))
+    request.files.clear()
+    job.files.clear()
 
 
 def _stage(

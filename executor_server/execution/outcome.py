@@ -6,11 +6,12 @@ import signal
 
 import msgspec
 
+from toolcell import UnavailableError
 from toolcell._shared.repeated_keys import repeated_key
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..cellkit import wire
-from ..cells.cell import RawResult
+from ..cells.cell import OUT_OF_MEMORY, STARVED, RawResult
 from ..cells.jobs import Job
 from ..model.files import is_safe_name
 from ..model.json_text import BadJson, check_json, is_json
@@ -42,6 +43,13 @@ def failed(result: pb.Result, status: pb.Status, type_: str, message: str) -> pb
     result.status = status
     result.value_json = ""
     result.error.type, result.error.message = type_, message
+    return result
+
+
+def require_finished(result: pb.Result, work: str) -> pb.Result:
+    """For the service's own work, whose failure must not be taken for a fault of the tool."""
+    if result.status == pb.STATUS_CANCELLED or result.error.type == "CellDied":
+        raise UnavailableError(f"the server could not finish {work}: {result.error.message}")
     return result
 
 
@@ -116,6 +124,12 @@ def _over_result(limits: CallLimits) -> _Failure:
 
 def _check_verdict(raw: RawResult, job: Job) -> None:
     verdict, limits = raw.verdict, job.limits
+    if raw.stopped_for == OUT_OF_MEMORY:
+        message = (
+            "the server was short of memory, and ended this call within its own limit. "
+            "Try again when fewer calls are running, or give the server more memory."
+        )
+        raise _Failure(pb.STATUS_CANCELLED, "ServerOutOfMemory", message)
     if verdict == wire.EXITED or (verdict == wire.PAUSED and not raw.stopped_for):
         return
     if verdict == wire.NOT_STAGED:
@@ -146,6 +160,9 @@ def _check_verdict(raw: RawResult, job: Job) -> None:
         raise _over(pb.STATUS_CRASHED, "ProcessLimit", what, "processes", limits)
     if raw.stopped_for == "timeout":
         raise _over(pb.STATUS_TIMEOUT, "Timeout", "the tool ran past its time", "timeout", limits)
+    if raw.stopped_for == STARVED:
+        message = "the server's host was too busy to give this call a core. Try again later."
+        raise _Failure(pb.STATUS_CANCELLED, "ServerBusy", message)
     if raw.stopped_for == "cancelled":
         raise _Failure(pb.STATUS_CANCELLED, "Cancelled", "the server stopped during the call.")
     raise _Failure(pb.STATUS_CRASHED, "CellDied", f"the cell died: {raw.failure}")

@@ -5,6 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from ..access.byte_budget import Holds
+from ..cells.clock import CallClock
 from ..egress.tunnels import Handler
 from ..model.limits import CallLimits
 from ..model.program import Program
@@ -19,7 +21,7 @@ class ExecutionRequest(msgspec.Struct, frozen=True):
     limits: CallLimits
     mode: Mode = "tool"
     data: bytes = b""  # A tool's input, or a script's stdin.
-    files: Mapping[str, bytes] = {}
+    files: dict[str, bytes] = {}
     secrets: Mapping[str, str] = {}
     traceparent: str = ""
     logs: LiveLogs | None = None
@@ -27,3 +29,5 @@ class ExecutionRequest(msgspec.Struct, frozen=True):
     # A call that holds a cell may be waiting for this one, so queueing it could deadlock.
     nested: bool = False
     last_value: bool = False  # Whether a script's last expression is wanted.
+    clock: CallClock = msgspec.field(default_factory=CallClock)
+    holds: Holds | None = None

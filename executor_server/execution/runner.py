@@ -56,7 +56,8 @@ class Runner:
         if request.tool_calls:
             ports[wire.TOOLS_PORT] = request.tool_calls
         command = runtime.command and runtime.command_for(mode)
-        job = build_job(request, command and spec.backend.expand(runtime, command), compiled, ports)
+        words = command and spec.backend.expand(runtime, command)
+        job = build_job(request, words, compiled, ports, may_repeat=bool(spec.fast_engine))
         if request.logs:
             request.logs.begin(request.limits.logs, job.mask)
 

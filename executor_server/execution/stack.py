@@ -1,5 +1,8 @@
 """Puts together the parts that run programs."""
 
+from collections.abc import Mapping
+
+from ..access.quota import Quota
 from ..cells.backend_choice import Backends
 from ..cells.pool import Pool
 from ..config.settings import Settings
@@ -12,10 +15,10 @@ from .warmer import Warmer
 
 
 class ExecutionStack:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, quotas: Mapping[str, Quota]) -> None:
         self.backends = Backends(settings)
         self.pool = Pool(settings)
-        self.installer = Installer(settings, self.backends, self.pool)
+        self.installer = Installer(settings, self.backends, self.pool, quotas)
         self.specs = CellSpecs(self.backends, self.installer, resolve_limits(settings))
         self.compiler = Compiler(settings, self.pool, self.specs)
         self.warmer = Warmer(self.backends, self.pool, self.specs)

@@ -17,22 +17,29 @@ class Warmer:
         self._blanks: dict[tuple[str, str], Program] = {}
 
     async def warm(
-        self, tenant: str, program: Program, limits: CallLimits, main_engine: bool = False
+        self,
+        tenant: str,
+        program: Program,
+        limits: CallLimits,
+        main_engine: bool = False,
+        required: bool = False,
     ) -> None:
         """Keep the cells that this program needs running, for as long as the object exists."""
         spec = await self._specs.for_tool(tenant, program, limits, main_engine=main_engine)
         try:
-            await self._pool.warm(spec, program)
+            await self._pool.warm(spec, limits, program, required)
             if program.runtime.compile:
-                await self._pool.warm(self._specs.for_build(spec), program)
+                build = self._specs.for_build(spec)
+                await self._pool.warm(build, self._specs.default_limits, program, required)
         except FailedPreconditionError as error:
             if not program.source:  # With no tool to blame, the runtime itself is broken.
                 self._backends.start_failures[program.runtime] = str(error)
             raise
 
-    async def warm_runtime(self, tenant: str, runtime: Runtime) -> None:
-        program = blank_program(runtime)
-        await self.warm(tenant, program, self._specs.default_limits)
+    async def warm_runtime(self, tenant: str, runtime: Runtime, required: bool = False) -> None:
+        """`required` starts its cells even on a busy server, to prove that the runtime works."""
+        program, limits = blank_program(runtime), self._specs.default_limits
+        await self.warm(tenant, program, limits, required=required)
         if runtime.fast_engine:
-            await self.warm(tenant, program, self._specs.default_limits, main_engine=True)
+            await self.warm(tenant, program, limits, main_engine=True, required=required)
         self._blanks[tenant, runtime.name] = program

@@ -61,16 +61,28 @@ def parse_json(data: bytes) -> Any:
 
 
 def is_deeper(data: bytes, limit: int) -> bool:
+    structure = _structure(data)
+    return len(structure) > limit and _depth(structure) > limit
+
+
+def nesting_depth(data: bytes) -> int:
+    return _depth(_structure(data))
+
+
+def _structure(data: bytes) -> bytes:
+    """Only the quotes, and the brackets as steps of 1 and -1."""
     if b'\\"' in data:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     # Removing adjacent quotes does not change which brackets are inside strings.
-    structure = data.translate(_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
-    if len(structure) <= limit:
-        return False
+    return data.translate(_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
+
+
+def _depth(structure: bytes) -> int:
     if b'"' in structure:
         structure = b"".join(structure.split(b'"')[::2])
     # Removing the innermost pairs is quick, and takes exactly one level off.
-    for _ in range(min(3, limit)):
+    removed = 0
+    while removed < 3 and b"\x01\xff" in structure:
         structure = structure.replace(b"\x01\xff", b"")
-        limit -= 1
-    return max(accumulate(memoryview(structure).cast("b")), default=0) > limit
+        removed += 1
+    return removed + max(accumulate(memoryview(structure).cast("b")), default=0)

@@ -1,25 +1,25 @@
 """JSON Schemas: compiled once for each tool, and never allowed to hold up the server."""
 
 import asyncio
-import math
+import contextlib
 import subprocess
 import sys
-from typing import Any
 
 import jsonschema_rs
 
-from toolcell import InvalidArgumentError
+from toolcell import InvalidArgumentError, ResourceExhaustedError, UnavailableError
 
 from . import schema_problems
-from .json_text import BadJson, check_json, is_deeper, parse_json
+from .json_text import BadJson, check_json, nesting_depth, parse_json
+from .schema_cost import SchemaCost
 
 _MAX_NESTING = 100
-# Within these bounds a check is always quick, and runs in the server. Otherwise it runs in a
-# subprocess.
-_SMALL_SCHEMA = 20_000
-_SMALL_VALUE = 32_000
-_SHALLOW_VALUE = 5
-_SUBPROCESS_SECONDS = 3
+# A check runs in the server if its cost is small, or its cost times the value's size is. Otherwise
+# it runs in a subprocess.
+_SMALL_COST = 2_000
+_MAX_WORK = 50_000_000
+_SMALL_VALUE = 100_000
+_MAX_COPIED = 5_000_000
 
 
 class Schema:
@@ -42,72 +42,50 @@ class Schema:
                 f"{what} is not a valid JSON Schema: {where and f'at {where}, '}{reason}."
             ) from None
         self.wants_object = isinstance(document, dict) and document.get("type") == "object"
-        self._size, self._recursive = _measure(document)
+        self._cost = SchemaCost(document)
 
     @property
     def accepts_null(self) -> bool:
-        return self._size <= _SMALL_SCHEMA and self._validator.is_valid(None)
+        return self._cost.at_depth(0) <= _MAX_WORK and self._validator.is_valid(None)
 
-    async def mismatch(self, data: bytes) -> str | None:
-        """What is wrong with this JSON text, if anything."""
-        if self._size <= _SMALL_SCHEMA and not (
-            self._recursive and is_deeper(data, _SHALLOW_VALUE)
-        ):
+    async def mismatch(self, data: bytes, processes: asyncio.Semaphore) -> str | None:
+        """What is wrong with this JSON text, if anything. `processes` bounds the slow checks."""
+        cost = self._cost.at_depth(0 if self._cost.is_final else nesting_depth(data))
+        if cost <= _SMALL_COST or cost * len(data) <= _MAX_WORK:
             try:
                 value = parse_json(data)
             except BadJson as error:
                 return f"it {error}"
             if self._validator.is_valid(value):
                 return None
-            if len(data) <= _SMALL_VALUE and not self._recursive:
+            # Each problem holds a copy of the part of the value that it is about.
+            if len(data) <= _SMALL_VALUE and cost * len(data) <= _MAX_COPIED:
                 return schema_problems.problems(self._validator, value)
-        return await asyncio.to_thread(self._check_in_subprocess, data)
+        async with processes:
+            return await self._check_in_subprocess(data)
 
-    def _check_in_subprocess(self, data: bytes) -> str | None:
-        command = [sys.executable, "-P", schema_problems.__file__]
+    async def _check_in_subprocess(self, data: bytes) -> str | None:
+        """Its limit is on CPU time, so a busy server gives the same answer as an idle one."""
         try:
-            given = b"%s\0%s" % (self._text, data)
-            output = subprocess.run(
-                command, input=given, capture_output=True, timeout=_SUBPROCESS_SECONDS
-            ).stdout
-        except subprocess.TimeoutExpired as error:
-            output = error.stdout or b""
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", schema_problems.__file__),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+            )
+        except OSError as error:
+            raise UnavailableError(f"cannot start the check of a schema: {error}.") from None
+        try:
+            output, _ = await process.communicate(b"%s\0%s" % (self._text, data))
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
         verdict, _, problem = output.decode(errors="replace").partition("\n")
+        if verdict not in ("valid", "invalid"):
+            raise ResourceExhaustedError(
+                "the server could not finish checking a value against the tool's schema. Send "
+                "less, or less deeply nested, or make the schema's alternatives overlap less."
+            )
         if verdict == "valid":
             return None
-        return problem or (
-            "it is invalid, but finding the field took too long"
-            if verdict
-            else "checking it took too long; send less, or less deeply nested"
-        )
-
-
-def _measure(document: Any) -> tuple[float, bool]:
-    """How many parts a schema has with its references written out, and whether they loop."""
-    sizes: dict[str, float | None] = {}
-    recursive = False
-
-    def follow(reference: str) -> float:
-        nonlocal recursive
-        if reference not in sizes:
-            sizes[reference] = None
-            target = document
-            for step in reference.split("/")[1:]:
-                target = target[int(step) if isinstance(target, list) else step]
-            sizes[reference] = size(target)
-        recursive |= sizes[reference] is None
-        return sizes[reference] or 1
-
-    def size(part: Any) -> float:
-        if isinstance(part, list):
-            return sum(map(size, part))
-        if not isinstance(part, dict):
-            return 0
-        references = [part.get(key) for key in ("$ref", "$dynamicRef", "$recursiveRef")]
-        followed = sum(follow(each) for each in references if isinstance(each, str))
-        return 1 + followed + sum(map(size, part.values()))
-
-    try:
-        return size(document), recursive
-    except (LookupError, TypeError, ValueError, RecursionError):
-        return math.inf, True
+        return problem or "it is invalid, but finding the field took too long"

@@ -15,6 +15,7 @@ import jsonschema_rs
 
 _MAX_PROBLEMS = 5
 _MAX_MEMORY = 1 << 30
+_MAX_CPU_SECONDS = 3
 
 
 def _refuse_remote(uri: str) -> NoReturn:
@@ -50,7 +51,7 @@ def main() -> None:
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_AS, (_MAX_MEMORY, _MAX_MEMORY))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+    resource.setrlimit(resource.RLIMIT_CPU, (_MAX_CPU_SECONDS, _MAX_CPU_SECONDS))
     schema, value = map(json.loads, sys.stdin.buffer.read().split(b"\0"))
     validator = compile_schema(schema)
     valid = validator.is_valid(value)

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from toolcell import InvalidArgumentError, ToolcellError
+from toolcell import InvalidArgumentError, ToolcellError, UnavailableError
 
 from ..config.settings import DEFAULT_TENANT, Settings
 from ..model.languages import Languages
@@ -18,6 +18,7 @@ log = logging.getLogger("toolcell")
 
 _POLL_SECONDS = 0.3
 _LISTING_SECONDS = 15
+_RETRY_SECONDS = 2
 
 
 class ToolFolder:
@@ -28,7 +29,7 @@ class ToolFolder:
         self.broken: dict[str, str] = {}
         self._loaded: dict[Path, Tool] = {}
         self._problems: dict[Path, str] = {}
-        self._inspections: dict[Path, asyncio.Task[None] | None] = {}
+        self._inspections: dict[Path, asyncio.Task[ToolcellError | None] | None] = {}
         self._paths: dict[str, Path] = {}
         self._fingerprints: dict[Path, Fingerprint] = {}
         if not settings.tools:
@@ -52,13 +53,19 @@ class ToolFolder:
     async def inspected(self, name: str) -> None:
         """Wait until the tool has been inspected for its description and schema."""
         if self._inspections and (path := self._paths.get(name)) in self._inspections:
-            await asyncio.shield(self._inspection(path))
+            error = await asyncio.shield(self._inspection(path))
+            if isinstance(error, UnavailableError):
+                raise UnavailableError(*error.args)  # A call must not go without its schema.
 
     async def all_inspected(self) -> None:
-        """Wait for all inspections, but only for a while: one may be installing packages."""
-        if self._inspections:
-            tasks = [self._inspection(path) for path in list(self._inspections)]
-            await asyncio.wait(tasks, timeout=_LISTING_SECONDS)
+        """Wait for all inspections, unless none ends for a while, as when installing packages."""
+        pending = {self._inspection(path) for path in list(self._inspections)}
+        while pending:
+            done, pending = await asyncio.wait(
+                pending, timeout=_LISTING_SECONDS, return_when=asyncio.FIRST_COMPLETED
+            )
+            if not done:
+                return
 
     async def watch(self, changed: Callable[[Tool], None]) -> None:
         """Polls, which also works on mounts that send no events."""
@@ -97,31 +104,38 @@ class ToolFolder:
         except (ToolcellError, OSError, UnicodeError) as error:
             raise LoadError(error) from None
 
-    def _inspection(self, path: Path) -> "asyncio.Task[None]":
+    def _inspection(self, path: Path) -> "asyncio.Task[ToolcellError | None]":
         task = self._inspections[path] or asyncio.create_task(self._inspect(path))
         self._inspections[path] = task
         return task
 
-    async def _inspect(self, path: Path) -> None:
+    async def _inspect(self, path: Path) -> ToolcellError | None:
         tool = self._loaded[path]
         try:
             self._inspector.check_secrets(tool)
             completed = await self._inspector.complete(DEFAULT_TENANT, tool)
-        except ToolcellError:  # A sandbox or a secret is missing. Try again on the next use.
+        except (
+            ToolcellError
+        ) as error:  # A sandbox or a secret is missing. Try again on the next use.
             if path in self._inspections:
                 self._inspections[path] = None
-            return
+            return error
         self._inspections.pop(path, None)
         if self._loaded.get(path) is tool and completed is not tool:
             self._loaded[path] = completed
             if self.tools.get(tool.name) is tool:
                 self.tools[tool.name] = completed
+        return None
 
     async def _reload(self, path: Path, changed: Callable[[Tool], None]) -> None:
         try:
             tool = await self._validated(await asyncio.to_thread(self._read, path), path)
         except LoadError as error:
             self._report(path, error)
+        except UnavailableError as error:
+            log.warning("%s will be loaded again: %s", path, error)
+            await asyncio.sleep(_RETRY_SECONDS)
+            self._fingerprints[path] = ()  # It now differs from the files.
         else:
             self._loaded[path] = tool
             self._problems.pop(path, None)
@@ -134,6 +148,8 @@ class ToolFolder:
         """Reject source that does not load, but only if the previous version still loads."""
         try:
             return await self._inspector.load(DEFAULT_TENANT, tool)
+        except UnavailableError:
+            raise
         except (LoadError, ToolcellError) as error:
             if path in self._loaded and await self._inspector.loads(
                 DEFAULT_TENANT, self._loaded[path]

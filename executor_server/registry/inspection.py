@@ -9,13 +9,14 @@ from typing import Any
 
 import msgspec
 
-from toolcell import FailedPreconditionError, InvalidArgumentError, ToolcellError
+from toolcell import FailedPreconditionError, InvalidArgumentError
 from toolcell._shared.result import result_from_proto
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..cellkit import wire
 from ..config.settings import Settings
 from ..egress.tunnels import Tunnel
+from ..execution.outcome import require_finished
 from ..execution.request import ExecutionRequest
 from ..execution.runner import Runner
 from ..model.grants import NOTHING
@@ -113,7 +114,7 @@ class Inspector:
     async def loads(self, tenant: str, tool: Tool) -> bool:
         try:
             await self.load(tenant, tool)
-        except (LoadError, ToolcellError):
+        except (LoadError, FailedPreconditionError, InvalidArgumentError):
             return False
         return True
 
@@ -131,6 +132,7 @@ class Inspector:
         )
         async with self._semaphores[tenant]:
             result = await self._runner.run(request)
+        require_finished(result, f'inspecting the tool "{tool.name}"')
         if result.status != pb.STATUS_OK:
             raise LoadError(result_from_proto(result).error, result, not program.runtime.harness)
         try:

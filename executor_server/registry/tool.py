@@ -1,5 +1,6 @@
 """A tool: its definition, checked and made ready to call."""
 
+import asyncio
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,10 +39,12 @@ class Tool:
         schema = self.input_schema
         return "{}" if schema and schema.wants_object and not takes_null else ""
 
-    async def input_mismatch(self, data: bytes) -> str | None:
-        mismatch = await self.input_schema.mismatch(data) if self.input_schema else None
-        whole = self.whole_input_schema
-        return None if mismatch and whole and not await whole.mismatch(data) else mismatch
+    async def input_mismatch(self, data: bytes, processes: asyncio.Semaphore) -> str | None:
+        schema, whole = self.input_schema, self.whole_input_schema
+        mismatch = await schema.mismatch(data, processes) if schema else None
+        if mismatch and whole and not await whole.mismatch(data, processes):
+            return None
+        return mismatch
 
     @property
     def name(self) -> str:

@@ -3,17 +3,25 @@
 import asyncio
 import contextlib
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 import msgspec
 
-from toolcell import InvalidArgumentError, PermissionDeniedError, ResourceExhaustedError
+from toolcell import (
+    InvalidArgumentError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..access.authenticator import Authenticator
 from ..access.principal import Principal
+from ..access.quota import ServerFullError
+from ..cells.clock import CallClock
 from ..config.settings import Settings
 from ..execution.live_logs import LiveLogs
 from ..execution.outcome import failed
@@ -45,6 +53,7 @@ class CallOrigin:
     logs: LiveLogs | None = None
     chain: CallChain | None = None  # Set for a call from a running tool.
     wait_for_capacity: bool = False  # Retry, and do not fail, while the server is full.
+    clock: CallClock | None = None  # Set if the caller follows the call's progress.
 
 
 _DIRECT = CallOrigin()
@@ -61,18 +70,20 @@ class Dispatcher:
         self._settings, self._catalog, self._authenticator = settings, catalog, authenticator
         self._runner, self._pool = execution.runner, execution.pool
         self._default_limits = execution.specs.default_limits
+        self._schema_checks = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(2))
         self.sinks: list[Sink] = []
 
-    async def perform(
+    def perform(
         self, principal: Principal, message: pb.Request, origin: CallOrigin
-    ) -> pb.Result:
+    ) -> Awaitable[pb.Result]:
+        """These methods let go of `message`, so that its files can be freed during the call."""
         match message.WhichOneof("kind"):
             case "execute":
-                return await self.execute(principal, message.execute, origin)
+                return self.execute(principal, message.execute, origin)
             case "run":
-                return await self.run(principal, message.run, origin)
+                return self.run(principal, message.run, origin)
             case "call":
-                return await self.call(principal, message.call, origin)
+                return self.call(principal, message.call, origin)
         raise InvalidArgumentError("the request must hold one of `execute`, `run` and `call`.")
 
     async def execute(
@@ -82,6 +93,7 @@ class Dispatcher:
             if message.name:
                 check_tool_name(message.name)
             request = self._ad_hoc_request(observer, origin, message)
+            del message
             return observer.ended(await _within_quota(principal, request, origin, self._runner.run))
 
     async def run(
@@ -89,6 +101,7 @@ class Dispatcher:
     ) -> pb.Result:
         with CallObserver(self.sinks, principal, "run") as observer:
             request = self._ad_hoc_request(observer, origin, message)
+            del message
             return observer.ended(await _within_quota(principal, request, origin, self._runner.run))
 
     async def call(
@@ -101,6 +114,7 @@ class Dispatcher:
             tool = await self._catalog.find(principal.tenant, message.name)
             observer.record.tool = tool.name
             request = self._tool_request(observer, origin, tool, message)
+            del message
             run = partial(self._run_checked, tool)
             return observer.ended(await _within_quota(principal, request, origin, run))
 
@@ -112,19 +126,23 @@ class Dispatcher:
         limits: CallLimits,
         mode: Mode,
         data: bytes,
-        files: Mapping[str, bytes],
+        files: dict[str, bytes],
         secrets: Mapping[str, str],
         functions: frozenset[str],
     ) -> ExecutionRequest:
         """The parts must have been checked. `functions` are the client's that it may call."""
         principal, tool_calls = observer.principal, None
+        clock = origin.clock or CallClock()
         observer.record.language = program.runtime.name
         if functions or program.grants.tools:
             tool_calls = NestedCalls(
                 self._settings,
                 self._pool,
                 principal.quota,
-                lambda message, chain: self.call(principal, message, CallOrigin(chain=chain)),
+                clock,
+                lambda message, chain, clock: self.call(
+                    principal, message, CallOrigin(chain=chain, clock=clock)
+                ),
                 program.grants.tools,
                 functions,
                 origin.client,
@@ -144,6 +162,9 @@ class Dispatcher:
             tool_calls,
             # A session holds its cell while a step waits for the compiler.
             nested=origin.chain is not None or mode == "session",
+            clock=clock,
+            # Its caller may hold the room that a nested call would wait for.
+            holds=None if origin.chain else principal.holds,
         )
 
     def _ad_hoc_request(
@@ -194,12 +215,18 @@ class Dispatcher:
         )
 
     async def _run_checked(self, tool: Tool, request: ExecutionRequest) -> pb.Result:
-        if mismatch := await tool.input_mismatch(request.data):
+        processes = self._schema_checks[request.tenant]
+        if mismatch := await tool.input_mismatch(request.data, processes):
             message = f'input does not match the schema of "{tool.name}": {mismatch}.'
             return failed(pb.Result(), pb.STATUS_INVALID_INPUT, "SchemaError", message)
         result = await self._runner.run(request)
-        schema = tool.output_schema if result.status == pb.STATUS_OK else None
-        if schema and (mismatch := await schema.mismatch(result.value_json.encode())):
+        if not (schema := tool.output_schema) or result.status != pb.STATUS_OK:
+            return result
+        try:
+            mismatch = await schema.mismatch(result.value_json.encode(), processes)
+        except ResourceExhaustedError as error:  # That code would say that nothing ran.
+            raise UnavailableError(f"the tool ran, but {error}") from None
+        if mismatch:
             message = f'the result does not match the output schema of "{tool.name}": {mismatch}.'
             return failed(result, pb.STATUS_ERROR, "OutputSchemaError", message)
         return result
@@ -241,7 +268,7 @@ async def _within_quota(
             async with quota or contextlib.nullcontext():
                 waited = time.perf_counter() - arrived
                 result = await run(request)
-        except ResourceExhaustedError:
+        except ServerFullError:
             if not origin.wait_for_capacity:
                 raise
             await asyncio.sleep(_RETRY_SECONDS)

@@ -17,6 +17,7 @@ from toolcell.v1 import toolcell_pb2 as pb
 
 from ..access.quota import Quota
 from ..cellkit import wire
+from ..cells.clock import CallClock
 from ..cells.pool import Pool
 from ..config.settings import Settings
 from ..egress.tunnels import Tunnel
@@ -53,7 +54,8 @@ class NestedCalls:
     settings: Settings
     pool: Pool
     quota: Quota | None
-    call: Callable[[pb.CallRequest, CallChain], Awaitable[pb.Result]]
+    clock: CallClock  # The calling tool's.
+    call: Callable[[pb.CallRequest, CallChain, CallClock], Awaitable[pb.Result]]
     tools: frozenset[str]
     functions: frozenset[str]
     client: ClientStream | None
@@ -100,13 +102,17 @@ class NestedCalls:
                 name, await self.client.call_function(name, self.mask.json(text))
             )
         request = pb.CallRequest(name=name, input_json="" if input_json == "null" else input_json)
-        message = await self._call_tool(request)
+        clock = self.clock.add_nested()
+        try:
+            message = await self._call_tool(request, clock)
+        finally:
+            self.clock.end_nested(clock)
         if message.status == pb.STATUS_OK:
             return "value", message.value_json
         result = result_from_proto(message)
         return result.status, f'the tool "{name}" failed: {result.error}'
 
-    async def _call_tool(self, request: pb.CallRequest) -> pb.Result:
+    async def _call_tool(self, request: pb.CallRequest, clock: CallClock) -> pb.Result:
         """One nested call can always run. Others run beside it only if there is spare capacity."""
         if (
             self._overflow_slot.locked()
@@ -114,12 +120,12 @@ class NestedCalls:
             and (not self.quota or self.quota.try_acquire())
         ):
             try:
-                return await self.call(request, self.chain)
+                return await self.call(request, self.chain, clock)
             finally:
                 if self.quota:
                     self.quota.release()
         async with self._overflow_slot:
-            return await self.call(request, self.chain)
+            return await self.call(request, self.chain, clock)
 
     def _check(self, name: str) -> None:
         if name not in self.tools and name not in self.functions:

@@ -3,14 +3,16 @@
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from functools import partial
 
 from toolcell import InvalidArgumentError, PermissionDeniedError
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..access.authenticator import Authenticator
+from ..access.byte_budget import Holds
 from ..access.principal import Principal
+from ..cells.clock import CallClock
 from ..cells.readiness import Readiness
 from ..config.settings import Settings
 from ..execution.installer import Progress
@@ -22,9 +24,10 @@ from ..registry.inspection import Inspector
 from ..registry.tool import Tool
 from ..telemetry.traces import is_traceparent
 from .background import BackgroundTasks
-from .batches import run_batch
+from .batches import Batch
 from .client_stream import ClientStream
 from .dispatcher import CallOrigin, Dispatcher
+from .intake import Intake
 from .provisioner import Provisioner
 from .sessions import Sessions
 
@@ -44,6 +47,7 @@ class Service:
         self._provisioner = Provisioner(catalog, execution, self._tasks, settings.prewarm)
         self._dispatcher = Dispatcher(settings, catalog, execution, authenticator)
         self._sessions = Sessions(settings, self._dispatcher, execution, authenticator)
+        self.intake = Intake(settings)
         self.readiness = Readiness(execution.backends, execution.pool)
         self.sinks = self._dispatcher.sinks
         if settings.http:
@@ -61,9 +65,9 @@ class Service:
     def authenticate(self, authorization: str | None, traceparent: object = None) -> Principal:
         """The principal of a request with these headers. Every other method takes it."""
         principal = self._authenticator.authenticate(authorization)
-        if traceparent and is_traceparent(traceparent):
-            return dataclasses.replace(principal, traceparent=str(traceparent))
-        return principal
+        parent = str(traceparent) if traceparent and is_traceparent(traceparent) else ""
+        holds = self.intake.holds(principal.tenant)
+        return dataclasses.replace(principal, traceparent=parent, holds=holds)
 
     def metrics(self, principal: Principal) -> bytes:
         """In Prometheus's text format. They are kept only if the server has `http`."""
@@ -76,12 +80,12 @@ class Service:
         first = await anext(requests, None)
         if not (first and first.HasField("start")):
             raise InvalidArgumentError("a stream's first message must be `start`.")
-        client = ClientStream(first.start.functions)
+        client, wants_logs = ClientStream(first.start.functions), first.start.logs
+        unsent = [first.start.request]
+        del first  # The call frees its files once they are in its cell.
 
         async def run(logs: LiveLogs | None) -> pb.Result:
-            return await self._dispatcher.perform(
-                principal, first.start.request, CallOrigin(client, logs)
-            )
+            return await self._dispatcher.perform(principal, unsent.pop(), CallOrigin(client, logs))
 
         async def read_answers() -> None:
             with contextlib.suppress(InvalidArgumentError):
@@ -91,7 +95,7 @@ class Service:
 
         reader = asyncio.create_task(read_answers())
         try:
-            async with contextlib.aclosing(client.events(run, first.start.logs)) as events:
+            async with contextlib.aclosing(client.events(run, wants_logs)) as events:
                 async for event in events:
                     yield event
         finally:
@@ -100,13 +104,22 @@ class Service:
     def batch(
         self, principal: Principal, request: pb.BatchRequest
     ) -> AsyncIterator[pb.BatchResult]:
-        async def perform(item: pb.Request) -> pb.Result:
-            # Wait if the server is full: failing the batch would waste the items that have run.
-            return await self._dispatcher.perform(
-                self._authenticator.refresh(principal), item, CallOrigin(wait_for_capacity=True)
-            )
+        async def whole() -> AsyncIterator[pb.BatchRequest]:
+            yield request
 
-        return run_batch(request, perform, self._settings.cells)
+        return self.batch_stream(principal, whole())
+
+    def batch_stream(
+        self, principal: Principal, parts: AsyncIterator[pb.BatchRequest]
+    ) -> AsyncIterator[pb.BatchResult]:
+        def perform(item: pb.Request, holds: Holds, clock: CallClock) -> Awaitable[pb.Result]:
+            current = dataclasses.replace(self._authenticator.refresh(principal), holds=holds)
+            # Wait if the server is full: failing the batch would waste the items that have run.
+            origin = CallOrigin(wait_for_capacity=True, clock=clock)
+            return self._dispatcher.perform(current, item, origin)
+
+        new_holds = partial(self.intake.item_holds, principal.tenant)
+        return Batch(perform, new_holds, self._settings.cells).results(parts)
 
     async def register_tool(self, principal: Principal, request: pb.RegisterToolRequest) -> pb.Tool:
         return await self._register(principal, request, None)
@@ -180,7 +193,8 @@ class Service:
         runtime = self._catalog.validate_runtime(principal.tenant, request.folder, request.replace)
         await self._execution.backends.provide_image(runtime)
         # Start it now, so that a broken runtime fails the registration and not a later call.
-        await self._execution.warmer.warm_runtime(principal.tenant, runtime)
+        async with principal.quota or contextlib.nullcontext():
+            await self._execution.warmer.warm_runtime(principal.tenant, runtime, required=True)
         await self._catalog.register_runtime(principal.tenant, runtime, request.folder)
         return await self._describe(runtime)
 
@@ -198,6 +212,7 @@ class Service:
         await self.readiness.check()
         self._tasks.start(self.readiness.watch())
         self._tasks.start(self._authenticator.watch())
+        self._tasks.start(self.intake.return_free_memory())
         if self._settings.http:
             self._tasks.start(self._metrics.publish())
         self._catalog.watch(self._provisioner.provision_later)

@@ -46,6 +46,7 @@ class _Session:
     opening: pb.OpenSession
     client: ClientStream
     cell: Cell
+    limits: CallLimits  # Those that its cell was given.
     steps: int = 0
 
 
@@ -78,7 +79,7 @@ class Sessions:
             try:
                 backend = session.cell.spec.backend.name
                 yield pb.Event(result=pb.Result(status=pb.STATUS_OK, backend=backend))
-                while step := await self._next_step(steps):
+                while step := await self._next_step(principal, steps):
                     run = partial(self._run_step, session, step)
                     async with contextlib.aclosing(session.client.events(run, step.logs)) as events:
                         async for event in events:
@@ -117,9 +118,10 @@ class Sessions:
             spec = await self._execution.specs.for_tool(
                 principal.tenant, program, limits, calls_tools, main_engine=True
             )
-            cell = await self._execution.pool.take(spec)
+            limits = self._execution.specs.with_room_for_logs(limits)
+            cell = await self._execution.pool.take(spec, limits)
             held.callback(cell.destroy)
-            yield _Session(principal, program, secrets, files, request, client, cell)
+            yield _Session(principal, program, secrets, files, request, client, cell, limits)
 
     def _take_slot(self, held: contextlib.ExitStack, name: str, limit: int) -> bool:
         if name not in self._slots:
@@ -128,7 +130,9 @@ class Sessions:
             held.callback(self._slots[name].release)
         return taken
 
-    async def _next_step(self, steps: _Steps) -> pb.Step | None:
+    async def _next_step(self, principal: Principal, steps: _Steps) -> pb.Step | None:
+        for hold in principal.holds or ():  # An idle session must not keep others waiting.
+            hold.release()
         step, stop = asyncio.create_task(steps.get()), asyncio.create_task(self._stopping.wait())
         idle = self._settings.session_idle
         try:
@@ -201,11 +205,11 @@ class Sessions:
 
     def _limits(self, session: _Session, step: pb.Step) -> CallLimits:
         limits = resolve_limits(self._settings, session.opening.limits, step.limits)
-        spec = session.cell.spec
+        own = session.limits
         fixed = [
-            n for n in ("memory", "processes", "scratch") if getattr(limits, n) != getattr(spec, n)
+            n for n in ("memory", "processes", "scratch") if getattr(limits, n) != getattr(own, n)
         ]
-        if fixed or limits.logs > spec.logs:
+        if fixed or limits.logs > own.logs:
             name = fixed[0] if fixed else "logs"
             raise InvalidArgumentError(f"set the limit {name} for the session, not for a step.")
         return limits

@@ -19,7 +19,7 @@ from prometheus_client.registry import Collector
 from ..access.authenticator import Authenticator
 from ..cells.pool import Pool
 from ..cells.readiness import Readiness
-from ..config.settings import Settings
+from ..config.settings import Settings, WorkerGroup
 from .record import CallRecord
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 300)
@@ -71,20 +71,24 @@ class Metrics(Collector):
             self._queue_seconds.observe(record.queue_seconds)
 
     def page(self) -> bytes:
-        own, worker_group = generate_latest(self._registry), self._settings.worker_group
-        if not worker_group:
-            return own
-        copies = (worker_group.folder / f"metrics-{n}" for n in range(1, self._settings.workers))
-        return _merge([own, *(path.read_bytes() if path.exists() else b"" for path in copies)])
+        if not (worker_group := self._settings.worker_group):
+            return generate_latest(self._registry)
+        # Its own part comes from its copy too, or the next worker's page could show lower counts.
+        self._write_copy(worker_group)
+        copies = (worker_group.folder / f"metrics-{n}" for n in range(self._settings.workers))
+        return _merge([path.read_bytes() if path.exists() else b"" for path in copies])
 
     async def publish(self) -> None:
-        """Keep a copy where the first worker, which serves HTTP, finds it."""
-        while (worker_group := self._settings.worker_group) and worker_group.index:
-            draft = worker_group.folder / f"draft-{worker_group.index}"
-            with contextlib.suppress(OSError):
-                draft.write_bytes(generate_latest(self._registry))
-                draft.replace(worker_group.folder / f"metrics-{worker_group.index}")
+        """Keep a copy where the other workers find it."""
+        while worker_group := self._settings.worker_group:
+            self._write_copy(worker_group)
             await asyncio.sleep(_PUBLISH_SECONDS)
+
+    def _write_copy(self, worker_group: WorkerGroup) -> None:
+        draft = worker_group.folder / f"draft-{worker_group.index}"
+        with contextlib.suppress(OSError):
+            draft.write_bytes(generate_latest(self._registry))
+            draft.replace(worker_group.folder / f"metrics-{worker_group.index}")
 
     def collect(self) -> Iterator[Metric]:
         pool = self._pool

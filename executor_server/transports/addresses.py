@@ -1,5 +1,6 @@
 """Where the server may listen."""
 
+import contextlib
 import ipaddress
 import logging
 import os
@@ -43,6 +44,46 @@ def check_listen_address(address: str, settings: Settings, flag: str = "--listen
         reason = os.strerror(number).lower() if (number := error.errno or 0) > 0 else "unknown host"
         raise UnavailableError(f"cannot listen on {address}: {reason}. Change {flag}.") from None
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def bind_http(address: str, shared: bool = False) -> socket.socket:
+    """A socket for a checked address. Several that are `shared` can have the same TCP port."""
+    try:
+        if not address.startswith("unix:"):
+            host, _, port = address.rpartition(":")
+            return socket.create_server(
+                (host.strip("[]"), int(port)),
+                family=socket.AF_INET6 if ":" in host else socket.AF_INET,
+                reuse_port=shared,
+                dualstack_ipv6=host == "[::]" and socket.has_dualstack_ipv6(),
+            )
+        path = address.removeprefix("unix:")
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)  # `check_listen_address` found that no server has it.
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(path)
+        os.chmod(path, 0o600)
+    except OSError as error:
+        raise UnavailableError(
+            f"cannot listen on {address}: {error.strerror}. Change --http."
+        ) from None
+    return listener
+
+
+def bound_address(address: str, listener: socket.socket) -> str:
+    """The address with its real port, in case that was 0."""
+    if address.startswith("unix:"):
+        return address
+    return f"{address.rpartition(':')[0]}:{listener.getsockname()[1]}"
+
+
+def check_addresses(settings: Settings) -> tuple[str, str | None]:
+    """Those of gRPC and of HTTP."""
+    address = check_listen_address(settings.listen, settings)
+    http = settings.http and check_listen_address(settings.http, settings, "--http")
+    if http == address and not address.endswith(":0"):
+        raise InvalidArgumentError(f"--http and --listen are both {address}. Change one.")
+    return address, http
 
 
 def _is_loopback(host: str) -> bool:

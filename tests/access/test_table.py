@@ -77,6 +77,7 @@ TABLE = [
     Row("Run", ("run",), CODE, ("POST /v1/run", CODE), RUN_CODE),
     *(streamed(*kind) for kind in KINDS),
     *(batch(*kind) for kind in KINDS),
+    *(Row("BatchStream", (scope,), {"items": [{kind: sent}]}) for scope, kind, sent, *_ in KINDS),
     Row("Session", ("run",), {"open": {"language": "python"}}, stranger="ok"),
     Row("RegisterTool", ("tools",), {"tool": TOOL}, ("POST /v1/tools", TOOL), changes=True),
     Row(

@@ -57,6 +57,7 @@ FRAMES = st.one_of(
     ),
     st.tuples(st.just(wire.TUNNELS), st.builds(bytes.__add__, TUNNELS, TUNNEL_DATA)),
     st.tuples(st.integers(0, 9), soup(wire.READY, wire.ENDED, wire.FAILED, b"\xff", bytes(16))),
+    st.tuples(st.just(wire.CONTROL), st.binary(min_size=24, max_size=25).map(wire.USAGE.__add__)),
     END_REPORTS,
 )
 
@@ -110,8 +111,8 @@ class ScriptedSandbox:
         async def echo(tunnel):
             await tunnel.write(await tunnel.read())
 
-        cell = Cell(CellSpec("tenant", self, PYTHON, 1, 1, 1), self._events)
-        await cell.start()
+        cell = Cell(CellSpec("tenant", self, PYTHON), self._events)
+        await cell.start(LIMITS)
         job = Job(LIMITS, [], b"{}", ports={wire.TOOLS_PORT: echo}, **options)
         running = asyncio.create_task(cell.run(job))
         await asyncio.sleep(0)

@@ -2,7 +2,9 @@
 
 import errno
 import os
+import resource
 import stat
+import sys
 import time
 from collections.abc import Iterable, Iterator
 
@@ -43,13 +45,21 @@ def remove_tree(root: str | os.PathLike[str]) -> None:
 
 
 class Folder(Scratch):
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
+    def __init__(self) -> None:
+        self._limit = sys.maxsize
         self._idle_count = (0, 0)
         self._counting: Iterator[tuple[int, int]] | None = None
         self._latest = (0, 0)
         super().__init__([SCRATCH])
         self._idle_count, self._idle = self._count_all(), 0
+
+    @property
+    def is_measuring(self) -> bool:
+        return self._counting is not None
+
+    def limit_size(self, child: int, limit: int) -> None:
+        self._limit = limit
+        resource.prlimit(child, resource.RLIMIT_FSIZE, (limit, limit))
 
     def used(self) -> int:
         return sum(self._count_all())

@@ -34,10 +34,15 @@ class ScopedParent(WarmParent):
         self._settings, self._broker = settings, broker
         self._checked_memory = False
         self._guard: object = None
-        # List just enough processes for the watchdog to see that the limit is passed.
-        self._max_listed = 2 * settings["processes"] + 64
+        self._process_limit = 0
         env = settings["env"] | {"TOOLCELL_RULESET": str(_RULESET_FD)}
-        super().__init__(link, settings["command"], env, settings["seccomp"])
+        command, seccomp = settings["command"], settings["seccomp"]
+        super().__init__(link, command, env, seccomp, settings["limit_processes"])
+
+    @property
+    def _max_listed(self) -> int:
+        """Just enough processes for the watchdog to see that the limit is passed."""
+        return 2 * self._process_limit + 64
 
     def fork(self) -> Child:
         with self._broker.busy:
@@ -45,15 +50,19 @@ class ScopedParent(WarmParent):
         child = super().fork()
         if not self._checked_memory:
             self._check_memory(child.pid)
-        if not self._settings["limit_processes"]:
-            self._cap_forks(child.pid)
         return child
+
+    def limit_processes(self, child: int, limit: int, idle_tasks: int) -> None:
+        super().limit_processes(child, limit, idle_tasks)
+        self._process_limit = limit
+        if not self._use_rlimit:
+            self._cap_forks(child)
 
     def tool_processes(self) -> list[int]:
         return [pid for pid in tree.descendants(self._max_listed) if pid != self.pid]
 
     def guard_against_forks(self, on: bool) -> None:
-        self._guard = object() if on and not self._settings["limit_processes"] else None
+        self._guard = object() if on and not self._use_rlimit else None
         if self._guard:
             try:  # noqa: SIM105
                 _thread.start_new_thread(self._stop_runaway, (self._guard,))
@@ -63,7 +72,7 @@ class ScopedParent(WarmParent):
     def _stop_runaway(self, guard: object) -> None:
         """Stop a fork bomb, so that the blocked watchdog can go on and report the limit."""
         while self._guard is guard:
-            if len(self.tool_processes()) > 2 * self._settings["processes"]:
+            if len(self.tool_processes()) > 2 * self._process_limit:
                 return self._signal_all(_signal.SIGSTOP)
             time.sleep(_COUNT_SECONDS)
         return None
@@ -87,7 +96,6 @@ class ScopedParent(WarmParent):
     def _confine(self, seccomp: bytes) -> None:
         os.setsid()
         kernel.end_with_parent(_signal.SIGKILL)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (self._settings["scratch"],) * 2)
         os.dup2(landlock.scope_only(), _RULESET_FD)
         kernel.enter_landlock(landlock.ruleset(self._settings["access"], tcp=False))
         os.closerange(4, _RULESET_FD)

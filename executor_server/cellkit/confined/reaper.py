@@ -57,7 +57,7 @@ def _supervise(link: Link, settings: "dict[str, Any]") -> None:
     _adopt_orphans()
     _signal.signal(_signal.SIGTERM, _on_reaper_exit)
     _signal.pthread_sigmask(_signal.SIG_UNBLOCK, _EXIT_SIGNALS)
-    scratch = Folder(settings["scratch"])
+    scratch = Folder()
     broker = Broker(settings["notified_calls"], settings["ports"])
     parent = ScopedParent(link, settings, broker)
     # A socket that outlives its process has no name or port by which a later call could find it.

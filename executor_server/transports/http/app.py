@@ -34,13 +34,19 @@ def handlers(
     document = openapi.document()
 
     def with_token(handle: GuardedHandler) -> Handler:
-        def authenticate(request: Request, send: Send) -> Awaitable[Response | None]:
+        async def admit(request: Request, send: Send) -> Response | None:
             header = request.headers.get
             principal = service.authenticate(header("authorization"), header("traceparent"))
             request.scope[AUTHENTICATED] = True
-            return handle(principal, request, send)
+            with principal.releasing_holds() as holds:
+                receive = exchange.within_budget(service, holds.request, request)
+                response = await handle(principal, Request(request.scope, receive), send)
+                if response and not holds.result.is_small:
+                    await exchange.send_and_drain(response, send)
+                    return None
+                return response
 
-        return authenticate
+        return admit
 
     async def alive(*_: object) -> Response:
         return PlainTextResponse("ok\n")

@@ -14,7 +14,9 @@ from ...config.settings import MIB, Settings
 from ...service.service import Service
 from ..mcp.tool_server import ToolServer
 from .errors import BadRequest
+from .forwarding import forward
 
+MCP_SOCKET = "mcp"
 _SESSIONS_PER_TOKEN = 1000
 
 
@@ -22,16 +24,21 @@ class McpEndpoint:
     def __init__(self, service: Service, settings: Settings) -> None:
         self._service, self._settings = service, settings
         self._by_token: dict[bytes, _TokenServer] = {}
+        # The requests of one session may reach any worker.
+        is_later = settings.worker_group and settings.worker_group.index
+        self._first_worker = settings.shared_file(MCP_SOCKET) if is_later else None
 
     async def handle(self, principal: Principal, request: Request, send: Send) -> None:
         kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         if request.method == "POST" and kind != "application/json":
             raise BadRequest(415, 'an MCP message needs "content-type: application/json".')
+        if self._first_worker:
+            return await forward(self._first_worker, request, send)
         server = self._by_token.get(principal.digest)
         if not server or server.running.done():
             tools = ToolServer(self._service, self._settings, request.headers.get("authorization"))
             server = self._by_token[principal.digest] = _TokenServer(tools, self._settings)
-        await server.handle(request, send)
+        return await server.handle(request, send)
 
     def end_streams(self) -> None:
         """Close the streams that only wait for notifications, which would delay a drain."""

@@ -34,10 +34,10 @@ class Route:
 def _logs(
     service: Service, principal: Principal, body: Any, **path: str
 ) -> AsyncIterator[pb.Event]:
-    start = pb.Start(request=body.request(**path), logs=True)
+    unsent = [pb.StreamRequest(start=pb.Start(request=body.request(**path), logs=True))]
 
     async def requests() -> AsyncIterator[pb.StreamRequest]:
-        yield pb.StreamRequest(start=start)
+        yield unsent.pop()
 
     return service.stream(principal, requests())
 

@@ -126,10 +126,11 @@ class ToolServer(Server[Any]):
         self, context: _Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         try:
-            call = self._perform(self._authenticate(context), params.name, params.arguments)
-            return await (
-                cancel_on_disconnect(context.request.receive, call) if context.request else call
-            )
+            with (principal := self._authenticate(context)).releasing_holds():
+                call = self._perform(principal, params.name, params.arguments)
+                return await (
+                    cancel_on_disconnect(context.request.receive, call) if context.request else call
+                )
         except ToolcellError as error:
             return results.refusal(f"{error._code.name.lower()}: {error}")
         except ClientDisconnect:

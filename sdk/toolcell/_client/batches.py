@@ -1,9 +1,9 @@
-"""The client's batch operations: many calls in one request, with the results in their order."""
+"""The client's batch operations: many calls in one stream, with the results in their order."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .._shared.errors import InvalidArgumentError, UnavailableError
+from .._shared.errors import InvalidArgumentError, ToolcellError, UnavailableError
 from .._shared.limits import Limits
 from .._shared.result import Result, result_from_proto
 from .._shared.rpc import Rpc
@@ -11,6 +11,8 @@ from ..v1 import toolcell_pb2 as pb
 from . import calls
 from .json_text import to_json
 from .requests import Files, as_bytes
+
+_PART_SIZE = 1 << 20
 
 
 def call_batch(
@@ -120,18 +122,30 @@ def _batch(
     if concurrency is not None and not 0 < concurrency < 1 << 31:
         raise InvalidArgumentError(f"concurrency must be 1 or more, not {concurrency}.")
     kind = shared.method.lower()
-    parts: list[Any] = [{kind: part} for part in (shared.request, *items)]
-    request = pb.BatchRequest(shared=parts[0], items=parts[1:], concurrency=concurrency)
+    common: Any = {kind: shared.request}
+    parts, size = [pb.BatchRequest(shared=common, concurrency=concurrency)], 0
+    for item in items:
+        if size >= _PART_SIZE:
+            parts.append(pb.BatchRequest())
+            size = 0
+        parts[-1].items.add(**{kind: item})
+        size += 16 + sum(map(len, item.values()))
+    count = len(items)
     results: dict[int, Result] = {}
 
     def in_order(_: object) -> list[Result]:
-        if missing := len(items) - len(results):
+        if missing := count - len(results):
             raise UnavailableError(f"the server ended the batch with {missing} results missing.")
-        return [results[index] for index in range(len(items))]
+        return [results[index] for index in range(count)]
+
+    def salvage(error: ToolcellError) -> None:
+        error.results = [results.get(index) for index in range(count)]
 
     return Rpc(
-        "Batch",
-        request,
+        "BatchStream" if len(parts) > 1 else "Batch",
+        parts[0],
         in_order,
         lambda reply: results.setdefault(reply.index, result_from_proto(reply.result)),
+        more=parts[1:],
+        salvage=salvage,
     )

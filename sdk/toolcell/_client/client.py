@@ -3,27 +3,28 @@
 import asyncio
 import contextlib
 import inspect
+import os
 import threading
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
 
-from .._shared.contract import DEFAULT_ADDRESS, SERVICE
+from .._shared.contract import DEFAULT_ADDRESS, LARGE_REQUEST, SERVICE, SIZE_HEADER
 from .._shared.errors import InvalidArgumentError, ToolcellError
 from .._shared.result import Result
 from .._shared.rpc import Rpc
 from .._shared.units import parse_duration
 from .._utils.concurrency import PerLoop
 from ..v1 import toolcell_pb2 as pb
-from . import batches, calls, catalog
+from . import batches, calls, catalog, forks
 from .credentials import Tls, channel_credentials, token_metadata, trace_metadata
 from .requests import build
 from .rpc_errors import from_rpc
 from .session import AsyncSession, Connector, Session
-from .streams import AsyncStream, Stream
+from .streams import AsyncStream, Stream, send_when_admitted
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -62,6 +63,19 @@ def _kind(method: MethodDescriptor) -> str:
     )
 
 
+def _largest_part(rpc: Rpc[Any]) -> int:
+    return max(part.ByteSize() for part in (rpc.request, *rpc.more))
+
+
+async def _each(*messages: object) -> AsyncIterator[object]:
+    for message in messages:
+        yield message
+
+
+def _serialize(request: Any) -> bytes:
+    return request if isinstance(request, bytes) else request.SerializeToString()
+
+
 class _Connection:
     def __init__(
         self,
@@ -85,6 +99,9 @@ class _Connection:
         self._closed = False
         self._was_down = False
         self._lock = threading.Lock()
+        self._pid = os.getpid()
+        self._in_flight: list[None] = []  # Appending and popping need no lock.
+        self._streams = weakref.WeakSet[Stream]()
 
     def _connect(self, api: Any) -> None:
         """`api` is `grpc` or `grpc.aio`."""
@@ -95,17 +112,35 @@ class _Connection:
         self._methods = {
             method.name: getattr(self._channel, _kind(method))(
                 f"/{SERVICE.full_name}/{method.name}",
-                request_serializer=getattr(pb, method.input_type.name).SerializeToString,
+                request_serializer=_serialize,
                 response_deserializer=getattr(pb, method.output_type.name).FromString,
             )
             for method in SERVICE.methods
         }
 
-    def _start(self, method: str, request: object, deadline: float | None) -> Any:
+    def _start(self, method: str, request: object, deadline: float | None, size: int) -> Any:
         if self._closed:
             raise ToolcellError("this client is closed. Use it inside its `with` block.")
         metadata = self._metadata + trace_metadata()
+        if size > LARGE_REQUEST:
+            metadata += ((SIZE_HEADER, str(size)),)
         return self._methods[method](request, timeout=deadline, metadata=metadata or None)
+
+    def _start_whole(self, rpc: Rpc[Any]) -> Any:
+        data = rpc.request.SerializeToString()
+        return self._start(rpc.method, data, self._deadline, len(data))
+
+    @contextlib.contextmanager
+    def _sending(self, rpc: Rpc[Any]) -> Iterator[None]:
+        self._in_flight.append(None)
+        try:
+            yield
+        except (grpc.RpcError, ToolcellError) as cause:
+            error = self._failure(cause) if isinstance(cause, grpc.RpcError) else cause
+            rpc.salvage(error)
+            raise error from None
+        finally:
+            self._in_flight.pop()
 
     def _async_copy(self) -> "AsyncClient":
         """A new client of the same server."""
@@ -180,29 +215,49 @@ class Client(_Connection):
     delete_runtime = _sync_method(catalog.delete_runtime)
 
     def _send(self, rpc: Rpc[T]) -> T:
-        try:
+        if self._pid != os.getpid():
+            self._adopt()
+        with self._sending(rpc):
             if rpc.callbacks:
-                stream = self._open_stream(rpc.method, self._deadline)
+                stream = self._open_stream(rpc, self._deadline)
                 try:
                     return rpc.read(stream.exchange(rpc.request, rpc.callbacks))
                 finally:
                     stream.cancel()
             self._get_ready()
-            call, reply = self._start(rpc.method, rpc.request, self._deadline), None
+            if rpc.more:
+                parts = iter((rpc.request, *rpc.more))
+                call = self._start(rpc.method, parts, self._deadline, _largest_part(rpc))
+            else:
+                call = self._start_whole(rpc)
             if rpc.watch is None:
                 return rpc.read(call)
+            reply = None
             try:
                 for reply in call:
                     rpc.watch(reply)
             finally:
                 call.cancel()
             return rpc.read(reply)
-        except grpc.RpcError as error:
-            raise self._failure(error) from None
 
-    def _open_stream(self, method: str, deadline: float | None) -> Stream:
+    def _open_stream(self, rpc: Rpc[Any], deadline: float | None) -> Stream:
+        if self._pid != os.getpid():
+            self._adopt()
         self._get_ready()
-        return Stream(lambda messages: self._start(method, messages, deadline))
+        size = _largest_part(rpc)
+        stream = Stream(lambda messages: self._start(rpc.method, messages, deadline, size))
+        self._streams.add(stream)
+        return stream
+
+    def _adopt(self) -> None:
+        """In a forked child, leave the parent's connection alone, and make a new one."""
+        is_busy = self._in_flight or any(stream.is_open for stream in self._streams)
+        if self._pid == os.getpid():  # Another thread has just done this.
+            return
+        if is_busy:
+            raise forks.fork_error("this client had a call or a session open")
+        self._inherited = (self._channel, self._methods)  # Freeing them would close it.
+        self._channel, self._methods, self._pid = None, {}, os.getpid()
 
     def _get_ready(self) -> None:
         if not self._methods:
@@ -218,7 +273,7 @@ class Client(_Connection):
 
     def close(self) -> None:
         self._closed = True
-        if self._channel is not None:
+        if self._channel is not None and self._pid == os.getpid():
             self._channel.close()
 
     def __enter__(self) -> Self:
@@ -249,41 +304,58 @@ class AsyncClient(_Connection):
     _loop: asyncio.AbstractEventLoop | None = None
 
     async def _send(self, rpc: Rpc[T]) -> T:
-        try:
-            if rpc.callbacks:
-                stream = await self._open_stream(rpc.method, self._deadline)
-                try:
-                    return rpc.read(await stream.exchange(rpc.request, rpc.callbacks))
-                finally:
-                    stream.cancel()
-            await self._get_ready()
-            call, reply = self._start(rpc.method, rpc.request, self._deadline), None
-            if rpc.watch is None:
-                return rpc.read(await call)
+        with self._sending(rpc):
             try:
-                async for reply in call:
-                    if inspect.isawaitable(pending := rpc.watch(reply)):
-                        await pending
-            finally:
-                call.cancel()
-            return rpc.read(reply)
-        except grpc.RpcError as error:
-            raise self._failure(error) from None
-        except asyncio.CancelledError:
-            # gRPC raises this for a closed channel too, in a task that nobody cancelled.
-            if self._closed and (task := asyncio.current_task()) and not task.cancelling():
-                raise ToolcellError(_CLOSED_DURING_A_CALL) from None
-            raise
+                return rpc.read(await self._last_reply(rpc))
+            except asyncio.CancelledError:
+                # gRPC raises this for a closed channel too, in a task that nobody cancelled.
+                if self._closed and (task := asyncio.current_task()) and not task.cancelling():
+                    raise ToolcellError(_CLOSED_DURING_A_CALL) from None
+                raise
 
-    async def _open_stream(self, method: str, deadline: float | None) -> AsyncStream:
+    async def _last_reply(self, rpc: Rpc[Any]) -> Any:
+        if rpc.callbacks:
+            stream = await self._open_stream(rpc, self._deadline)
+            try:
+                return await stream.exchange(rpc.request, rpc.callbacks)
+            finally:
+                stream.cancel()
         await self._get_ready()
-        return AsyncStream(lambda messages: self._start(method, messages, deadline))
+        if rpc.more:
+            call = self._start_stream(rpc, _each(rpc.request, *rpc.more), self._deadline)
+        else:
+            call = self._start_whole(rpc)
+        if rpc.watch is None:
+            return await call
+        reply = None
+        try:
+            async for reply in call:
+                if inspect.isawaitable(pending := rpc.watch(reply)):
+                    await pending
+        finally:
+            call.cancel()
+        return reply
+
+    async def _open_stream(self, rpc: Rpc[Any], deadline: float | None) -> AsyncStream:
+        await self._get_ready()
+        return AsyncStream(lambda messages: self._start_stream(rpc, messages, deadline))
+
+    def _start_stream(
+        self, rpc: Rpc[Any], messages: AsyncIterator[Any], deadline: float | None
+    ) -> Any:
+        if (size := _largest_part(rpc)) > LARGE_REQUEST:
+            messages = send_when_admitted(messages, lambda: call)
+        call = self._start(rpc.method, messages, deadline, size)
+        return call
 
     async def _get_ready(self) -> None:
+        if self._pid != os.getpid() or self._loop is not asyncio.get_running_loop():
+            forks.check_async_works()
         # A channel belongs to the event loop that made it.
         if self._loop is not (loop := asyncio.get_running_loop()):
-            self._loop = loop
+            self._loop, self._pid = loop, os.getpid()
             self._connect(grpc.aio)
+            forks.note_async_channel(self._channel)
         if self._was_down and not self._closed:
             self._was_down = False
             with contextlib.suppress(TimeoutError):
@@ -291,8 +363,9 @@ class AsyncClient(_Connection):
 
     async def close(self) -> None:
         self._closed = True
-        if self._channel is not None:
-            await self._channel.close()
+        if self._channel is not None and self._pid == os.getpid():
+            channel, self._channel, self._methods = self._channel, None, {}
+            await channel.close()
 
     async def __aenter__(self) -> Self:
         return self

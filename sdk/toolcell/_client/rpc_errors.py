@@ -37,6 +37,8 @@ def from_rpc(error: grpc.RpcError, address: str) -> ToolcellError:
             "the request is over the server's limits for input, source and files put together: "
             f"{details}"
         )
+    if code is grpc.StatusCode.INTERNAL and details.startswith("Internal error from Core"):
+        return UnavailableError(f"the call to {address} ended while its request was being sent.")
     if code is grpc.StatusCode.DEADLINE_EXCEEDED:
         return DeadlineExceededError(
             f"the toolcell server at {address} did not answer within the client's `deadline`. "

@@ -1,6 +1,7 @@
 """Sessions: code that keeps its variables and files from one step to the next."""
 
 import asyncio
+import os
 import threading
 import weakref
 from collections.abc import Awaitable, Callable, Iterator
@@ -16,6 +17,7 @@ from .._shared.result import Result, result_from_proto
 from .._shared.rpc import Rpc
 from .callbacks import Callbacks, OnLog
 from .calls import step
+from .forks import fork_error
 from .requests import Files, build
 from .streams import AsyncStream, Stream
 
@@ -27,7 +29,7 @@ _STEPPING = ContextVar[tuple["_State", ...]]("sessions within a step", default=(
 class Connector(NamedTuple, Generic[S]):
     """What a session needs from its client."""
 
-    open_stream: Callable[[str, float | None], S]
+    open_stream: Callable[[Rpc[Result], float | None], S]
     to_error: Callable[[grpc.RpcError], ToolcellError]
 
 
@@ -37,8 +39,15 @@ class _State:
         self._functions = opening.callbacks.functions if opening.callbacks else {}
         self._cancel: Callable[[], object] = lambda: None
         self._ended = self._closed = False
+        self._opened_by: int | None = None  # A process id.
 
-    def _check_not_within_a_step(self) -> None:
+    @property
+    def _is_inherited(self) -> bool:
+        return self._opened_by not in (None, os.getpid())
+
+    def _check_can_step(self) -> None:
+        if self._is_inherited:
+            raise fork_error("this session was open")
         if self in _STEPPING.get():
             raise FailedPreconditionError(
                 "a function that a step calls cannot run a step in the same session. "
@@ -50,6 +59,7 @@ class _State:
         """A step that is interrupted leaves the state unknown, so that ends the session."""
         if self._ended:
             raise FailedPreconditionError("this session has ended, and its state is gone.")
+        self._opened_by = os.getpid()
         outside = _STEPPING.set((*_STEPPING.get(), self))
         try:
             yield
@@ -83,7 +93,7 @@ class Session(_State):
         on_log: OnLog | None = None,
     ) -> Result:
         """Run a step. Its last expression is the value. A failed step does not raise."""
-        self._check_not_within_a_step()
+        self._check_can_step()
         message = build(step, source, files, limits, on_log is not None)
         with self._step_lock, self._exchange():
             reply = self._open().exchange(message, Callbacks(self._functions, on_log))
@@ -108,7 +118,7 @@ class Session(_State):
 
     def _open(self) -> Stream:
         if not self._stream:
-            self._stream = self._client.open_stream("Session", None)
+            self._stream = self._client.open_stream(self._opening, None)
             self._cancel = weakref.finalize(self, self._stream.cancel)
             self._stream.exchange(self._opening.request, Callbacks({}, None))
         return self._stream
@@ -140,7 +150,7 @@ class AsyncSession(_State):
         on_log: OnLog | None = None,
     ) -> Result:
         """Run a step. Its last expression is the value. A failed step does not raise."""
-        self._check_not_within_a_step()
+        self._check_can_step()
         message = build(step, source, files, limits, on_log is not None)
         async with self._step_lock:
             with self._exchange():
@@ -151,6 +161,8 @@ class AsyncSession(_State):
         return result_from_proto(reply)
 
     async def close(self) -> None:
+        if self._is_inherited:
+            return
         if self._step_lock.locked():  # A step is running: this kills it.
             self._closed = True
             self._cancel()
@@ -163,7 +175,7 @@ class AsyncSession(_State):
 
     async def _open(self) -> AsyncStream:
         if not self._stream:
-            self._stream = await self._client.open_stream("Session", None)
+            self._stream = await self._client.open_stream(self._opening, None)
             self._cancel = self._stream.cancel
             await self._stream.exchange(self._opening.request, Callbacks({}, None))
         return self._stream

@@ -1,7 +1,9 @@
 """A two-way stream: send a message, then follow the events until a result comes."""
 
 import asyncio
+import contextlib
 import inspect
+import os
 import queue
 from collections.abc import AsyncIterator, Callable
 from typing import Any
@@ -14,12 +16,14 @@ from ..v1 import toolcell_pb2 as pb
 from .callbacks import Callbacks
 
 _ENDED_EARLY = "the server ended the stream with no result."
+_ADMISSION_SECONDS = 1
 
 
 class Stream:
     def __init__(self, start: Callable[[Any], Any]) -> None:
         self._outbox = queue.SimpleQueue[Message | None]()
         self._call = start(iter(self._outbox.get, None))
+        self._pid, self.is_open = os.getpid(), True
 
     def exchange(self, message: Message, callbacks: Callbacks) -> pb.Result:
         """The app's functions run in this thread, one at a time."""
@@ -36,15 +40,17 @@ class Stream:
 
     def finish(self) -> None:
         """Close our side, and wait until the server has released the stream's resources."""
-        self._outbox.put(None)
-        try:
-            next(self._call, None)
-        except grpc.RpcError:
-            return
+        if self._pid == os.getpid():
+            self._outbox.put(None)
+            with contextlib.suppress(grpc.RpcError):
+                next(self._call, None)
+            self.is_open = False
 
     def cancel(self) -> None:
-        self._call.cancel()
-        self._outbox.put(None)
+        if self._pid == os.getpid():  # A forked child must not end its parent's stream.
+            self._call.cancel()
+            self._outbox.put(None)
+            self.is_open = False
 
 
 class AsyncStream:
@@ -83,6 +89,20 @@ class AsyncStream:
     def cancel(self) -> None:
         self._call.cancel()
         self._outbox.put_nowait(None)
+
+
+async def send_when_admitted(
+    messages: AsyncIterator[Any], get_call: Callable[[], Any]
+) -> AsyncIterator[Any]:
+    """Wait for the server's headers. gRPC reports a refusal that comes during a write as INTERNAL.
+
+    An older server sends no headers until it replies, so the wait is short.
+    """
+    call = get_call()
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(call.initial_metadata(), _ADMISSION_SECONDS)
+    async for message in messages:
+        yield message
 
 
 async def _messages(outbox: "asyncio.Queue[Message | None]") -> AsyncIterator[Message]:

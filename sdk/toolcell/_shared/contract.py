@@ -6,3 +6,6 @@ DEFAULT_ADDRESS = "127.0.0.1:50051"
 SERVICE = pb.DESCRIPTOR.services_by_name["ToolService"]
 # Trailing metadata that marks an error as raised by the service, and not by gRPC or a proxy.
 FROM_SERVICE = ("toolcell-error", "1")
+# Metadata that announces the size of a request above LARGE_REQUEST bytes.
+SIZE_HEADER = "toolcell-size"
+LARGE_REQUEST = 128 << 10

@@ -1,6 +1,7 @@
 """The exception hierarchy. Each service failure is named after its gRPC status."""
 
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import grpc
 
@@ -15,6 +16,8 @@ class ToolcellError(Exception):
     """The base of every error that toolcell raises."""
 
     _code: ClassVar[grpc.StatusCode] = grpc.StatusCode.INTERNAL
+    # If this cut a batch off: each item's Result, or None for an item that did not finish.
+    results: Sequence[Any] = ()
 
 
 class InvalidArgumentError(ToolcellError, ValueError):

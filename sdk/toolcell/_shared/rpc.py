@@ -1,11 +1,12 @@
 """A request for a client to send. The commands build two that the public methods cannot."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from google.protobuf.message import Message
 
 from ..v1 import toolcell_pb2 as pb
+from .errors import ToolcellError
 from .listings import ToolInfo, tool_from_proto
 
 T = TypeVar("T")
@@ -19,6 +20,10 @@ class Rpc(NamedTuple, Generic[T]):
     watch: Callable[[Any], object] | None = None
     # For a bidirectional streaming method: the client's `Callbacks`.
     callbacks: Any = None
+    # For a request that is too large for one message: the parts that follow `request`.
+    more: Sequence[Message] = ()
+    # Adds what had been received to the error that ended the call.
+    salvage: Callable[[ToolcellError], None] = lambda _: None
 
 
 def register(
