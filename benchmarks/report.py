@@ -15,6 +15,7 @@ from findings import Finding, Gap, Table, Target, Value
 _FORMAT = 1
 # The tables that the docs show, by title. A run prints all the others too.
 _PAGE_TABLES = (
+    "Under load",
     "Languages",
     "JavaScript engines",
     "Source never seen before",

@@ -27,7 +27,6 @@ services:
       TOOLCELL_DATABASE: postgresql://toolcell@postgres/toolcell
       PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for Postgres}
       TOOLCELL_TOOLS: /etc/toolcell/tools
-      TOOLCELL_CELLS: "16"
     secrets:
       - source: tokens
         target: /etc/toolcell/tokens.toml

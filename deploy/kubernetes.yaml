@@ -31,7 +31,6 @@ spec:
             - name: TOOLCELL_DATABASE
               valueFrom:
                 secretKeyRef: {name: toolcell, key: database}
-            - {name: TOOLCELL_CELLS, value: "16"}
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: http, containerPort: 8080}
@@ -47,7 +46,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: "1", memory: 2Gi}
-            # `cells` times a call's default memory, and some for the server.
+            # The server reads this limit, and keeps its calls within it.
             limits: {memory: 10Gi}
           securityContext:
             allowPrivilegeEscalation: false

@@ -3,19 +3,23 @@
 import asyncio
 import contextlib
 import dataclasses
+import http.client
+import re
 import statistics
 import tempfile
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import msgspec
 import processes
 from findings import Findings, Table, Target, Value, at_least, at_most
 from launch import Server, serve
 from plan import Plan
 
 from executor_server.access import token_file
-from toolcell import AsyncClient, Limits, ResourceExhaustedError, Result, UnauthenticatedError
+from toolcell import AsyncClient, Limits, Result, UnauthenticatedError
 
 MIB = 1 << 20
 ECHO = "def main(x): return x"
@@ -37,6 +41,7 @@ class Load:
     plan: Plan
     server: Server
     clients: list[AsyncClient]  # One for each tenant.
+    token: str | None  # The first tenant's.
 
     @property
     def client(self) -> AsyncClient:
@@ -56,7 +61,7 @@ def busy(plan: Plan) -> Findings:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "tokens.toml")
             tokens = [token_file.add(path, n, tenant=n, scopes=token_file.SCOPES) for n in _TENANTS]
-            with serve(*flags, f"--tokens={path}") as server:
+            with serve(*flags, f"--tokens={path}", "--http=127.0.0.1:0") as server:
                 shared = (_strangers, _large_files, _neighbours)
                 by_host[host] += asyncio.run(_measure(plan, server, [*tokens, "wrong"], shared))
     rows: list[list[Value]] = []
@@ -79,7 +84,7 @@ async def _measure(
             await stack.enter_async_context(AsyncClient(server.address, token=token))
             for token in tokens
         ]
-        load = Load(plan, server, clients)
+        load = Load(plan, server, clients, tokens[0])
         return [target for measure in measures async for target in measure(load)]
 
 
@@ -163,12 +168,15 @@ async def _large_files(load: Load) -> AsyncIterator[Target]:
     count, size, rest = load.plan.size((24, 40 * MIB, 15), (2, MIB, 0))
     files, own = {"data": bytes(size)}, load.server.own
     idle = processes.resident_mib(own)
-    for name, number in (("24", count), ("240", 10 * count)):
-        processes.reset_peak(own)
-        outcomes = await _send_copies(load.client, files, number)
-        refused = sum(isinstance(each, ResourceExhaustedError) for each in outcomes)
-        assert outcomes.count(size) + refused * (number > count) == number, outcomes
-        yield at_most(1024, f"peak of {name} calls with 40 MiB", processes.peak_mib(own), " MiB")
+    processes.reset_peak(own)
+    assert await _send_copies(load.client, files, count) == [size] * count
+    yield at_most(1024, "the server's peak, 24 calls of 40 MiB", processes.peak_mib(own), " MiB")
+    # Over HTTP they can share one buffer, where gRPC's copies would fill this process's memory.
+    processes.reset_peak(own)
+    body = {"language": "python", "source": SIZE, "files": files}
+    statuses = await asyncio.to_thread(_post_copies, load, msgspec.json.encode(body), 10 * count)
+    assert set(statuses) <= {200, 429}, statuses
+    yield at_most(1024, "the server's peak, 240 over HTTP", processes.peak_mib(own), " MiB")
     await asyncio.sleep(rest)
     yield at_most(2, "the server's size 15 s later / idle", processes.resident_mib(own) / idle)
 
@@ -191,6 +199,19 @@ async def _send_copies(client: AsyncClient, files: dict[str, bytes], count: int)
     return [each.value if isinstance(each, Result) else each for each in outcomes]
 
 
+def _post_copies(load: Load, body: bytes, count: int) -> list[int]:
+    address = re.findall(r"http on (\S+)", load.server.log.read_text())[0]
+    headers = {"content-type": "application/json", "authorization": f"Bearer {load.token}"}
+
+    def post(_: int) -> int:
+        with contextlib.closing(http.client.HTTPConnection(address)) as connection:
+            connection.request("POST", "/v1/execute", body, headers)
+            return connection.getresponse().status
+
+    with ThreadPoolExecutor(count) as threads:
+        return list(threads.map(post, range(count)))
+
+
 async def _seconds(calls: Awaitable[list[Result]]) -> float:
     started = time.perf_counter()
     for result in await calls:
@@ -210,7 +231,5 @@ async def _running(load: Load, calls: list[Awaitable[Result]]) -> AsyncIterator[
     finally:
         for task in tasks:
             task.cancel()
-        await asyncio.wait(tasks)
-        for task in tasks:
-            task.cancelled() or task.exception()
+        await asyncio.gather(*tasks, return_exceptions=True)
         await asyncio.to_thread(load.server.settle)

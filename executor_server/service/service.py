@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable
 from functools import partial
 
 from toolcell import InvalidArgumentError, PermissionDeniedError
@@ -111,7 +111,7 @@ class Service:
 
     def batch_stream(
         self, principal: Principal, parts: AsyncIterator[pb.BatchRequest]
-    ) -> AsyncIterator[pb.BatchResult]:
+    ) -> AsyncGenerator[pb.BatchResult, None]:
         def perform(item: pb.Request, holds: Holds, clock: CallClock) -> Awaitable[pb.Result]:
             current = dataclasses.replace(self._authenticator.refresh(principal), holds=holds)
             # Wait if the server is full: failing the batch would waste the items that have run.

@@ -68,6 +68,7 @@ KINDS = [
     ("run", "execute", CODE, "/v1/execute", CODE),
     ("run", "run", CODE, "/v1/run", CODE),
 ]
+AS_LINES = {"content-type": NDJSON["accept"]}
 RUN_CODE = ("tools/call", "run_code", {"language": "acmes", "code": "echo 1"})
 NEW_RUNTIME = {"files": {"runtime.toml": base64.b64encode(manifest("added")).decode()}}
 
@@ -77,6 +78,7 @@ TABLE = [
     Row("Run", ("run",), CODE, ("POST /v1/run", CODE), RUN_CODE),
     *(streamed(*kind) for kind in KINDS),
     *(batch(*kind) for kind in KINDS),
+    Row("BatchStream", ("run",), http=("POST /v1/run/batch", {"items": [CODE]}, AS_LINES)),
     *(Row("BatchStream", (scope,), {"items": [{kind: sent}]}) for scope, kind, sent, *_ in KINDS),
     Row("Session", ("run",), {"open": {"language": "python"}}, stranger="ok"),
     Row("RegisterTool", ("tools",), {"tool": TOOL}, ("POST /v1/tools", TOOL), changes=True),

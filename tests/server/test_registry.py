@@ -13,6 +13,7 @@ from toolcell import (
     Limits,
     NotFoundError,
     PermissionDeniedError,
+    ResourceExhaustedError,
 )
 
 ECHO = "def main(x): return x"
@@ -193,5 +194,8 @@ def test_a_costly_check_does_not_hold_up_the_server(client):
     with ThreadPoolExecutor() as threads:
         slow = threads.submit(client.call, "tree", bad)
         assert client.call("words", ["a"]).ok and not slow.done()
-        assert slow.result().status == "invalid_input"
+        with pytest.raises(ResourceExhaustedError, match="could not finish checking"):
+            slow.result()
+    results = client.call_batch("tree", [bad, good])
+    assert [result.status for result in results] == ["cancelled", "ok"]
     assert "/0: 1 is not of type" in client.call("words", [1] * 1_000_000).error.message

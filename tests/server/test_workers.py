@@ -1,11 +1,14 @@
 import contextlib
 import os
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 from servers import Server, command_line, descendants, eventually, run_command
 from tenants import guarded
+from web_clients import HTTP, http_client, open_mcp_session
 
 from toolcell import Client, ResourceExhaustedError
 
@@ -49,6 +52,34 @@ def test_they_share_the_port_the_registry_and_the_pools_bound():
             database = f"--database={server.folder}/other"
             outcome = run_command("serve", f"--listen={server.address}", database, *flags)
             assert outcome.returncode == 2 and "in use" in outcome.stderr
+
+
+def test_one_client_can_use_the_whole_pool():
+    with Server(*FLAGS, "--cells=6") as server, clients(server) as many:
+        assert all(client.run("lua", "").ok for client in many)  # Each worker has idle cells.
+        with ThreadPoolExecutor(6) as threads:
+            for _ in range(6):
+                threads.submit(server.client.run, "shell", "sleep 7120")
+            eventually(lambda: len(server.running("sleep 7120")) == 6)
+            for pid in server.running("sleep 7120"):
+                os.kill(pid, 9)
+        assert all(client.run("lua", "").ok for client in many)
+
+
+def test_each_serves_http_and_any_serves_an_mcp_session():
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "one"}}
+    no_reuse = {"limits": httpx.Limits(max_keepalive_connections=0)}
+    with Server(*FLAGS, HTTP) as server, http_client(server, **no_reuse) as http:
+        server.client.register_tool("one", "shell", "echo 1")
+        headers = open_mcp_session(http)
+        for _ in range(20):
+            assert http.post("/v1/tools/one/call", json={}).json()["value"] == 1
+            reply = http.post("/mcp", json=call, headers=headers).json()
+            assert reply["result"]["content"][0]["text"] == "1"
+        counted = lambda: re.findall(
+            r'^toolcell_calls_total.*"(\d)"', http.get("/metrics").text, re.M
+        )
+        eventually(lambda: sorted(counted()) == ["0", "1"])
 
 
 def test_a_tenants_limits_hold_across_them(tmp_path):

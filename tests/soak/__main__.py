@@ -15,6 +15,7 @@ def main():
     parser.add_argument("--calls", type=int, default=Plan.calls)
     parser.add_argument("--rounds", type=int, default=Plan.rounds)
     parser.add_argument("--seed", type=int, default=Plan.seed)
+    parser.add_argument("--workers", type=int, default=Plan.workers)
     parser.add_argument("--no-docker", action="store_true", help="Run every language natively.")
     options = parser.parse_args()
     if options.rounds < 2:
@@ -28,7 +29,8 @@ def main():
         if engine:
             print("Building images on a private Docker engine.")
             engine.build_images("php", "ruby", "shell")
-        return bool(soak(engine, Plan(options.calls, options.rounds, options.seed)).breaches)
+        plan = Plan(options.calls, options.rounds, options.seed, options.workers)
+        return bool(soak(engine, plan).breaches)
 
 
 sys.exit(main())

@@ -8,7 +8,7 @@ import signal
 import docker
 from servers import descendants
 
-from .gauges import containers
+from .gauges import containers, own_processes
 
 _CALLS_PER_KILL = 250
 
@@ -18,6 +18,7 @@ class Faults:
         self._server, self._engine = server, engine
         self._traffic, self._ledger, self._random = traffic, ledger, random
         self._restarts = self._kills = 0
+        self._spared = own_processes(server)
 
     async def inflict_until(self, calls):
         """Paced by calls, so that a slow machine gets the same run. One restart comes halfway."""
@@ -41,7 +42,9 @@ class Faults:
     def _kill_process(self):
         """Bubblewrap, a supervisor, a warm parent or a child, at work or idle. It may be gone."""
         with contextlib.suppress(ProcessLookupError, IndexError):
-            pid = self._random.choice(descendants(self._server.pid))
+            pid = self._random.choice(
+                [p for p in descendants(self._server.pid) if p not in self._spared]
+            )
             handle = os.pidfd_open(pid)
             try:
                 # The number may have gone to another's process before the handle pinned it.

@@ -4,11 +4,11 @@ import contextlib
 import os
 import re
 import time
-import urllib.request
 from pathlib import Path
 
 import docker
-from servers import descendants
+from servers import command_line, descendants
+from web_clients import http_client
 
 _STEADY_SECONDS = 2
 _SETTLE_SECONDS = 120
@@ -27,6 +27,11 @@ ALLOWANCES = {
 
 def risen(first, reading):
     return [name for name, more in ALLOWANCES.items() if reading[name] > first[name] + more]
+
+
+def own_processes(server):
+    workers = [pid for pid in descendants(server.pid) if command_line(pid).endswith(".workers")]
+    return [server.pid, *workers]
 
 
 def containers(engine, server):
@@ -55,8 +60,7 @@ def states_of_containers(engine, server):
 class Gauges:
     def __init__(self, server, engine):
         self._server, self._engine = server, engine
-        self._process = Path(f"/proc/{server.pid}")
-        self._metrics = "http://{}/metrics".format(re.search(r"http on (\S+)", server.log)[1])
+        self._processes = [Path(f"/proc/{pid}") for pid in own_processes(server)]
         # It holds a lock on each of its own cgroups.
         self._cgroups = [path for path in self._open_files() if "/cgroup/" in path]
 
@@ -84,8 +88,8 @@ class Gauges:
         return reading
 
     def read(self):
-        status = (self._process / "status").read_text()
-        field = lambda name: int(re.search(rf"{name}:\s*(\d+)", status)[1])
+        status = "".join((process / "status").read_text() for process in self._processes)
+        field = lambda name: sum(map(int, re.findall(rf"{name}:\s*(\d+)", status)))
         return {
             "memory_mib": round((field("RssAnon") + field("VmSwap")) / 1024, 1),
             "descriptors": len(self._open_files()),
@@ -104,15 +108,15 @@ class Gauges:
         }
 
     def _cells(self):
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(self._metrics, timeout=_SETTLE_SECONDS) as page:
-            rows = re.findall(r'^toolcell_cells\{state="(\w+)"\} (\d+)', page.read().decode(), re.M)
+        with http_client(self._server, self._server.token, timeout=_SETTLE_SECONDS) as http:
+            page = http.get("/metrics").text
+        rows = re.findall(r'^toolcell_cells\{state="(\w+)".*\} (\d+)', page, re.M)
         assert rows, "the metrics do not count cells"
-        return {state: int(count) for state, count in rows}
+        return {state: sum(int(n) for each, n in rows if each == state) for state, _ in rows}
 
     def _open_files(self):
         paths = []
-        for link in (self._process / "fd").iterdir():
+        for link in (link for process in self._processes for link in (process / "fd").iterdir()):
             with contextlib.suppress(OSError):
                 paths.append(os.readlink(link))
         return paths

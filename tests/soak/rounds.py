@@ -5,12 +5,14 @@ import re
 import tempfile
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from random import Random
 
 from servers import Server
 
-from toolcell import AsyncClient
+from executor_server.access import token_file
 
+from .clients import connect
 from .faults import Faults
 from .gauges import ALLOWANCES, Gauges, risen, states_of_containers
 from .ledger import Ledger
@@ -26,6 +28,7 @@ class Plan:
     calls: int = 100_000
     rounds: int = 5
     seed: int = 0
+    workers: int = 2
     idle: float = 15  # The server's setting, which each rest must wait out.
     patience: float = 120  # A call that takes longer has hung.
 
@@ -33,11 +36,16 @@ class Plan:
 def soak(engine, plan, prefix=()):
     """Prints its figures and returns its ledger. With no `engine`, every cell is native."""
     ledger, began = Ledger(), time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="tc-soak-") as temporary:
+    with (
+        tempfile.TemporaryDirectory(prefix="tc-soak-") as temporary,
+        tempfile.TemporaryDirectory() as private,
+    ):
+        tokens = Path(private, "tokens.toml")
+        token = token_file.add(tokens, "soak", tenant="soak", scopes=token_file.SCOPES)
         env = engine.env if engine else {"DOCKER_HOST": "unix:///nonexistent/docker.sock"}
-        flags = (*_FLAGS, f"--idle={plan.idle}")
+        flags = (*_FLAGS, f"--idle={plan.idle}", f"--workers={plan.workers}", f"--tokens={tokens}")
         with Server(*flags, env=env | {"TMPDIR": temporary}, prefix=prefix, fresh=True) as server:
-            server.temporary = temporary
+            server.temporary, server.token = temporary, token
             gauges = Gauges(server, engine)
             asyncio.run(_run(server, engine, gauges, ledger, plan))
             server.process.terminate()
@@ -52,9 +60,9 @@ def soak(engine, plan, prefix=()):
 
 
 async def _run(server, engine, gauges, ledger, plan):
-    address, random = server.address, Random(plan.seed)
-    async with AsyncClient(address) as client, AsyncClient(address, deadline=0.1) as hasty:
-        traffic = Traffic(client, hasty, ledger, random, plan.patience)
+    random = Random(plan.seed)
+    async with connect(server, random) as clients:
+        traffic = Traffic(clients, ledger, random, plan.patience)
         faults = Faults(server, engine, traffic, ledger, random)
         await traffic.prepare()
         print(_row(["calls", "seconds", *ALLOWANCES]))
@@ -67,7 +75,7 @@ async def _run(server, engine, gauges, ledger, plan):
             if not await asyncio.to_thread(gauges.settle, plan.idle):
                 ledger.breach("hang", "the pool did not come to rest")
             first = first or gauges.read()
-            reading = await asyncio.to_thread(gauges.read_once_flat, first, plan.patience / 4)
+            reading = await asyncio.to_thread(gauges.read_once_flat, first, plan.patience / 2)
             print(_row([ledger.calls, round(time.monotonic() - began), *reading.values()]))
             for name in risen(first, reading):
                 ledger.breach(name, f"rose from {first[name]} to {reading[name]}")

@@ -15,7 +15,7 @@ from toolcell import Result, Status, UnavailableError
 
 @pytest.mark.timeout(900)
 def test_a_short_soak(engine):
-    ledger = soak(engine, Plan(calls=400, rounds=2, idle=2))
+    ledger = soak(engine, Plan(calls=700, rounds=2, idle=2))
     assert not ledger.breaches, ledger.examples
     assert ledger.kinds.keys() == WORK.keys() | MISCHIEF.keys()
     assert ledger.languages.keys() == LANGUAGES.keys()
@@ -27,7 +27,7 @@ def test_each_check_can_fail(engine):
     prefix = [sys.executable, str(Path(__file__).with_name("sabotage.py"))]
     before = {each["Id"] for each in engine.api.containers(all=True)}
     try:
-        ledger = soak(engine, Plan(calls=200, rounds=2, idle=2, patience=5), prefix)
+        ledger = soak(engine, Plan(calls=400, rounds=2, workers=1, idle=2, patience=5), prefix)
     finally:
         for each in engine.api.containers(all=True):
             if each["Id"] not in before and "tc-soak-" in str(each["Labels"]):

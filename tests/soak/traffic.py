@@ -2,25 +2,33 @@
 
 import asyncio
 import contextlib
+import json
 
 from toolcell import (
     DeadlineExceededError,
+    ErrorInfo,
+    FailedPreconditionError,
     InvalidArgumentError,
     Limits,
     NotFoundError,
     Result,
+    Status,
     ToolcellError,
+    UnavailableError,
 )
 
 from .ledger import Call
+from .loads import LOADS, Loads
 from .programs import LANGUAGES
+from .replies import error, reply_to, result
 
 _SCHEMA = {"type": "object", "required": ["token", "act"]}
+_HTTP_ERRORS = {"unavailable": UnavailableError, "failed_precondition": FailedPreconditionError}
 _BATCH, _STEPS = 10, 40
 
 # In each 1,000 turns of its sort. Those that cost a cell are rare, as a start is worth 50 calls.
 WORK = {"execute": 380, "script": 150, "call": 250, "files": 100, "stream": 70, "ask": 30}
-WORK |= {"batch": 15, "session": 3, "register": 2}
+WORK |= {"batch": 15, "session": 3, "register": 2, "http": 100, "limits": 50} | LOADS
 MISCHIEF = {"raise": 300, "exit": 150, "crash": 100, "logs": 100, "bad_input": 280}
 MISCHIEF |= {"sleep": 10, "spin": 10, "memory": 10, "fork": 10, "cancel": 20, "deadline": 10}
 
@@ -46,33 +54,22 @@ def _expectation(act, language, token):
         "fork": ("error", lambda result: result.error.type == "BlockingIOError"),
         "logs": ("ok", lambda result: worked(result) and "bytes cut" in result.stderr),
     }.get(act, ("ok", worked))
-    return _result(status, holds)
-
-
-def _result(status, holds):
-    return lambda reply: isinstance(reply, Result) and reply.status == status and holds(reply)
-
-
-def _error(kind, text=""):
-    return lambda reply: isinstance(reply, kind) and text in str(reply)
-
-
-async def _reply(pending):
-    try:
-        return await pending
-    except ToolcellError as error:
-        return error
+    return result(status, holds)
 
 
 class Traffic:
-    def __init__(self, client, hasty_client, ledger, random, patience):
-        """`hasty_client` has a short deadline. A turn that outlasts `patience` has hung."""
-        self._client, self._hasty_client = client, hasty_client
+    def __init__(self, clients, ledger, random, patience):
+        """A turn that outlasts `patience` has hung."""
+        self._clients, self._loads = clients, Loads(clients, ledger, self._new)
         self._ledger, self._random, self._patience = ledger, random, patience
         self._contained = set()
         # So that even a short run has every kind of turn.
         self._untried = {False: list(WORK), True: list(MISCHIEF)}
         self.engine_is_up = True
+
+    @property
+    def _client(self):
+        return self._clients.any()
 
     async def prepare(self):
         runtimes = await self._client.list_runtimes()
@@ -94,6 +91,7 @@ class Traffic:
             kind = untried.pop() if untried else random.choices([*weights], weights.values())[0]
             act = "sleep" if kind in ("cancel", "deadline") else kind
             able = [name for name, language in LANGUAGES.items() if act not in language.lacks]
+            able = ["python"] if kind in LOADS else able
             # Refusals are quick, and would otherwise use up the run while the engine is away.
             if not self.engine_is_up and random.random() < 0.9:
                 able = [name for name in able if name not in self._contained]
@@ -103,7 +101,8 @@ class Traffic:
         call = self._new(kind, language)
         try:
             async with asyncio.timeout(self._patience):
-                await getattr(self, f"_{kind}", self._execute)(call)
+                turn = getattr(self._loads, kind, None) or getattr(self, f"_{kind}", self._execute)
+                await turn(call)
         except TimeoutError:
             self._ledger.breach("hang", f"{call} had no reply after {self._patience} s")
             self._ledger.count(call, "hung")
@@ -125,22 +124,48 @@ class Traffic:
             "files": {"in.txt": call.token} if call.kind == "files" else None,
             "tools": {"mirror": lambda token: token} if call.kind == "ask" else (),
         }
-        self._judge(call, await _reply(self._start(call, call.kind, **options)))
+        self._judge(call, await reply_to(self._start(call, call.kind, **options)))
+
+    async def _limits(self, call):
+        limits = Limits(
+            memory=self._random.randint(100, 400) << 20, processes=self._random.randint(30, 60)
+        )
+        self._judge(call, await reply_to(self._start(call, "", limits=limits)))
+
+    async def _http(self, call):
+        body = {"input": {"token": call.token, "act": ""}}
+        said = (
+            await self._clients.http.post(f"/v1/tools/soak_{call.language}/call", json=body)
+        ).json()
+        failure = said.get("error") or {}
+        if "status" in said:
+            problem = failure and ErrorInfo(type=failure["type"], message=failure["message"])
+            reply = Result(
+                status=Status(said["status"]),
+                text=json.dumps(said.get("value")),
+                stdout=said["stdout"],
+                error=problem or None,
+            )
+        else:
+            reply = _HTTP_ERRORS.get(failure["code"], ToolcellError)(failure["message"])
+        self._judge(call, reply)
 
     async def _script(self, call):
         line = f"{call.token}\n"
-        reply = await _reply(self._client.run(call.language, LANGUAGES[call.language].script, line))
-        self._ledger.judge(call, reply, _result("ok", lambda result: result.stdout == line))
+        reply = await reply_to(
+            self._client.run(call.language, LANGUAGES[call.language].script, line)
+        )
+        self._ledger.judge(call, reply, result("ok", lambda result: result.stdout == line))
 
     async def _call(self, call, name=None):
         input = {"token": call.token, "act": ""}
-        reply = await _reply(self._client.call(name or f"soak_{call.language}", input))
+        reply = await reply_to(self._client.call(name or f"soak_{call.language}", input))
         self._judge(call, reply)
 
     async def _register(self, call):
         # Not the token itself, since the error for an unknown tool may suggest this name.
         name, source = f"passing_{call.token.strip('kt')}", LANGUAGES[call.language].tool
-        made = await _reply(self._client.register_tool(name, call.language, source))
+        made = await reply_to(self._client.register_tool(name, call.language, source))
         if isinstance(made, ToolcellError):
             self._judge(call, made)
         else:
@@ -149,14 +174,14 @@ class Traffic:
 
     async def _stream(self, call):
         logs = []
-        reply = await _reply(self._start(call, "", on_log=lambda _, text: logs.append(text)))
+        reply = await reply_to(self._start(call, "", on_log=lambda _, text: logs.append(text)))
         if self._judge(call, reply) and "".join(logs) != reply.stdout:
             self._ledger.breach("wrong reply", f"{call} had the live logs {logs}")
 
     async def _batch(self, first):
         calls = [first, *(self._new("batch", first.language) for _ in range(_BATCH - 1))]
         inputs = [{"token": call.token, "act": ""} for call in calls]
-        replies = await _reply(self._client.call_batch(f"soak_{first.language}", inputs))
+        replies = await reply_to(self._client.call_batch(f"soak_{first.language}", inputs))
         if isinstance(replies, ToolcellError):
             calls, replies = [first], [replies]
         for call, reply in zip(calls, replies, strict=True):
@@ -168,39 +193,39 @@ class Traffic:
         session = self._client.session(call.language)
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(session.close)
-            reply = await _reply(session.run(language.first_step.replace("TOKEN", call.token)))
-            going = self._ledger.judge(call, reply, _result("ok", bool))
+            reply = await reply_to(session.run(language.first_step.replace("TOKEN", call.token)))
+            going = self._ledger.judge(call, reply, result("ok", bool))
             # Each step in TypeScript is a compilation.
             for _ in range(2 if call.language == "typescript" else _STEPS):
                 if not going:
                     break
                 kept, call = call.token, self._new("session", call.language)
-                reply = await _reply(session.run(language.step.replace("TOKEN", call.token)))
-                expected = _result("ok", lambda result, kept=kept: result.value == kept)
+                reply = await reply_to(session.run(language.step.replace("TOKEN", call.token)))
+                expected = result("ok", lambda result, kept=kept: result.value == kept)
                 going = self._ledger.judge(call, reply, expected, [kept])
 
     async def _bad_input(self, call):
         client, token = self._client, call.token
         send, expected = self._random.choice(
             [
-                (lambda: client.call(token), _error(NotFoundError, token)),
-                (lambda: client.run(token, ""), _error(NotFoundError, token)),
+                (lambda: client.call(token), error(NotFoundError, token)),
+                (lambda: client.run(token, ""), error(NotFoundError, token)),
                 (
                     lambda: self._start(call, "", files={f"../{token}": ""}),
-                    _error(InvalidArgumentError, token),
+                    error(InvalidArgumentError, token),
                 ),
                 (
                     lambda: client.call(f"soak_{call.language}", {"token": token}),
-                    _result("invalid_input", lambda result: "act" in result.error.message),
+                    result("invalid_input", lambda result: "act" in result.error.message),
                 ),
             ]
         )
-        self._ledger.judge(call, await _reply(send()), expected)
+        self._ledger.judge(call, await reply_to(send()), expected)
 
     async def _cancel(self, call):
         """At any point from before the request has left to when the tool is running."""
         options = self._random.choice([{}, {"on_log": lambda *_: None}])
-        pending = asyncio.create_task(_reply(self._start(call, "sleep", **options)))
+        pending = asyncio.create_task(reply_to(self._start(call, "sleep", **options)))
         await asyncio.sleep(self._random.choice([0, 0.001, 0.005, 0.02, 0.2]))
         if pending.cancel():
             await asyncio.wait([pending])
@@ -209,5 +234,5 @@ class Traffic:
             self._ledger.judge(call, pending.result(), lambda _: False)
 
     async def _deadline(self, call):
-        reply = await _reply(self._start(call, "sleep", self._hasty_client))
-        self._ledger.judge(call, reply, _error(DeadlineExceededError))
+        reply = await reply_to(self._start(call, "sleep", self._clients.hasty))
+        self._ledger.judge(call, reply, error(DeadlineExceededError))

@@ -18,6 +18,7 @@ from . import exchange, openapi
 from .connection import AUTHENTICATED
 from .errors import BadRequest, error_response, json_response
 from .guard import HostGuard
+from .request_body import within_budget
 from .routes import ROUTES
 
 # It returns its response, unless it has sent that itself.
@@ -39,7 +40,7 @@ def handlers(
             principal = service.authenticate(header("authorization"), header("traceparent"))
             request.scope[AUTHENTICATED] = True
             with principal.releasing_holds() as holds:
-                receive = exchange.within_budget(service, holds.request, request)
+                receive = within_budget(service, holds.request, request)
                 response = await handle(principal, Request(request.scope, receive), send)
                 if response and not holds.result.is_small:
                     await exchange.send_and_drain(response, send)

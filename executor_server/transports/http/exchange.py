@@ -2,26 +2,24 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 
 import msgspec
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.types import Message, Receive, Send
+from starlette.types import Message, Send
 
-from toolcell._shared.units import format_size
+from toolcell.v1 import toolcell_pb2 as pb
 
-from ...access.byte_budget import Hold
 from ...access.principal import Principal
 from ...service.service import Service
 from ..disconnect import cancel_on_disconnect
 from . import bodies
-from .connection import STALL_SECONDS
-from .errors import BadRequest, failure, json_response
-from .routes import Route
-
-NDJSON = "application/x-ndjson"
+from .errors import failure, json_response
+from .replies import BatchResult
+from .request_body import NDJSON, content_type, read_lines, read_whole
+from .routes import Route, batch_request
 
 _STREAM_HEADERS = [(b"content-type", NDJSON.encode()), (b"x-accel-buffering", b"no")]
 
@@ -30,7 +28,10 @@ async def handle_route(
     route: Route, service: Service, largest: int, principal: Principal, request: Request, send: Send
 ) -> Response | None:
     """Returns the response, unless it was streamed."""
-    body = route.body and bodies.decode(await _read(request, largest), route.body)
+    if route.is_batch and content_type(request) == NDJSON:
+        await _batch_in_lines(route, service, largest, principal, request, send)
+        return None
+    body = route.body and bodies.decode(await read_whole(request, largest), route.body)
     is_streamed = route.streaming and NDJSON in request.headers.get("accept", "")
     operation = route.streaming if is_streamed or not route.unary else route.unary
     assert operation
@@ -45,27 +46,30 @@ async def handle_route(
     return json_response(operation.shape.of(reply), route.status)
 
 
-def within_budget(service: Service, hold: Hold, request: Request) -> Receive:
-    """Receives a body only as the server has room for it, and drops a sender that stalls."""
-    declared, has_more = int(request.headers.get("content-length", 0)), True
+async def _batch_in_lines(
+    route: Route, service: Service, largest: int, principal: Principal, request: Request, send: Send
+) -> None:
+    """The first line is the usual body, and each later line is one more item."""
+    is_read = asyncio.Event()
 
-    async def receive() -> Message:
-        nonlocal has_more
-        if not has_more:
-            return await request.receive()
-        if declared and not hold.size:
-            await service.intake.reserve(hold, declared)
-        try:
-            async with asyncio.timeout(STALL_SECONDS):
-                message = await request.receive()
-        except TimeoutError:
-            raise BadRequest(408, "the body stopped arriving.", connection="close") from None
-        has_more = message.get("more_body", False)
-        if not declared:
-            await service.intake.reserve(hold, len(message.get("body", b"")))
-        return message
+    async def parts() -> AsyncIterator[pb.BatchRequest]:
+        assert route.body and principal.holds
+        is_first = True
+        async for line in read_lines(request, largest):
+            if line.strip():
+                body = bodies.decode(line if is_first else b'{"items":[%s]}' % line, route.body)
+                yield batch_request(body, **request.path_params)
+            if not is_first:
+                principal.holds.request.shrink(len(line))
+            is_first = is_first and not line.strip()
+        is_read.set()
 
-    return receive
+    async def receive_after_body() -> Message:
+        await is_read.wait()
+        return await request.receive()
+
+    results = service.batch_stream(principal, parts())
+    await cancel_on_disconnect(receive_after_body, _stream(results, BatchResult, send))
 
 
 async def send_and_drain(response: Response, send: Send) -> None:
@@ -74,33 +78,6 @@ async def send_and_drain(response: Response, send: Send) -> None:
     await send(start | {"headers": response.raw_headers})
     await send({"type": "http.response.body", "body": response.body, "more_body": True})
     await send({"type": "http.response.body"})
-
-
-async def _read(request: Request, largest: int) -> bytearray:
-    headers = request.headers
-    declared = int(headers.get("content-length", 0))
-    kind = headers.get("content-type", "").partition(";")[0].strip().lower()
-    # A web page can send other content types to any site with no CORS preflight.
-    if kind != "application/json" and (kind or declared or "transfer-encoding" in headers):
-        raise BadRequest(
-            415,
-            'the body must be JSON. Send "content-type: application/json", as curl --json does.',
-        )
-    _check_size(declared, largest)
-    data = bytearray()
-    async for chunk in request.stream():
-        data += chunk
-        _check_size(len(data), largest)
-    return data
-
-
-def _check_size(size: int, largest: int) -> None:
-    if size > largest:
-        raise BadRequest(
-            413,
-            f"the body is over the limit of {format_size(largest)}. Send less, or have the "
-            "operator raise max_input, max_source or max_files_in.",
-        )
 
 
 async def _stream(events: AsyncGenerator[Any, None], shape: Any, send: Send) -> None:
@@ -118,6 +95,8 @@ async def _stream(events: AsyncGenerator[Any, None], shape: Any, send: Send) -> 
             while event is not None:
                 await write(shape.of(event))
                 event = await anext(events, None)
+        except ClientDisconnect:
+            raise
         except Exception as error:
             await write(failure(error))
     await send({"type": "http.response.body"})

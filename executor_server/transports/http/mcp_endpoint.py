@@ -15,6 +15,7 @@ from ...service.service import Service
 from ..mcp.tool_server import ToolServer
 from .errors import BadRequest
 from .forwarding import forward
+from .request_body import content_type
 
 MCP_SOCKET = "mcp"
 _SESSIONS_PER_TOKEN = 1000
@@ -29,8 +30,7 @@ class McpEndpoint:
         self._first_worker = settings.shared_file(MCP_SOCKET) if is_later else None
 
     async def handle(self, principal: Principal, request: Request, send: Send) -> None:
-        kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if request.method == "POST" and kind != "application/json":
+        if request.method == "POST" and content_type(request) != "application/json":
             raise BadRequest(415, 'an MCP message needs "content-type: application/json".')
         if self._first_worker:
             return await forward(self._first_worker, request, send)

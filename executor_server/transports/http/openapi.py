@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from .errors import Failure
-from .exchange import NDJSON
+from .request_body import NDJSON
 from .routes import ROUTES, Route
 
 _JSON = "application/json"
@@ -59,6 +59,9 @@ def _operation(route: Route) -> dict[str, Any]:
         operation["parameters"] = [_NAME]
     if route.body:
         operation["requestBody"] = {"required": True, **_content(route.body)}
+    if route.is_batch:
+        about = f"As {NDJSON}, this is the first line, and each later line is one more item."
+        operation["requestBody"]["description"] = about
     return operation
 
 

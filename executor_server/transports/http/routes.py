@@ -30,6 +30,10 @@ class Route:
     streaming: Operation | None = None  # As NDJSON. If there are both, the caller's Accept chooses.
     status: int = 200
 
+    @property
+    def is_batch(self) -> bool:
+        return self.streaming is _BATCH
+
 
 def _logs(
     service: Service, principal: Principal, body: Any, **path: str
@@ -42,12 +46,15 @@ def _logs(
     return service.stream(principal, requests())
 
 
+def batch_request(body: Any, **path: str) -> pb.BatchRequest:
+    items = [item.request() for item in body.items]
+    return pb.BatchRequest(shared=body.request(**path), items=items, concurrency=body.concurrency)
+
+
 def _batch(
     service: Service, principal: Principal, body: Any, **path: str
 ) -> AsyncIterator[pb.BatchResult]:
-    items = [item.request() for item in body.items]
-    batch = pb.BatchRequest(shared=body.request(**path), items=items, concurrency=body.concurrency)
-    return service.batch(principal, batch)
+    return service.batch(principal, batch_request(body, **path))
 
 
 _LOGS = Operation(_logs, replies.CallEvent)

@@ -1,0 +1,60 @@
+"""Calls that together want more memory than the server's container has."""
+
+import asyncio
+import contextlib
+import os
+
+import pytest
+import safety
+from hosts.claims import within
+from servers import Server
+
+from toolcell import AsyncClient, Limits
+
+pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
+
+GROW = """import time
+def main(megabytes):
+    held = [b"x" * (1 << 20) for _ in range(megabytes)]
+    time.sleep(0.3)
+    return len(held)"""
+
+
+@pytest.fixture(params=["--cgroups=true", "--cgroups=false"])
+def small_server(request):
+    """In a cgroup of 1 GiB, where the kernel must never have to kill anything."""
+    if not (own := safety.own_v1_cgroups().get("memory")):
+        pytest.skip("it needs a writable cgroup v1")
+    group = own / f"small-{os.getpid()}"
+    group.mkdir()
+    try:
+        (group / "memory.limit_in_bytes").write_text(str(1 << 30))
+        with Server("--prewarm=false", request.param, prefix=within(group)) as server:
+            yield server
+            assert server.client.execute("python", GROW, 1).value == 1
+    finally:
+        for folder, _, _ in os.walk(group, topdown=False):
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
+
+
+async def test_they_wait_or_are_told_that_the_server_was_short(small_server):
+    async with AsyncClient(small_server.address) as client:
+        limits = Limits(memory="400MiB")
+        calls = [client.execute("python", GROW, 300, limits=limits) for _ in range(12)]
+        results = await asyncio.gather(*calls)
+    verdicts = [result.value or result.error.type for result in results]
+    assert set(verdicts) <= {300, "ServerOutOfMemory"} and verdicts.count(300) >= 8, verdicts
+
+
+def test_one_that_wants_more_than_there_is_is_not_blamed(small_server):
+    result = small_server.client.execute("python", GROW, 2000, limits=Limits(memory="4GiB"))
+    assert result.status == "cancelled" and "short of memory" in result.error.message
+
+
+def test_idle_sessions_cannot_fill_it(small_server):
+    with contextlib.ExitStack() as stack:
+        sessions = [stack.enter_context(small_server.client.session("python")) for _ in range(4)]
+        hoard = "held = [b'x' * (1 << 20) for _ in range(300)]; 1"
+        verdicts = [(result := each.run(hoard)).value or result.error.type for each in sessions]
+    assert verdicts[0] == 1 and set(verdicts) == {1, "ServerOutOfMemory"}
