@@ -80,7 +80,8 @@ def build_job(
 def _drop_files(request: ExecutionRequest, job: Job) -> None:
     """Free the server's copy of a call's files, so that a long call keeps no other waiting."""
     if request.holds:
-        request.holds.request.shrink(sum(map(len, request.files.values())))
+        hold = request.holds.request
+        hold.shrink(max(0, hold.size - len(request.data) - len(request.program.source)))
     request.files.clear()
     job.files.clear()
 

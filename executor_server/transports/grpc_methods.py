@@ -7,8 +7,8 @@ otherwise read the whole request before its token could be checked.
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Callable
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any, ClassVar, NoReturn, Self
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
@@ -29,7 +29,10 @@ log = logging.getLogger("toolcell")
 _MAX_DETAILS = 2000
 # A message gets this long to cross, and one more second for each MiB.
 _STALL_SECONDS = 60
+# Python's asyncio client reports an error that comes during one of its writes as INTERNAL. So a
+# refusal lets the first message arrive, and a failed batch lets the rest arrive, for this long.
 _REFUSAL_DELAY_SECONDS = 0.1
+_SKIP_SECONDS = 3
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -46,7 +49,6 @@ class Method:
         self._descriptor, self._operation = descriptor, operation
         self._request_type = GetMessageClass(descriptor.input_type)
         self._is_two_way = descriptor.client_streaming
-        self._reads: set[asyncio.Future[Any]] = set()
 
     def handler(self) -> "grpc.RpcMethodHandler[Any, Any]":
         if self._descriptor.server_streaming:
@@ -75,33 +77,28 @@ class Method:
         return data
 
     async def _stream(self, _: object, context: Context) -> None:
-        failure: Exception | None = None
-        is_open = False
+        messages = None
         try:
             principal, size = self._authenticate(context)
             with principal.releasing_holds() as holds:
                 await self._service.intake.reserve(holds.request, size)
                 await context.send_initial_metadata(())  # The SDK sends a large request on this.
-                is_open = True
-                first = [await self._first(context, holds.request)]
-                request = self._messages(first, context) if self._is_two_way else first.pop()
+                request = await self._first(context, holds.request)
+                if self._is_two_way:
+                    request = messages = _Messages(request, context, self._decode)
                 async with contextlib.aclosing(self._operation(principal, request)) as replies:
+                    del request  # The call frees its files once they are in its cell.
                     async for reply in replies:
-                        data = reply.SerializeToString()
-                        async with asyncio.timeout(_transfer_seconds(len(data))):
-                            await context.write(data)
-                        del reply, data
+                        await _write(context, reply.SerializeToString())
+                        del reply
         except grpc.aio.BaseError:  # The client has disconnected.
             return
-        except TimeoutError:
-            failure = UnavailableError("the caller stopped reading, so the server dropped it.")
         except Exception as error:
-            failure = error
-        if failure:
-            if self._is_two_way and not is_open:
-                # A refusal that overtakes the first message reaches some clients as INTERNAL.
+            if self._is_two_way and not messages:
                 await asyncio.sleep(_REFUSAL_DELAY_SECONDS)
-            await self._abort(context, failure)
+            elif messages and self._descriptor.name == "BatchStream":
+                await messages.skip_rest()
+            await self._abort(context, error)
 
     def _authenticate(self, context: Context) -> tuple[Principal, int]:
         """Also returns the size that the client has announced, or 0."""
@@ -128,18 +125,6 @@ class Method:
         except TimeoutError:
             raise UnavailableError("the request took too long to arrive. Try again.") from None
 
-    async def _messages(self, first: list[Any], context: Context) -> AsyncIterator[Any]:
-        yield first.pop()
-        while True:
-            # gRPC leaks memory if a pending read is cancelled. Left alone, it ends with the call.
-            self._reads.add(read := asyncio.create_task(_read(context)))
-            read.add_done_callback(self._reads.discard)
-            unread = [await asyncio.shield(read)]
-            del read
-            if unread[0] is grpc.aio.EOF:
-                return
-            yield self._decode(unread.pop())
-
     def _decode(self, data: bytes) -> Any:
         """Left to gRPC, a failure would be UNKNOWN, with a traceback in the log."""
         try:
@@ -159,11 +144,54 @@ class Method:
         await context.abort(code, details, (FROM_SERVICE,))
 
 
-async def _read(context: Context) -> Any:
+class _Messages:
+    """The requests of a two-way stream. None is kept once it has been taken."""
+
+    _pending_reads: ClassVar[set[asyncio.Task[Any]]] = set()
+
+    def __init__(self, first: Any, context: Context, decode: Callable[[bytes], Any]) -> None:
+        self._first, self._context, self._decode = [first], context, decode
+        self._reading: asyncio.Task[Any] | None = None
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        if self._first:
+            return self._first.pop()
+        if (data := await self._next()) is grpc.aio.EOF:
+            raise StopAsyncIteration
+        return self._decode(data)
+
+    async def skip_rest(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_SKIP_SECONDS):
+                while await self._next() is not grpc.aio.EOF:
+                    pass
+
+    async def _next(self) -> Any:
+        # gRPC leaks memory if a pending read is cancelled. Left alone, it ends with the call.
+        if not self._reading:
+            self._reading = asyncio.create_task(self._read())
+            self._pending_reads.add(self._reading)
+            self._reading.add_done_callback(self._pending_reads.discard)
+        data = await asyncio.shield(self._reading)
+        self._reading = None
+        return data
+
+    async def _read(self) -> Any:
+        try:
+            return await self._context.read()
+        except grpc.aio.BaseError:  # The call has ended.
+            return grpc.aio.EOF
+
+
+async def _write(context: Context, data: bytes) -> None:
     try:
-        return await context.read()
-    except grpc.aio.BaseError:  # The call has ended.
-        return grpc.aio.EOF
+        async with asyncio.timeout(_transfer_seconds(len(data))):
+            await context.write(data)
+    except TimeoutError:
+        raise UnavailableError("the caller stopped reading, so the server dropped it.") from None
 
 
 def _release_when_sent(hold: Hold) -> None:

@@ -21,6 +21,7 @@ from toolcell import (
     Client,
     DeadlineExceededError,
     InvalidArgumentError,
+    NotFoundError,
     ToolcellError,
     UnauthenticatedError,
 )
@@ -138,6 +139,9 @@ async def test_a_batch_larger_than_any_request():
         results = server.client.execute_batch("python", LENGTH, inputs)
         async with AsyncClient(server.address) as other:
             results += await other.execute_batch("python", LENGTH, inputs)
+            for _ in range(5):
+                with pytest.raises(NotFoundError):
+                    await other.call_batch("missing", inputs)
         first = {"language": "python", "source": LENGTH, "items": []}
         body = "\r\n\n".join(map(json.dumps, [first, *({"input": each} for each in inputs)]))
         with http_client(server) as http:

@@ -22,7 +22,7 @@ from ..v1 import toolcell_pb2 as pb
 from . import batches, calls, catalog, forks
 from .credentials import Tls, channel_credentials, token_metadata, trace_metadata
 from .requests import build
-from .rpc_errors import from_rpc
+from .rpc_errors import deadline_exceeded, from_rpc
 from .session import AsyncSession, Connector, Session
 from .streams import AsyncStream, Stream, send_when_admitted
 
@@ -332,6 +332,10 @@ class AsyncClient(_Connection):
             async for reply in call:
                 if inspect.isawaitable(pending := rpc.watch(reply)):
                     await pending
+        except grpc.RpcError:
+            if call.time_remaining() == 0:  # gRPC says INTERNAL if it was sending at the time.
+                raise deadline_exceeded(self.address) from None
+            raise
         finally:
             call.cancel()
         return reply

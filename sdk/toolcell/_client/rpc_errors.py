@@ -24,6 +24,13 @@ _TLS_HINT = (
 )
 
 
+def deadline_exceeded(address: str) -> DeadlineExceededError:
+    return DeadlineExceededError(
+        f"the toolcell server at {address} did not answer within the client's `deadline`. "
+        "Raise that, or give the call a shorter timeout."
+    )
+
+
 def from_rpc(error: grpc.RpcError, address: str) -> ToolcellError:
     code, details = error.code(), error.details() or ""
     trailers: Any = error.trailing_metadata() or ()
@@ -40,10 +47,7 @@ def from_rpc(error: grpc.RpcError, address: str) -> ToolcellError:
     if code is grpc.StatusCode.INTERNAL and details.startswith("Internal error from Core"):
         return UnavailableError(f"the call to {address} ended while its request was being sent.")
     if code is grpc.StatusCode.DEADLINE_EXCEEDED:
-        return DeadlineExceededError(
-            f"the toolcell server at {address} did not answer within the client's `deadline`. "
-            "Raise that, or give the call a shorter timeout."
-        )
+        return deadline_exceeded(address)
     if code is grpc.StatusCode.UNIMPLEMENTED:
         return FailedPreconditionError(
             f"the server at {address} does not have this operation: {details} "
