@@ -39,10 +39,10 @@ class Server:
     def cells(self) -> list[int]:
         return processes.own_and_cells(self.pid)[1]
 
-    def settle(self) -> None:
-        """Wait, for a few seconds at most, until it has stopped warming cells."""
-        before = -1.0
-        for _ in range(40):
+    def settle(self, most_seconds: float = 6) -> None:
+        """Wait until it has stopped warming cells."""
+        before, deadline = -1.0, time.monotonic() + most_seconds
+        while time.monotonic() < deadline:
             used = processes.cpu_seconds(processes.tree(self.pid), reaped=True)
             if used == before:
                 return

@@ -114,7 +114,9 @@ async def _waiting_calls(load: Load) -> AsyncIterator[Target]:
 
     # Each has a preload of its own, so that neither finds the other's cells.
     for name, send, preload in (("200 calls", calls, "time"), ("a batch of 200", batch, "os")):
-        cold, warm, one = [await _seconds(send(number, preload)) for number in (count, count, 1)]
+        cold = await _seconds(send(count, preload))
+        load.server.settle(30)
+        warm, one = [await _seconds(send(number, preload)) for number in (count, 1)]
         yield at_most(4, f"{name} that wait 2 s / one, from cold", cold / one)
         yield at_most(1.5, f"{name} that wait 2 s / one, warm", warm / one)
         load.server.settle()

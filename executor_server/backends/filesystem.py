@@ -65,17 +65,19 @@ def mount_arguments(runtime: Runtime, scratch: int, more_folders: dict[str, Path
     arguments += ["--perms", "1777", "--dir", "/scratch/tmp"]
     for link, target in _LINKS.items():
         arguments += ["--symlink", target, link]
-    mounted: list[Path] = []
-    for path in sorted({Path(path) for path in host_paths(runtime)}):
-        if path.exists() and not any(path.is_relative_to(other) for other in mounted):
-            mounted.append(path)
+    mounted: tuple[str, ...] = ()
+    for path in sorted(set(map(os.path.normpath, host_paths(runtime)))):
+        if not path.startswith(mounted) and os.path.exists(path):
+            mounted += (os.path.join(path, ""),)
             arguments += _bind_read_only(path)
     for name, folder in (own_folders(runtime) | more_folders).items():
         arguments += ["--ro-bind", str(folder), f"/cell/{name}"]
     return arguments
 
 
-def _bind_read_only(path: Path) -> list[str]:
+@functools.cache
+def _bind_read_only(name: str) -> list[str]:
+    path = Path(name)
     inside = Path("/scratch", *path.parts[1:]) if path.is_relative_to("/tmp") else path
     if path.is_symlink() and path.parent == path.parent.parent:  # /bin and /lib
         return ["--symlink", os.readlink(path), str(inside)]

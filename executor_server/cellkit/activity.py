@@ -23,12 +23,15 @@ class Activity:
         # Two samples, because one could miss a process that was forked while it was taken.
         return self._quiet_samples >= 2
 
+    def confirm_asleep(self) -> bool:
+        # Processes that have not run cannot have started another, so their clocks tell it all.
+        if confirmed := self.is_asleep and self._clocks == _read_clocks(list(self._clocks)):
+            self._sampled_at = time.monotonic()
+        return confirmed
+
     def sample(self, may_be_quiet: bool) -> None:
         now = time.monotonic()
         elapsed, self._sampled_at = now - self._sampled_at, now
-        # Processes that have not run cannot have started another, so their clocks tell it all.
-        if self.is_asleep and self._clocks == _read_clocks(list(self._clocks)):
-            return
         before, self._clocks = self._clocks, _read_clocks(self._parent.tool_processes())
         self.runnable = any(map(_is_runnable, self._clocks))
         self.runnable_seconds += elapsed if self.runnable and not self.is_paused else 0

@@ -59,6 +59,14 @@ def pidfd_open(pid: int) -> int:
     return system_call(_PIDFD_OPEN, pid, 0)
 
 
+def run_empty_thread() -> None:
+    """Unlike one of Python's, it allocates nothing."""
+    thread = ctypes.c_ulong()
+    if code := _libc.pthread_create(ctypes.byref(thread), None, _libc.getpid, None):
+        raise OSError(code, os.strerror(code))
+    _libc.pthread_join(thread, None)
+
+
 def become_subreaper() -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 

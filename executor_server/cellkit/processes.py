@@ -256,9 +256,6 @@ def _lower(limit: int) -> None:
 
 
 def _use_up_shielded_ids() -> None:
-    """Advance the process id counter past the shielded ids. A failed spawn is the cheapest way."""
+    """Advance the process id counter past the shielded ids. A thread is the cheapest way."""
     for _ in range(SHIELDED_IDS):
-        try:  # noqa: SIM105
-            os.posix_spawn("/", ["/"], {})
-        except OSError:
-            pass
+        kernel.run_empty_thread()

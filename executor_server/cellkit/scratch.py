@@ -8,12 +8,15 @@ never trust an earlier look at the path.
 import os
 import stat
 from binascii import crc32
-from collections.abc import Iterable, Iterator
 
 from . import wire
 from .kernel import write_all
 from .link import CellError, Link
 from .paths import SCRATCH as ROOT
+
+TYPE_CHECKING = False  # Importing `collections` would make every cell slower to start.
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
 
 WORK = f"{ROOT}/work"
 _FOLDERS = ("work", "tool", "home", "tmp", "shm")
@@ -56,7 +59,7 @@ class Scratch:
             total += (space.f_files - space.f_ffree) * INODE_COST
         return total - self._idle
 
-    def measure(self, processes: Iterable[int]) -> int:
+    def measure(self, processes: "Iterable[int]") -> int:
         """The bytes in use while these processes run.
 
         It must be quick, and may be a little stale.
@@ -175,7 +178,7 @@ class Scratch:
             checksum = crc32(data, checksum)
         return checksum == known_checksum
 
-    def _content(self, path: str, size: int) -> Iterator[bytes]:
+    def _content(self, path: str, size: int) -> "Iterator[bytes]":
         fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
             status = os.fstat(fd)

@@ -16,8 +16,8 @@ from .scratch import Scratch
 
 _READ_SIZE = 120_000
 _MAX_LAST_READS = 1000
-_ASLEEP_TICK_SECONDS = 0.05
-_PAUSED_TICK_SECONDS = 0.5
+# How often a tool that does not run is checked, in the meter's intervals.
+_ASLEEP_INTERVALS, _PAUSED_INTERVALS = 5, 25
 # A sleeping tool's memory is reported only when it has changed by this much.
 _MEMORY_STEP = 4 << 20
 
@@ -198,6 +198,8 @@ class SupervisedCall:
         self._next_tick = time.monotonic() + self._meter.interval
         while True:
             ended = False
+            if self._activity.is_asleep:
+                self._doze()
             for fd, events in self._poll.poll(max(0, self._next_tick - time.monotonic()) * 1000):
                 if fd == self._parent.fd:
                     ended = True
@@ -219,13 +221,15 @@ class SupervisedCall:
                 cpu = time.thread_time()
                 self._tick()
                 # However slow a tick is, ticks take at most a quarter of a core.
-                self._next_tick = now + max(self._tick_seconds, 4 * (time.thread_time() - cpu))
+                self._next_tick = now + max(self._meter.interval, 4 * (time.thread_time() - cpu))
 
-    @property
-    def _tick_seconds(self) -> float:
-        if not self._activity.is_asleep:
-            return self._meter.interval
-        return _PAUSED_TICK_SECONDS if self._activity.is_paused else _ASLEEP_TICK_SECONDS
+    def _doze(self) -> None:
+        """Wait, with no ticks, for an event or for the tool to run."""
+        self._link.flush()
+        intervals = _PAUSED_INTERVALS if self._activity.is_paused else _ASLEEP_INTERVALS
+        milliseconds = 1000 * intervals * self._meter.interval
+        while self._activity.confirm_asleep() and not self._poll.poll(milliseconds):
+            pass
 
     def _end_when_done(self) -> None:
         """Kill a child that says it is done, so that the reply need not wait for it to exit."""
@@ -245,10 +249,9 @@ class SupervisedCall:
 
     def _tick(self) -> None:
         self._link.flush()
-        was_asleep = self._activity.is_asleep
-        self._activity.sample(may_be_quiet=not self._scratch.is_measuring)
-        if was_asleep and self._activity.is_asleep:
+        if self._activity.confirm_asleep():
             return
+        self._activity.sample(may_be_quiet=not self._scratch.is_measuring)
         if verdict := self._meter.sample():
             self._stop(verdict)
         elif self._meter.cpu >= self._cpu_limit:

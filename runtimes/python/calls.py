@@ -1,0 +1,229 @@
+"""What a child does with its request: load the tool as a real module, and call it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from _frozen_importlib_external import SourceFileLoader, spec_from_file_location
+from types import CoroutineType, ModuleType
+
+import exits
+import figures
+import json_values
+import notebook
+import tracebacks
+import typed_input
+from cellkit.parent import Request, await_request
+from parameters import Parameters
+
+TYPE_CHECKING = False  # Importing `typing` would make every fork slower.
+if TYPE_CHECKING:
+    from typing import Any
+
+MAX_INT_DIGITS = sys.get_int_max_str_digits()
+# What multiprocessing's "spawn" calls a program that it loads by path.
+LOADED_BY_PATH = "__mp_main__"
+
+# In bytes. A script must not fail for the size of a value that it only happened to end with.
+MAX_LAST_VALUE = 50_000
+
+installed_modules = set(sys.stdlib_module_names)
+
+
+class EntryPointError(Exception):
+    """The source has no function to call."""
+
+
+def load(path: str) -> ModuleType:
+    module = new_module(path, as_main=False)
+    evaluate(path, module)
+    return module
+
+
+def new_module(path: str, as_main: bool) -> ModuleType:
+    folder, _, file = path.rpartition("/")
+    name = "__main__" if as_main else module_name(file)
+    module = ModuleType(name)
+    module.__file__ = path
+    module.__loader__ = loader = SourceFileLoader(name, path)
+    if name == LOADED_BY_PATH:
+        sys.modules["__main__"] = module
+    elif not as_main:
+        module.__spec__ = spec_from_file_location(name, path, loader=loader)
+        # Otherwise multiprocessing's "spawn" would start the harness again.
+        sys.modules["__main__"] = ModuleType("__main__")
+    sys.modules[name] = module
+    sys.argv = [path]
+    # Last for a tool, so that one named `calendar` can still import the real one.
+    sys.path.insert(0 if as_main else len(sys.path), folder)
+    return module
+
+
+def evaluate(path: str, module: ModuleType) -> None:
+    with open(path, "rb", buffering=0) as source:
+        code = compile(source.read(), path, "exec", notebook.TOP_LEVEL_AWAIT, dont_inherit=True)
+    resolve_awaitable(eval(code, module.__dict__))
+
+
+def module_name(file: str) -> str:
+    """The file's stem, unless importing that would find another module."""
+    stem = file.rpartition(".")[0]
+    taken = "." in stem or stem in installed_modules or stem in sys.modules
+    return LOADED_BY_PATH if taken else stem
+
+
+def resolve_awaitable(value: object) -> object:
+    if not isinstance(value, CoroutineType):
+        return value
+    import asyncio
+
+    return asyncio.run(value)
+
+
+def find_entry(module: ModuleType, request: Request) -> tuple[Any, bool]:
+    for name, input_as in request.entries:
+        if callable(function := getattr(module, name, None)):
+            return function, input_as == "text"
+    wanted = " or ".join(f"{name}(input)" for name, _ in request.entries)
+    raise EntryPointError(f"no entry point: define {wanted}, or run the source as a script")
+
+
+def takes_input(function: Any) -> bool:
+    code = getattr(function, "__code__", None)
+    star_args = 0x04
+    return code is None or code.co_argcount > 0 or bool(code.co_flags & star_args)
+
+
+def decode_input(request: Request) -> Any:
+    # JSON integers keep every digit, however many.
+    sys.set_int_max_str_digits(0)
+    input = json_values.decode(request.input)
+    sys.set_int_max_str_digits(MAX_INT_DIGITS)
+    return input
+
+
+def whole_argument(function: Any, request: Request, as_text: bool) -> list[Any]:
+    if not takes_input(function):
+        return []
+    if hint := typed_input.parameter_type(function):
+        return [typed_input.instance(hint, request.input)]
+    return [request.input.decode() if as_text else decode_input(request)]
+
+
+def call(request: Request) -> tuple[str, bytes]:
+    function, as_text = find_entry(load(request.source), request)
+    parameters = Parameters(function)
+    whole_input = parameters.whole_input(request.fields, as_text)
+    by_name = parameters.arguments(whole_input, decode_input(request)) if whole_input else None
+    positional, named = by_name or (whole_argument(function, request, as_text), {})
+    request.input = b""
+    value = resolve_awaitable(function(*positional, **named))
+    if as_text and not by_name and isinstance(value, str):
+        return "text", json_values.utf8(value)
+    sys.set_int_max_str_digits(0)
+    return "value", json_values.encode(value)
+
+
+def run_script(request: Request) -> None:
+    module, value = new_module(request.source, as_main=True), None
+    try:
+        if "last_value" in request.fields:
+            value = notebook.Notebook(module).run(request.source, shown_as=request.source)
+        else:
+            evaluate(request.source, module)
+    except SystemExit:
+        figures.send()
+        raise
+    figures.send(value)
+    if value is not None:
+        body = json_values.show(value)
+        request.reply(
+            "value", body if len(body) < MAX_LAST_VALUE else b'"(too large: print a part)"'
+        )
+
+
+def inspect(request: Request) -> bytes:
+    from inspect import cleandoc, isroutine
+
+    module = load(request.source)
+    function, as_text = find_entry(module, request)
+    uses_pydantic = "pydantic" in sys.modules
+    parameters = Parameters(function)
+    hint, whole_input = (
+        typed_input.parameter_type(function),
+        parameters.whole_input(request.fields, as_text),
+    )
+    if whole_input == "none" or (whole_input and not hint):
+        schema = parameters.schema()
+        uses_pydantic |= parameters.needs_pydantic()
+    else:  # So `orders: list[Order]` has the schema of the list.
+        schema, whole_input = hint and typed_input.schema(hint), None
+        uses_pydantic |= bool(hint)
+    docstring = (isroutine(function) and function.__doc__) or module.__doc__ or ""
+    found = {
+        "description": cleandoc(docstring).strip(),
+        "input_schema": schema,
+        "whole_input": whole_input,
+        "preload": ["pydantic"] if uses_pydantic else [],
+    }
+    return json_values.encode({key: value for key, value in found.items() if value})
+
+
+def report(error: BaseException, request: Request, file: str) -> None:
+    """The error's line is the last one in `file`."""
+    try:  # noqa: SIM105
+        figures.send()
+    except Exception:  # The tool's own error matters more.
+        pass
+    message, line, text = tracebacks.describe(error, file)
+    if request.script:
+        os.write(2, json_values.utf8(text))
+    request.fail(type(error).__name__, message, line, text)
+
+
+def serve_session(request: Request) -> None:
+    child, session = os.getpid(), notebook.Notebook.new()
+    while True:
+        try:
+            value = session.run(request.source)
+            figures.send(value)
+            body = json_values.show(value)
+            del value
+            exits.flush()
+            request.reply("value", body)
+        except SystemExit:
+            raise
+        except BaseException as error:
+            exits.flush()
+            report(error, request, session.file)
+        if os.getpid() != child:  # The step forked, and the next one is not for this copy.
+            os._exit(0)
+        request = await_request(first=False)
+
+
+def serve(request: Request) -> int:
+    try:
+        if request.mode == "tool":
+            kind, body = call(request)
+            figures.send()
+            request.reply(kind, body)
+        elif request.script:
+            run_script(request)
+        elif request.mode == "inspect":
+            request.reply("value", inspect(request))
+        else:
+            serve_session(request)
+    except typed_input.InputError as error:
+        request.fail("InputError", str(error), kind="invalid_input")
+        return 1
+    except SystemExit as stop:
+        return exits.exit_code(stop)
+    except MemoryError:
+        request.reply("memory_limit")
+        return 1
+    except BaseException as error:
+        report(error, request, request.source)
+        return 1
+    finally:
+        exits.finish(request.script)
+    return 0
