@@ -33,6 +33,7 @@ _HOSTS = {
     "watchdog": ("--cgroups=false",),
     "confined": ("--backend=confined",),
 }
+_PATIENCE_SECONDS = 20
 _TENANTS = ("first", "second", "third")
 
 
@@ -177,7 +178,7 @@ async def _large_files(load: Load) -> AsyncIterator[Target]:
     processes.reset_peak(own)
     body = {"language": "python", "source": SIZE, "files": files}
     statuses = await asyncio.to_thread(_post_copies, load, msgspec.json.encode(body), 10 * count)
-    assert set(statuses) <= {200, 429}, statuses
+    assert 200 in statuses and set(statuses) <= {200, 429}, statuses
     yield at_most(1024, "the server's peak, 240 over HTTP", processes.peak_mib(own), " MiB")
     await asyncio.sleep(rest)
     yield at_most(2, "the server's size 15 s later / idle", processes.resident_mib(own) / idle)
@@ -202,16 +203,19 @@ async def _send_copies(client: AsyncClient, files: dict[str, bytes], count: int)
 
 
 def _post_copies(load: Load, body: bytes, count: int) -> list[int]:
+    """The statuses of those that are answered. The rest wait until their callers give up."""
     address = re.findall(r"http on (\S+)", load.server.log.read_text())[0]
     headers = {"content-type": "application/json", "authorization": f"Bearer {load.token}"}
 
-    def post(_: int) -> int:
-        with contextlib.closing(http.client.HTTPConnection(address)) as connection:
+    def post(_: int) -> int | None:
+        connection = http.client.HTTPConnection(address, timeout=_PATIENCE_SECONDS)
+        with contextlib.closing(connection), contextlib.suppress(TimeoutError):
             connection.request("POST", "/v1/execute", body, headers)
             return connection.getresponse().status
+        return None
 
     with ThreadPoolExecutor(count) as threads:
-        return list(threads.map(post, range(count)))
+        return list(filter(None, threads.map(post, range(count))))
 
 
 async def _seconds(calls: Awaitable[list[Result]]) -> float:

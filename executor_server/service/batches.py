@@ -15,6 +15,7 @@ from ..execution.outcome import failed
 Perform = Callable[[pb.Request, Holds, CallClock], Awaitable[pb.Result]]
 
 _POLL_SECONDS = 0.02
+_PLACES_PER_SLEEPER = 8
 
 
 @dataclass(eq=False)
@@ -91,9 +92,9 @@ class Batch:
             timer.cancel()
 
     def _usual_concurrency(self) -> int:
-        """It doubles for as long as the items only wait, and leaves half the pool to others."""
+        """It multiplies for as long as the items only wait, and leaves half the pool to others."""
         asleep = sum(item.clock.is_asleep for item in self._unread)
-        return max(2 * CORES, min(2 * CORES + 2 * asleep, self._cells // 2))
+        return max(2 * CORES, min(2 * CORES + _PLACES_PER_SLEEPER * asleep, self._cells // 2))
 
     async def _run(self, item: _Item, *messages: pb.Request) -> None:
         try:
