@@ -14,12 +14,14 @@ from pathlib import Path
 
 import msgspec
 import processes
-from findings import Findings, Table, Target, Value, at_least, at_most
-from launch import Server, serve
+from findings import CannotRunError, Findings, Gap, Table, Target, Value, at_least, at_most
+from launch import Server
 from plan import Plan
 
 from executor_server.access import token_file
 from toolcell import AsyncClient, Limits, Result, UnauthenticatedError
+
+from .containers import serve_on
 
 MIB = 1 << 20
 ECHO = "def main(x): return x"
@@ -29,9 +31,9 @@ COMPUTE = "import time\ndef main(x):\n while time.process_time() < x: pass\n ret
 SIZE = "import os\ndef main(x): return os.path.getsize('data')"
 
 _HOSTS = {
-    "cgroup": (),
-    "watchdog": ("--cgroups=false",),
-    "confined": ("--backend=confined",),
+    "cgroup": ("native",),
+    "watchdog": ("native", "--cgroups=false"),
+    "confined": ("confined",),
 }
 _PATIENCE_SECONDS = 20
 _TENANTS = ("first", "second", "third")
@@ -55,16 +57,11 @@ Measure = Callable[[Load], AsyncIterator[Target]]
 def busy(plan: Plan) -> Findings:
     """spinning, sleeping, large and unwelcome calls, with and without a cgroup"""
     by_host: dict[str, list[Target]] = {}
-    for host, flags in list(_HOSTS.items())[: plan.size(len(_HOSTS), 1)]:
-        with serve(*flags) as server:
-            alone = (_verdicts, _many_limits, _sleepers, _waiting_calls)
-            by_host[host] = asyncio.run(_measure(plan, server, [None], alone))
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "tokens.toml")
-            tokens = [token_file.add(path, n, tenant=n, scopes=token_file.SCOPES) for n in _TENANTS]
-            with serve(*flags, f"--tokens={path}", "--http=127.0.0.1:0") as server:
-                shared = (_strangers, _large_files, _neighbours)
-                by_host[host] += asyncio.run(_measure(plan, server, [*tokens, "wrong"], shared))
+    for host in list(_HOSTS)[: plan.size(len(_HOSTS), 1)]:
+        try:
+            by_host[host] = _measure_host(plan, *_HOSTS[host])
+        except CannotRunError as error:
+            yield Gap(f"the loads on `{host}`", str(error))
     rows: list[list[Value]] = []
     for targets in zip(*by_host.values(), strict=True):
         first = targets[0]
@@ -74,6 +71,18 @@ def busy(plan: Plan) -> Findings:
     yield Table("Under load", ["measure", *by_host, "target"], rows, note)
     for host, targets in by_host.items():
         yield from (dataclasses.replace(t, measure=f"{t.measure} ({host})") for t in targets)
+
+
+def _measure_host(plan: Plan, backend: str, *flags: str) -> list[Target]:
+    with serve_on(backend, plan, *flags) as server:
+        alone = (_verdicts, _many_limits, _sleepers, _waiting_calls)
+        targets = asyncio.run(_measure(plan, server, [None], alone))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "tokens.toml")
+        tokens = [token_file.add(path, n, tenant=n, scopes=token_file.SCOPES) for n in _TENANTS]
+        with serve_on(backend, plan, *flags, f"--tokens={path}", "--http=127.0.0.1:0") as server:
+            shared = (_strangers, _large_files, _neighbours)
+            return targets + asyncio.run(_measure(plan, server, [*tokens, "wrong"], shared))
 
 
 async def _measure(

@@ -31,7 +31,7 @@ def backends(plan: Plan) -> Findings:
         servers: dict[str, Server] = {}
         for backend in ("native", "confined", "docker"):
             try:
-                servers[backend] = held.enter_context(_serve_on(backend, plan))
+                servers[backend] = held.enter_context(serve_on(backend, plan))
             except CannotRunError as error:
                 yield Gap(f"the `{backend}` back end", str(error))
         subjects = {
@@ -58,7 +58,7 @@ def backends(plan: Plan) -> Findings:
     yield Table("Back ends", ["language", *columns], rows, "Medians of the trivial call.")
 
 
-def _serve_on(backend: str, plan: Plan) -> contextlib.AbstractContextManager[Server]:
+def serve_on(backend: str, plan: Plan, *flags: str) -> contextlib.AbstractContextManager[Server]:
     env = plan.engine().env if backend == "docker" else {}
     prefix = ()
     if backend == "confined" and os.geteuid() == 0:
@@ -67,7 +67,7 @@ def _serve_on(backend: str, plan: Plan) -> contextlib.AbstractContextManager[Ser
         if reason := contained_server.missing():
             raise CannotRunError(reason)
         prefix = contained_server.beside_the_tests()
-    return serve(f"--backend={backend}", env=env, prefix=prefix)
+    return serve(f"--backend={backend}", *flags, env=env, prefix=prefix)
 
 
 def docker(plan: Plan) -> Findings:
