@@ -21,14 +21,19 @@ class ByteBudget:
         return len(self._waiters)
 
     def try_grow(self, hold: "Hold", size: int) -> bool:
-        if self._used + size > self._capacity and hold.size + size > self.small:
+        is_over = self._used + size > self._capacity and hold.size + size > self.small
+        if is_over and not hold.is_closed:
             if len(self._overdrafts) < _MAX_OVERDRAFTS:
                 self._overdrafts.setdefault(hold.tenant, hold)
             if self._overdrafts.get(hold.tenant) is not hold:
                 return False
-        hold.size += size
-        self._used += size
+        self.add(hold, size)
         return True
+
+    def add(self, hold: "Hold", size: int) -> None:
+        if not hold.is_closed:
+            hold.size += size
+            self._used += size
 
     async def grow(self, hold: "Hold", size: int) -> None:
         if not self.try_grow(hold, size):
@@ -54,10 +59,11 @@ class ByteBudget:
 class Hold:
     """One call's part of a budget."""
 
-    __slots__ = ("_budget", "size", "tenant")
+    __slots__ = ("_budget", "is_closed", "size", "tenant")
 
     def __init__(self, budget: ByteBudget, tenant: str) -> None:
         self._budget, self.tenant, self.size = budget, tenant, 0
+        self.is_closed = False
 
     @property
     def is_small(self) -> bool:
@@ -69,6 +75,10 @@ class Hold:
     async def grow(self, size: int) -> None:
         await self._budget.grow(self, size)
 
+    def add(self, size: int) -> None:
+        """Count bytes that the server holds already, whether or not there is room."""
+        self._budget.add(self, size)
+
     def shrink(self, size: int) -> None:
         self._budget.shrink(self, size)
 
@@ -76,7 +86,16 @@ class Hold:
         if self.size:
             self._budget.shrink(self, self.size)
 
+    def close(self) -> None:
+        """Release it for good: a cancelled call may still be adding to it."""
+        self.is_closed = True
+        self.release()
+
 
 class Holds(NamedTuple):
     request: Hold
     result: Hold
+
+    def close(self) -> None:
+        self.request.close()
+        self.result.close()

@@ -11,6 +11,7 @@ from pathlib import Path
 from ..config.disk import reporting_full_disk
 
 _BUCKET = struct.Struct("dd")  # The balance, and the time at which it was computed.
+_SLOT = struct.Struct("Q")
 
 
 def _open(path: Path | None) -> int | None:
@@ -108,6 +109,23 @@ class SharedCounter:
         finally:
             fcntl.lockf(fd, fcntl.LOCK_UN)
         return total <= limit
+
+
+class SharedMaximum:
+    """Each worker's latest number, in a slot of its own."""
+
+    def __init__(self, path: Path | None, worker: int) -> None:
+        self._fd, self._offset = _open(path), _SLOT.size * worker
+        with reporting_full_disk("the workers' shared counters", path):
+            self.offer(0)  # Later writes then need no space.
+
+    def offer(self, number: int) -> bool:
+        """Returns whether no other worker's is larger."""
+        if self._fd is None:
+            return True
+        os.pwrite(self._fd, _SLOT.pack(number), self._offset)
+        slots = os.pread(self._fd, os.fstat(self._fd).st_size, 0)
+        return (number,) >= max(_SLOT.iter_unpack(slots))
 
 
 def _read_count(fd: int) -> int:

@@ -34,8 +34,7 @@ class Principal:
         try:
             yield self.holds
         finally:
-            for hold in self.holds:
-                hold.release()
+            self.holds.close()
 
     def require(self, *any_of: Scope) -> None:
         if self.scopes.isdisjoint(any_of):

@@ -77,6 +77,10 @@ class Backend(Protocol):
     tool_python: str  # What `{python}` stands for.
     fixed_limits: tuple[str, ...]  # The limits that cannot change between a cell's calls.
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether its cells run on another machine."""
+
     async def check(self, runtime: Runtime) -> None:
         """Raises if the runtime cannot run here, saying what is missing and how to get it."""
 

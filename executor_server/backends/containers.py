@@ -10,6 +10,7 @@ import tempfile
 import uuid
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from docker.errors import APIError
 
@@ -124,6 +125,10 @@ class DockerBackend:
         host = f"{socket.gethostname()} {os.geteuid()} {folder.st_dev} {folder.st_ino}"
         self._labels = {_HOST_LABEL: host, _OWNER_LABEL: str(self._locked_dir.path)}
         self._checked_engine = False
+
+    @property
+    def is_remote(self) -> bool:
+        return urlsplit(self.engine.address).hostname not in (None, "localhost", "127.0.0.1", "::1")
 
     async def check(self, runtime: Runtime) -> None:
         await self.engine.in_thread(self._check, runtime)

@@ -112,6 +112,7 @@ class HostSandbox(ABC):
 class HostBackend(ABC, Generic[_Sandbox]):
     name: str
     fixed_limits: tuple[str, ...] = ()
+    is_remote = False
     tool_python = sys.executable
     cell_python: tuple[str, ...] = (os.path.realpath(sys.executable),)
     _folder: LockedDir

@@ -26,7 +26,7 @@ class Activity:
     def confirm_asleep(self) -> bool:
         # Processes that have not run cannot have started another, so their clocks tell it all.
         if confirmed := self.is_asleep and self._clocks == _read_clocks(list(self._clocks)):
-            self._sampled_at = time.monotonic()
+            self.skip()
         return confirmed
 
     def sample(self, may_be_quiet: bool) -> None:
@@ -37,6 +37,10 @@ class Activity:
         self.runnable_seconds += elapsed if self.runnable and not self.is_paused else 0
         is_quiet = may_be_quiet and before == self._clocks and not self.runnable
         self._quiet_samples = self._quiet_samples + 1 if is_quiet else 0
+
+    def skip(self) -> None:
+        """Leave out the time since the last sample."""
+        self._sampled_at = time.monotonic()
 
     def pause(self) -> None:
         """The server knows how long a pause lasts, so it is not counted here."""

@@ -80,6 +80,8 @@ def open_counters(given: list[int] | str) -> Counters | None:
 
 
 class Meter:
+    has_exact_clocks = True  # Whether a process cannot run without its CPU clock showing it.
+
     def __init__(self, parent: WarmParent, scratch: Scratch, counters: Counters | None) -> None:
         self._parent, self._scratch, self._counters = parent, scratch, counters
         self._inherited = self._idle_resident = self._idle_memory = self._helper_threads = 0
@@ -174,6 +176,8 @@ class Meter:
 
 class GvisorMeter(Meter):
     """gVisor tells little about one process's memory, but its totals are the cell's alone."""
+
+    has_exact_clocks = False
 
     def baseline(self, child: int) -> tuple[int, int]:
         self._idle_anonymous = self._anonymous()

@@ -96,7 +96,9 @@ class SupervisedCall:
     def run(self) -> bool:
         """Returns true if the child is a session's, and waits for its next step."""
         self._await_start()
+        self._link.while_blocked = self._watch_while_blocked
         ended = self._relay()
+        self._link.while_blocked = None
         if not self._reported_runnable:  # The time that collecting its files takes is not its own.
             self._report_usage(runnable=True)
         if self._killed_when_done:
@@ -251,11 +253,8 @@ class SupervisedCall:
         self._link.flush()
         if self._activity.confirm_asleep():
             return
-        self._activity.sample(may_be_quiet=not self._scratch.is_measuring)
-        if verdict := self._meter.sample():
-            self._stop(verdict)
-        elif self._meter.cpu >= self._cpu_limit:
-            self._stop(wire.OVER_CPU)
+        self._activity.sample(self._meter.has_exact_clocks and not self._scratch.is_measuring)
+        self._enforce_limits()
         runnable = self._activity.runnable
         has_grown = abs(self._meter.memory - self._reported_memory) > _MEMORY_STEP
         if self._activity.is_paused:
@@ -263,6 +262,16 @@ class SupervisedCall:
                 self._activity.pause()
         elif runnable or self._reported_runnable or has_grown:
             self._report_usage(runnable)
+
+    def _enforce_limits(self) -> None:
+        if verdict := self._meter.sample():
+            self._stop(verdict)
+        elif self._meter.cpu >= self._cpu_limit:
+            self._stop(wire.OVER_CPU)
+
+    def _watch_while_blocked(self) -> None:
+        self._activity.skip()  # The server counts this wait itself.
+        self._enforce_limits()
 
     def _report_usage(self, runnable: bool) -> None:
         self._reported_runnable, self._reported_memory = runnable, self._meter.memory

@@ -166,12 +166,13 @@ class Cell(asyncio.Protocol):
             raise
         finally:
             self._timer.cancel()
+            job.clock.stop(raw.cpu_time)
             if tunnels:
                 tunnels.close()
         raw.wall_time = time.perf_counter() - started
         # A spinning tool reaches equal limits on CPU time and wall time together.
         is_tie = raw.verdict == wire.OVER_CPU and limits.cpu >= limits.timeout
-        if is_tie and self.clock.elapsed >= 0.9 * limits.timeout:
+        if is_tie and job.clock.elapsed >= 0.9 * limits.timeout:
             raw.verdict, raw.stopped_for = wire.KILLED, "timeout"
         if self._raw is raw:  # The cell died before it reported the job's end.
             exit_info = await asyncio.shield(self.destroy())
@@ -228,7 +229,7 @@ class Cell(asyncio.Protocol):
         self._job, self._streams, self.is_paused = None, {}, False
         if self._output_wait:
             self._output_wait.cancel()
-            self._output_wait = None
+            self._resume_reading()
         if self._finished and not self._finished.done():
             self._finished.set_result(None)
         self._callbacks.job_ended(self)
@@ -260,16 +261,22 @@ class Cell(asyncio.Protocol):
             self._failure = f"it broke the cell protocol: {error}"
             self.destroy()
         hold, size = job and job.output_hold, bytes_left - self._bytes_left
-        if hold and not hold.try_grow(size) and self._job and self._sandbox:
-            self._sandbox.transport.pause_reading()
-            self.clock.pause()
-            self._output_wait = self._loop.create_task(self._await_room(hold, size, self._sandbox))
+        if hold and size and not hold.try_grow(size):
+            hold.add(size)
+            if self._job and self._sandbox and not self._output_wait:
+                self._sandbox.transport.pause_reading()
+                self.clock.pause()
+                self._output_wait = self._loop.create_task(self._await_room(hold))
 
-    async def _await_room(self, hold: Hold, size: int, sandbox: Sandbox) -> None:
-        await hold.grow(size)
-        self._output_wait = None
+    async def _await_room(self, hold: Hold) -> None:
+        await hold.grow(0)
         self.clock.resume()
-        sandbox.transport.resume_reading()
+        self._resume_reading()
+
+    def _resume_reading(self) -> None:
+        self._output_wait = None
+        if self._sandbox:
+            self._sandbox.transport.resume_reading()
 
     def _receive(self, channel: int, payload: bytes) -> None:
         kind = payload[:1] if channel == wire.CONTROL else None

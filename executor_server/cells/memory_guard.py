@@ -9,8 +9,9 @@ import logging
 import time
 from collections.abc import Collection, Iterable
 
+from ..access.counters import SharedMaximum
 from ..config.host_resources import CORES, HostMemory
-from ..config.settings import MIB
+from ..config.settings import MIB, Settings
 from .cell import Cell
 
 log = logging.getLogger("toolcell")
@@ -27,7 +28,11 @@ _RECENT_SECONDS = 2
 
 
 class MemoryGuard:
-    def __init__(self, sessions: Collection[Cell]) -> None:
+    def __init__(self, settings: Settings, sessions: Collection[Cell]) -> None:
+        # Of the workers, only the one that has the largest call lets it grow, or ends it.
+        worker = settings.worker_group.index if settings.worker_group else 0
+        self._leaders = SharedMaximum(settings.shared_file("largest-growing"), worker)
+        self._victims = SharedMaximum(settings.shared_file("largest-call"), worker)
         self._sessions, self._host = sessions, HostMemory()
         self._reserve = min(_MAX_RESERVE, self._host.total // 5, self._host.available() // 2)
         self._margin = min(_MARGIN_PER_CORE * CORES, self._host.total // 8)
@@ -53,17 +58,20 @@ class MemoryGuard:
         """Returns the calls that must be paused."""
         self._busy_tenants = {cell.spec.tenant for cell in running}
         large = [cell for cell in running if cell.memory >= _LARGE]
-        # A call that waits for another cannot be the one that all the rest wait for.
-        able = (cell for cell in large if not (cell.clock.has_nested or cell.is_output_blocked))
-        leader = _largest(able)
-        self._promised = self._growth(leader) if leader else 0
         spare = self._spare()
         self.is_tight = spare < self._margin + max(map(self._growth, large), default=0)
-        if spare < 0:
-            self._end_largest(large or [c for c in self._sessions if c.memory >= _LARGE])
-        if not self.is_tight:
-            return set()
-        return {c for c in large if c is not leader and (c.is_paused or c.clock.runnable)}
+        awake = {cell for cell in large if cell.is_paused or cell.clock.runnable}
+        # The rest wait for one that sleeps only as a last resort, and never for one that may be
+        # waiting for them.
+        able = awake if spare > self._margin else large
+        leader = _largest(c for c in able if not (c.clock.has_nested or c.is_output_blocked))
+        self._promised = self._growth(leader) if leader else 0
+        is_leading = self._leaders.offer(leader.memory if leader else 0)
+        sessions = (cell for cell in self._sessions if not cell.spec.backend.is_remote)
+        victim = _largest(large or (cell for cell in sessions if cell.memory >= _LARGE))
+        if self._victims.offer(victim.memory if victim else 0) and victim and spare < 0:
+            self._end(victim)
+        return awake - {leader if is_leading else None} if self.is_tight else set()
 
     def _growth(self, cell: Cell) -> int:
         return max(0, min(cell.memory_limit, self._host.total // 2) - cell.memory)
@@ -75,9 +83,9 @@ class MemoryGuard:
                 self._short_at = now
         return self._spare_bytes
 
-    def _end_largest(self, cells: list[Cell]) -> None:
+    def _end(self, victim: Cell) -> None:
         now = time.monotonic()
-        if now - self._ended_at > _FREEING_SECONDS and (victim := _largest(cells)):
+        if now - self._ended_at > _FREEING_SECONDS:
             log.warning("short of memory: ending a call of the tenant %s", victim.spec.tenant)
             self._ended_at = now
             victim.give_up_memory()

@@ -1,6 +1,7 @@
 """The pool of cells: bounded, kept warm, and grown only for calls that more cells would help."""
 
 import asyncio
+import re
 import time
 
 from toolcell import ToolcellError, UnavailableError
@@ -20,6 +21,8 @@ _RESET_SECONDS = 30
 _TYPICAL_START_SECONDS = 1.0
 _POLL_SECONDS = 0.1
 _MAX_TRIES = 3
+# A start that fails like this is no fault of the tool or its language, and may work next time.
+_SHORTAGE = re.compile("temporarily unavailable|Cannot allocate memory|its sandbox ended")
 
 
 class Pool:
@@ -30,7 +33,7 @@ class Pool:
         self._starting: dict[Cell, float] = {}
         self._taken: set[Cell] = set()
         self._size = PoolSize(settings)
-        self._memory = MemoryGuard(self._taken)
+        self._memory = MemoryGuard(settings, self._taken)
         self._scheduler = Scheduler(settings, self._memory)
         self._callbacks = PoolCallbacks(
             self._reported, self._job_ended, self._resetting, self._recycled, self._gone
@@ -68,7 +71,8 @@ class Pool:
         self._accept(nested)
         try:
             arrived = time.perf_counter()
-            cell = await self._acquire(spec, job.limits, nested)
+            with job.clock.queueing():
+                cell = await self._acquire(spec, job.limits, nested)
             queue_time = time.perf_counter() - arrived
             if len(self._groups[spec].cells) == 1:
                 asyncio.get_running_loop().call_later(0.005, self._add_spare, spec)
@@ -242,7 +246,8 @@ class Pool:
         try:
             await cell.start(group.limits)
         except Exception as cause:
-            error = cause if isinstance(cause, ToolcellError) else None
+            for_shortage = self._memory.was_short or _SHORTAGE.search(str(cause))
+            error = cause if isinstance(cause, ToolcellError) and not for_shortage else None
             error = error or UnavailableError(f"cannot start a sandbox: {cause}")
             cell.destroy()
             if cell not in group.starting:  # It was evicted.
@@ -263,7 +268,8 @@ class Pool:
         return None
 
     def _reported(self, cell: Cell) -> None:
-        self._scheduler.on_report(cell)
+        if not cell.spec.backend.is_remote:  # This host's cores and memory say nothing about it.
+            self._scheduler.on_report(cell)
         if cell in self._taken:
             return
         group = self._groups[cell.spec]

@@ -10,6 +10,7 @@ from pathlib import Path
 _MIN_CELLS, _MAX_CELLS = 8, 512
 # About what a small idle cell takes.
 _CELL_MEMORY, _CELL_TASKS = 16 << 20, 8
+_RECLAIMABLE = re.compile(r"((?:in)?active_file|slab_reclaimable) (\d+)")
 
 
 def own_cgroups() -> dict[str, Path]:
@@ -61,7 +62,7 @@ class HostMemory:
         for group, limit in self._limits.items():
             used = sum(_numbers(group, "memory.current", "memory.usage_in_bytes"))
             # On v1, the lines that include child groups come last, and start with "total_".
-            cached = dict(re.findall(r"((?:in)?active)_file (\d+)", _read(group / "memory.stat")))
+            cached = dict(_RECLAIMABLE.findall(_read(group / "memory.stat")))
             amounts.append(limit - used + sum(map(int, cached.values())))
         return min(amounts)
 

@@ -16,7 +16,7 @@ from .schema_cost import SchemaCost
 _MAX_NESTING = 100
 # A check runs in the server if its cost is small, or its cost times the value's size is. Otherwise
 # it runs in a subprocess.
-_SMALL_COST = 2_000
+_SMALL_COST = 100
 _MAX_WORK = 50_000_000
 _SMALL_VALUE = 100_000
 _MAX_COPIED = 5_000_000

@@ -13,11 +13,11 @@ from urllib.parse import unquote
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _SAME_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _SAME_VALUE_BY_KEY = ("dependentSchemas", "dependencies")
-_ANY_PROPERTY = ("additionalProperties", "unevaluatedProperties")
+_ANY_PROPERTY = ("additionalProperties", "unevaluatedProperties", "propertyNames")
 _BY_PATTERN = ("patternProperties",)
 _ANY_ITEM = ("items", "prefixItems", "additionalItems", "contains", "unevaluatedItems")
 # Estimating must itself be quick. After so many steps, any further depth counts as too costly.
-_MAX_STEPS = 100_000
+_MAX_STEPS = 200_000
 
 # A part of the schema, and the nearest enclosing part with an `$id`, where its pointers start.
 _Part = tuple[dict[str, Any], Any]
@@ -44,12 +44,18 @@ class SchemaCost:
 
     def at_depth(self, depth: int) -> float:
         """The most parts of the schema that can apply along one path through such a value."""
+        if not isinstance(self._document, dict):
+            return 1
+        root = id(self._document)
+        if known := self._final_costs.get(root) or self._costs.get((root, depth)):
+            return known
         try:
             return self._cost(self._document, self._document, depth)
         except (_Unbounded, LookupError, TypeError, ValueError, AttributeError, RecursionError):
             return math.inf
 
     def _cost(self, schema: Any, base: Any, depth: int) -> float:
+        self._step()
         if not isinstance(schema, dict):
             return 1
         if id(schema) in self._final_costs:
@@ -77,9 +83,7 @@ class SchemaCost:
 
     def _same_value(self, schema: Any, base: Any) -> Iterator[_Part]:
         """The schema, and every part that it applies to the same value."""
-        self._steps += 1
-        if self._steps > _MAX_STEPS:
-            raise _Unbounded
+        self._step()
         if isinstance(schema, dict):
             base = schema if "$id" in schema else base
             yield schema, base
@@ -88,6 +92,11 @@ class SchemaCost:
             for reference in _values(schema, _REFERENCES):
                 for target, scope in self._resolve(reference, base):
                     yield from self._same_value(target, scope)
+
+    def _step(self) -> None:
+        self._steps += 1
+        if self._steps > _MAX_STEPS:
+            raise _Unbounded
 
     def _resolve(self, reference: str, base: Any) -> Iterator[_Part]:
         resource, _, fragment = unquote(reference).partition("#")

@@ -11,6 +11,7 @@ from ..access.byte_budget import Holds
 from ..cells.clock import CallClock
 from ..config.host_resources import CORES
 from ..execution.outcome import failed
+from .dispatcher import UncheckedResultError
 
 Perform = Callable[[pb.Request, Holds, CallClock], Awaitable[pb.Result]]
 
@@ -52,14 +53,14 @@ class Batch:
                         reply = [pb.BatchResult(index=item.index, result=result)]
                         del result
                         yield reply.pop()
-                        item.holds.result.release()
+                        item.holds.close()
                         self._unread.remove(item)
                         self._result_read.set()
         finally:
             for task in self._tasks:
                 task.cancel()
             for item in self._unread:
-                item.holds.result.release()
+                item.holds.close()
 
     def _spawn(self, work: Awaitable[None]) -> None:
         def on_done(task: asyncio.Task[None]) -> None:
@@ -105,6 +106,9 @@ class Batch:
             result = failed(pb.Result(), pb.STATUS_INVALID_INPUT, "InvalidArgument", str(error))
         except ResourceExhaustedError as error:  # A full server is waited for, so it is not that.
             result = failed(pb.Result(), pb.STATUS_CANCELLED, "ResourceExhausted", str(error))
+        except UncheckedResultError as error:
+            result = failed(pb.Result(), pb.STATUS_CANCELLED, "Unavailable", str(error))
+        item.holds.request.close()
         self._finished.put_nowait((item, result))
 
 

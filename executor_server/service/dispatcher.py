@@ -45,6 +45,10 @@ _Run = Callable[[ExecutionRequest], Awaitable[pb.Result]]
 _RETRY_SECONDS = 0.05
 
 
+class UncheckedResultError(UnavailableError):
+    """The check of one call's result found no verdict. Other calls are not affected."""
+
+
 @dataclass(frozen=True, slots=True)
 class CallOrigin:
     """Where a call came from. The default is a plain request from a client."""
@@ -225,7 +229,7 @@ class Dispatcher:
         try:
             mismatch = await schema.mismatch(result.value_json.encode(), processes)
         except ResourceExhaustedError as error:  # That code would say that nothing ran.
-            raise UnavailableError(f"the tool ran, but {error}") from None
+            raise UncheckedResultError(f"the tool ran, but {error}") from None
         if mismatch:
             message = f'the result does not match the output schema of "{tool.name}": {mismatch}.'
             return failed(result, pb.STATUS_ERROR, "OutputSchemaError", message)

@@ -13,7 +13,7 @@ from ..access.quota import ServerFullError
 from ..config.host_resources import HostMemory
 from ..config.settings import MIB, Settings
 
-# The size of each of the two budgets. A byte is held two to four times on its way through.
+# The size of each budget. A byte is held two to four times on its way through.
 _MAX_BUDGET = 96 * MIB
 # The heads of two logs of the default size fit, so a long call that only prints never waits.
 _SMALL_RESULT = 5 * MIB // 4
@@ -27,6 +27,7 @@ class Intake:
     def __init__(self, settings: Settings) -> None:
         capacity = min(_MAX_BUDGET, HostMemory().total // 32 // settings.workers)
         self._requests = ByteBudget(capacity, LARGE_REQUEST)
+        self._items = ByteBudget(capacity, LARGE_REQUEST)
         self._results = ByteBudget(capacity, _SMALL_RESULT)
         self._max_waiting = settings.queue
         self._lanes = defaultdict[Hashable, asyncio.Semaphore](
@@ -39,8 +40,7 @@ class Intake:
 
     def item_holds(self, tenant: str) -> Holds:
         """For an item of a batch, which must not wait for the budget that its batch is holding."""
-        hold = Hold(self._results, tenant)
-        return Holds(hold, hold)
+        return Holds(Hold(self._items, tenant), Hold(self._results, tenant))
 
     async def reserve(self, hold: Hold, size: int) -> None:
         """Wait until there is room for this many more bytes of a request."""

@@ -98,15 +98,12 @@ class NestedCalls:
         self._check(name)
         if self.client and name in self.functions:
             text = checked_input(input_json, self.settings).decode()
-            return self._read_answer(
-                name, await self.client.call_function(name, self.mask.json(text))
-            )
+            with self.clock.nested():
+                answer = await self.client.call_function(name, self.mask.json(text))
+            return self._read_answer(name, answer)
         request = pb.CallRequest(name=name, input_json="" if input_json == "null" else input_json)
-        clock = self.clock.add_nested()
-        try:
+        with self.clock.nested() as clock:
             message = await self._call_tool(request, clock)
-        finally:
-            self.clock.end_nested(clock)
         if message.status == pb.STATUS_OK:
             return "value", message.value_json
         result = result_from_proto(message)
@@ -124,8 +121,12 @@ class NestedCalls:
             finally:
                 if self.quota:
                     self.quota.release()
-        async with self._overflow_slot:
+        with clock.queueing():
+            await self._overflow_slot.acquire()
+        try:
             return await self.call(request, self.chain, clock)
+        finally:
+            self._overflow_slot.release()
 
     def _check(self, name: str) -> None:
         if name not in self.tools and name not in self.functions:

@@ -67,7 +67,7 @@ class Method:
             reply = await self._operation(principal, await self._first(context, request_hold))
             data: bytes = reply.SerializeToString()
         except BaseException as error:
-            result_hold.release()
+            result_hold.close()
             if not isinstance(error, Exception):
                 raise
             await self._abort(context, error)

@@ -17,6 +17,7 @@ from ..service.service import Service
 from .grpc_methods import Context
 
 _MAX_READS = 2
+_MAX_REQUEST = 4096
 _PATIENCE_SECONDS = 0.05
 _REFUSAL = "too many requests without a token are being read. Try again, or send a token."
 
@@ -74,4 +75,6 @@ class StrangerGuard(grpc.GenericRpcHandler):
                 del self._reads[deadline]
             if request is grpc.aio.EOF:
                 return
+            if request.ByteSize() > _MAX_REQUEST:  # A stream would keep it.
+                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "the request is too large.")
             yield request

@@ -7,7 +7,7 @@ import os
 import pytest
 import safety
 from hosts.claims import within
-from servers import Server
+from servers import Server, eventually
 
 from toolcell import AsyncClient, Limits
 
@@ -58,3 +58,12 @@ def test_idle_sessions_cannot_fill_it(small_server):
         hoard = "held = [b'x' * (1 << 20) for _ in range(300)]; 1"
         verdicts = [(result := each.run(hoard)).value or result.error.type for each in sessions]
     assert verdicts[0] == 1 and set(verdicts) == {1, "ServerOutOfMemory"}
+
+
+async def test_a_large_call_that_sleeps_keeps_no_other_waiting(small_server):
+    source = "import os\ndef main(x): held = b'x' * (250 << 20); os.system('sleep 7120')"
+    async with AsyncClient(small_server.address, deadline=60) as client:
+        sleeper = asyncio.create_task(client.execute("python", source, limits=Limits(timeout=99)))
+        await asyncio.to_thread(eventually, lambda: small_server.running("sleep 7120"))
+        assert (await client.execute("python", GROW, 100)).value == 100 and not sleeper.done()
+        sleeper.cancel()

@@ -21,6 +21,7 @@ from toolcell import (
     Client,
     DeadlineExceededError,
     InvalidArgumentError,
+    Limits,
     NotFoundError,
     ToolcellError,
     UnauthenticatedError,
@@ -48,6 +49,36 @@ async def test_a_full_budget_lets_one_hold_of_each_tenant_through():
     second.release()
     await waiting
     assert third.size == 55
+    third.close()
+    assert third.try_grow(50) and third.size == 0
+
+
+@pytest.mark.full
+def test_items_that_wait_cannot_take_the_room_of_those_that_run(tmp_path):
+    stdins, limits = [bytes(15 * MIB)] * 10, Limits(files_out="20MiB")
+    with guarded(tmp_path, "--cells=2", tokens={"a": {}}) as server:
+        batch = server.clients["a"].run_batch
+        results = batch("sh", "sleep 1; cat > out", stdins, concurrency=8, limits=limits)
+    assert [len(result.files["out"]) for result in results] == [15 * MIB] * 10
+
+
+@pytest.mark.full
+async def test_a_tool_whose_output_must_wait_is_still_watched():
+    flood = "head -c 8M /dev/zero"
+    with Server("--prewarm=false", "--cgroups=false", "--max-logs=256MiB") as server:
+        async with AsyncClient(server.address) as client:
+            source, limits = "head -c 110M /dev/zero; sleep 7112", Limits(logs="256MiB", timeout=99)
+            holder = asyncio.create_task(client.run("sh", source, limits=limits))
+            await asyncio.to_thread(eventually, lambda: server.running("sleep 7112"))
+            source = f"{flood} & sleep 7113 & sleep 2; while :; do :; done"
+            call = asyncio.create_task(client.run("sh", source, limits=Limits(logs="16MiB", cpu=1)))
+            for is_running in (bool, lambda found: not found):
+                await asyncio.to_thread(
+                    eventually, lambda test=is_running: test(server.running("sleep 7113"))
+                )
+            assert not call.done()
+            holder.cancel()
+            assert (await call).error.message.count("CPU")
 
 
 @pytest.mark.full
@@ -111,6 +142,9 @@ def test_strangers_cannot_pile_up_requests_that_need_no_token(tmp_path):
             eventually(lambda: sum(read.done() for read in reads) == 4)
             reply = health_pb2_grpc.HealthStub(to).Check(health_pb2.HealthCheckRequest())
             assert reply.status == reply.SERVING
+            large = health_pb2.HealthCheckRequest(service="x" * 10_000)
+            with pytest.raises(grpc.RpcError, match="too large"):
+                next(health_pb2_grpc.HealthStub(to).Watch(large))
         finally:
             stop.set()
 
@@ -150,6 +184,17 @@ async def test_a_batch_larger_than_any_request():
     assert [result.value for result in results] == [len(each) for each in inputs] * 2
     by_index = {reply["index"]: reply["result"]["value"] for reply in replies}
     assert by_index == dict(enumerate(map(len, inputs)))
+
+
+def test_a_batch_in_lines_ends_when_its_caller_leaves():
+    body = b'{"language": "sh", "source": "sleep 7114", "concurrency": 1, "items": []}\n'
+    body += b"{}\n" * 20
+    head = b"POST /v1/run/batch HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n" % len(body)
+    with Server("--prewarm=false", HTTP) as server:
+        with socket.create_connection(tuple(http_address(server).split(":"))) as caller:
+            caller.sendall(head + b"content-type: application/x-ndjson\r\n\r\n" + body)
+            eventually(lambda: server.running("sleep 7114"))
+        eventually(lambda: not server.running("sleep 7114"), 10)
 
 
 @pytest.mark.parametrize("padding", [0, MIB // 2], ids=["whole", "in parts"])

@@ -75,6 +75,19 @@ async def test_a_tool_is_not_charged_for_its_nested_calls_wait(busy):
     assert slow.status == "timeout"
 
 
+def test_a_tool_is_charged_for_what_its_nested_calls_take_on_an_idle_server():
+    runtime = 'name = "slow"\nextensions = [".slow"]\ncommand = ["true"]\n'
+    runtime += 'compile = ["sh", "-c", "[ ! -e /scratch/tool/main.slow ] || ! sleep 1"]'
+    source = (
+        "def main(x):\n for _ in range(20):\n  try: call_tool('slow')\n  except ToolError: pass"
+    )
+    with Server("--prewarm=false", "--allow-tools=*", "--allow-runtimes") as server:
+        server.client.register_runtime({"runtime.toml": runtime})
+        server.client.register_tool("slow", "slow", "x")
+        result = server.client.execute("python", source, tools=["slow"], limits=Limits(timeout=2))
+    assert result.status == "timeout"
+
+
 async def test_the_services_own_work_is_whole(busy):
     source = "import time\nwhile time.process_time() < 1: pass\n"
     source += 'def main(n: int, unit: str = "m"):\n    """Measures."""'

@@ -80,3 +80,14 @@ async def test_an_ordinary_recursive_schema_needs_no_process(schema, wrap, leaf,
 def test_overlapping_alternatives_are_costly(schema):
     cost = SchemaCost(schema)
     assert cost.at_depth(3) and not cost.is_final and cost.at_depth(80) > 1e9
+
+
+def test_a_schema_can_be_costly_without_recursion():
+    refer = lambda n: {"$ref": f"#/$defs/{n}"}
+    doubling = {str(n): {"allOf": [refer(n + 1)] * 2} for n in range(40)} | {"40": {}}
+    wide = {"0": {"properties": dict.fromkeys(map(str, range(40_000)), True)}}
+    for schema in (
+        {"propertyNames": refer(0), "$defs": doubling},
+        {"allOf": [refer(0)] * 25_000, "$defs": wide},
+    ):
+        assert SchemaCost(schema).at_depth(1) > 1e9

@@ -11,6 +11,8 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 # In the scope of a request whose token was accepted. It may take as long as it needs.
 AUTHENTICATED = "toolcell.authenticated"
+# In the scope of a request that must hear of a lost connection while it is not reading: an Event.
+LOST = "toolcell.lost"
 # How long a caller may go without sending more of its body, or taking more of its response.
 STALL_SECONDS = 20
 
@@ -29,6 +31,8 @@ class Connection(H11Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        if self.cycle and isinstance(lost := self.cycle.scope.get(LOST), asyncio.Event):
+            lost.set()
         for timer in (self._expiry, self._stall_check):
             if timer:
                 timer.cancel()

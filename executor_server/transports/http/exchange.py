@@ -16,6 +16,7 @@ from ...access.principal import Principal
 from ...service.service import Service
 from ..disconnect import cancel_on_disconnect
 from . import bodies
+from .connection import LOST
 from .errors import failure, json_response
 from .replies import BatchResult
 from .request_body import NDJSON, content_type, read_lines, read_whole
@@ -50,7 +51,7 @@ async def _batch_in_lines(
     route: Route, service: Service, largest: int, principal: Principal, request: Request, send: Send
 ) -> None:
     """The first line is the usual body, and each later line is one more item."""
-    is_read = asyncio.Event()
+    lost = request.scope[LOST] = asyncio.Event()
 
     async def parts() -> AsyncIterator[pb.BatchRequest]:
         assert route.body and principal.holds
@@ -62,14 +63,13 @@ async def _batch_in_lines(
             if not is_first:
                 principal.holds.request.shrink(len(line))
             is_first = is_first and not line.strip()
-        is_read.set()
 
-    async def receive_after_body() -> Message:
-        await is_read.wait()
-        return await request.receive()
+    async def receive_no_body() -> Message:
+        await lost.wait()
+        return {"type": "http.disconnect"}
 
     results = service.batch_stream(principal, parts())
-    await cancel_on_disconnect(receive_after_body, _stream(results, BatchResult, send))
+    await cancel_on_disconnect(receive_no_body, _stream(results, BatchResult, send))
 
 
 async def send_and_drain(response: Response, send: Send) -> None:
