@@ -78,7 +78,7 @@ async def test_a_tool_whose_output_must_wait_is_still_watched():
                 )
             assert not call.done()
             holder.cancel()
-            assert (await call).error.message.count("CPU")
+            assert (await call).status == "cpu_limit"
 
 
 @pytest.mark.full
