@@ -145,5 +145,6 @@ async def test_a_supervisor_that_never_reports_cannot_keep_its_call_for_ever():
         eventually(lambda: len(server.processes()) == 4)
         await asyncio.sleep(0.5)
         os.kill(supervisor, 19)
-        result = server.client.run("shell", "true", limits=Limits(timeout=0.1))
+        async with AsyncClient(server.address, deadline=40) as client:
+            result = await client.run("shell", "true", limits=Limits(timeout=0.1))
     assert (result.status, result.error.type) == ("cancelled", "ServerBusy")
