@@ -172,7 +172,7 @@ class Cell(asyncio.Protocol):
         raw.wall_time = time.perf_counter() - started
         # A spinning tool reaches equal limits on CPU time and wall time together.
         is_tie = raw.verdict == wire.OVER_CPU and limits.cpu >= limits.timeout
-        if is_tie and job.clock.elapsed >= 0.9 * limits.timeout:
+        if is_tie and raw.wall_time >= 0.9 * limits.timeout:
             raw.verdict, raw.stopped_for = wire.KILLED, "timeout"
         if self._raw is raw:  # The cell died before it reported the job's end.
             exit_info = await asyncio.shield(self.destroy())

@@ -71,6 +71,9 @@ class Pool:
         self._accept(nested)
         try:
             arrived = time.perf_counter()
+            is_warm = bool(self._group(spec, job.limits).idle)
+            self.warm_hits += is_warm
+            self.warm_misses += not is_warm
             with job.clock.queueing():
                 cell = await self._acquire(spec, job.limits, nested)
             queue_time = time.perf_counter() - arrived
@@ -151,8 +154,6 @@ class Pool:
             if self._closed:
                 raise UnavailableError("the server is stopping.")
             group = self._group(spec, limits)
-            self.warm_hits += bool(group.idle)
-            self.warm_misses += not group.idle
             cell = group.take_idle() if group.idle else await self._wait(spec, group, nested)
             if cell.try_to_restrict(limits):
                 return cell

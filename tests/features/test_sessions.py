@@ -8,6 +8,7 @@ import pytest
 from servers import CELL, Server, eventually
 
 from toolcell import FailedPreconditionError, Limits, ResourceExhaustedError, UnavailableError
+from toolcell._shared.rpc import Rpc
 from toolcell.v1 import toolcell_pb2 as pb
 
 WHICH_CELL = f"import os; {CELL}"
@@ -166,8 +167,9 @@ async def test_closing_ends_an_async_step(client):
 
 def test_a_caller_that_stops_reading_loses_its_session():
     with Server("--sessions=1", "--session-idle=1", "--prewarm=false") as server:
-        stream = server.client._open_stream("Session", None)
-        stream.exchange(pb.SessionRequest(open={"language": "python"}), None)
+        opening = pb.SessionRequest(open={"language": "python"})
+        stream = server.client._open_stream(Rpc("Session", opening, None), None)
+        stream.exchange(opening, None)
         stream._outbox.put(pb.SessionRequest(step={"source": "'x' * 12_000_000"}))
 
         def opens():

@@ -194,8 +194,11 @@ def test_a_costly_check_does_not_hold_up_the_server(client):
     with ThreadPoolExecutor() as threads:
         slow = threads.submit(client.call, "tree", bad)
         assert client.call("words", ["a"]).ok and not slow.done()
-        with pytest.raises(ResourceExhaustedError, match="could not finish checking"):
-            slow.result()
-    results = client.call_batch("tree", [bad, good])
+        assert slow.result().status == "invalid_input"
+    wide, long = {"allOf": [{"items": {"minimum": -n}} for n in range(9000)]}, [1] * 2_000_000
+    client.register_tool("wide", "python", ECHO, input_schema=wide)
+    with pytest.raises(ResourceExhaustedError, match="could not finish checking"):
+        client.call("wide", long)
+    results = client.call_batch("wide", [long, [1]])
     assert [result.status for result in results] == ["cancelled", "ok"]
     assert "/0: 1 is not of type" in client.call("words", [1] * 1_000_000).error.message

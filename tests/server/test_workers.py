@@ -47,7 +47,12 @@ def test_they_share_the_port_the_registry_and_the_pools_bound():
         server.client.register_tool("one", "shell", "echo 1")
         assert [client.call("one").value for client in many] == [1] * 20
         assert most_at_once(many) <= 3
-        assert [bool(descendants(pid)) for pid in workers(server)] == [True, True]
+
+        def both_have_cells():  # Either may give its last one up for the other.
+            assert all(client.call("one").ok for client in many)
+            return [bool(descendants(pid)) for pid in workers(server)] == [True, True]
+
+        eventually(both_have_cells)
         for flags in ([], ["--workers=2"]):
             database = f"--database={server.folder}/other"
             outcome = run_command("serve", f"--listen={server.address}", database, *flags)
