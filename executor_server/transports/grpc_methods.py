@@ -7,6 +7,7 @@ otherwise read the whole request before its token could be checked.
 import asyncio
 import contextlib
 import logging
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn, Self
 
@@ -49,6 +50,7 @@ class Method:
         self._descriptor, self._operation = descriptor, operation
         self._request_type = GetMessageClass(descriptor.input_type)
         self._is_two_way = descriptor.client_streaming
+        self._patience = settings.session_idle if descriptor.name == "Session" else math.inf
 
     def handler(self) -> "grpc.RpcMethodHandler[Any, Any]":
         if self._descriptor.server_streaming:
@@ -89,7 +91,7 @@ class Method:
                 async with contextlib.aclosing(self._operation(principal, request)) as replies:
                     del request  # The call frees its files once they are in its cell.
                     async for reply in replies:
-                        await _write(context, reply.SerializeToString())
+                        await _write(context, reply.SerializeToString(), self._patience)
                         del reply
         except grpc.aio.BaseError:  # The client has disconnected.
             return
@@ -186,9 +188,9 @@ class _Messages:
             return grpc.aio.EOF
 
 
-async def _write(context: Context, data: bytes) -> None:
+async def _write(context: Context, data: bytes, most_seconds: float) -> None:
     try:
-        async with asyncio.timeout(_transfer_seconds(len(data))):
+        async with asyncio.timeout(min(most_seconds, _transfer_seconds(len(data)))):
             await context.write(data)
     except TimeoutError:
         raise UnavailableError("the caller stopped reading, so the server dropped it.") from None

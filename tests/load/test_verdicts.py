@@ -5,11 +5,13 @@ import contextlib
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 from contained_server import beside_the_tests
 from servers import Server, eventually, status_of
 
+from executor_server.cells.clock import CallClock
 from toolcell import AsyncClient, Limits
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
@@ -75,17 +77,16 @@ async def test_a_tool_is_not_charged_for_its_nested_calls_wait(busy):
     assert slow.status == "timeout"
 
 
-def test_a_tool_is_charged_for_what_its_nested_calls_take_on_an_idle_server():
-    runtime = 'name = "slow"\nextensions = [".slow"]\ncommand = ["true"]\n'
-    runtime += 'compile = ["sh", "-c", "[ ! -e /scratch/tool/main.slow ] || ! sleep 1"]'
-    source = (
-        "def main(x):\n for _ in range(20):\n  try: call_tool('slow')\n  except ToolError: pass"
-    )
-    with Server("--prewarm=false", "--allow-tools=*", "--allow-runtimes") as server:
-        server.client.register_runtime({"runtime.toml": runtime})
-        server.client.register_tool("slow", "slow", "x")
-        result = server.client.execute("python", source, tools=["slow"], limits=Limits(timeout=2))
-    assert result.status == "timeout"
+def test_a_nested_call_excuses_only_its_queueing():
+    clock = CallClock()
+    clock.start()
+    clock.report(0, 0, runnable=False)
+    with clock.nested() as nested:
+        time.sleep(0.1)  # Compiling, say, which an idle server does too.
+        assert nested.delay == 0
+        with nested.queueing():
+            time.sleep(0.1)
+    assert clock.elapsed >= 0.1 and clock.delay >= 0.1
 
 
 async def test_the_services_own_work_is_whole(busy):
