@@ -20,12 +20,15 @@ class ByteBudget:
     def waiting(self) -> int:
         return len(self._waiters)
 
+    def is_overdraft(self, hold: "Hold") -> bool:
+        return self._overdrafts.get(hold.tenant) is hold
+
     def try_grow(self, hold: "Hold", size: int) -> bool:
         is_over = self._used + size > self._capacity and hold.size + size > self.small
         if is_over and not hold.is_closed:
             if len(self._overdrafts) < _MAX_OVERDRAFTS:
                 self._overdrafts.setdefault(hold.tenant, hold)
-            if self._overdrafts.get(hold.tenant) is not hold:
+            if not self.is_overdraft(hold):
                 return False
         self.add(hold, size)
         return True
@@ -48,7 +51,7 @@ class ByteBudget:
         size = min(size, hold.size)
         hold.size -= size
         self._used -= size
-        if hold.size <= self.small and self._overdrafts.get(hold.tenant) is hold:
+        if hold.size <= self.small and self.is_overdraft(hold):
             del self._overdrafts[hold.tenant]
         for granted, wanted in list(self._waiters.items()):
             if not granted.done() and self.try_grow(*wanted):

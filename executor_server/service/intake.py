@@ -45,7 +45,7 @@ class Intake:
     async def reserve(self, hold: Hold, size: int) -> None:
         """Wait until there is room for this many more bytes of a request."""
         self._had_large_request |= size > LARGE_REQUEST
-        if not hold.try_grow(size):
+        if size and not hold.try_grow(size):
             if self._requests.waiting >= self._max_waiting:
                 raise ServerFullError(
                     "the server holds as many large requests as it has room for, and its queue "
@@ -55,7 +55,8 @@ class Intake:
 
     async def read(self, hold: Hold, lane: Hashable, read: Callable[[], Awaitable[bytes]]) -> bytes:
         """Read a request, and reserve what `hold` does not cover. Lanes do not block each other."""
-        readers = self._lanes[hold.tenant, hold.is_small, lane]
+        # The requests that fill a lane may be waiting for the one that has the overdraft.
+        readers = self._lanes[hold.tenant, hold.is_small, self._requests.is_overdraft(hold), lane]
         await readers.acquire()
         places = [readers]
 

@@ -16,6 +16,8 @@ from tenants import guarded
 from web_clients import HTTP, NDJSON, http_address, http_client, lines
 
 from executor_server.access.byte_budget import ByteBudget, Hold
+from executor_server.config.settings import Settings
+from executor_server.service.intake import Intake
 from toolcell import (
     AsyncClient,
     Client,
@@ -51,6 +53,19 @@ async def test_a_full_budget_lets_one_hold_of_each_tenant_through():
     assert third.size == 55
     third.close()
     assert third.try_grow(50) and third.size == 0
+
+
+@pytest.mark.parametrize("unannounced", [0, 1])
+async def test_requests_that_fill_a_lane_do_not_wait_for_one_behind_them(unannounced):
+    intake, body = Intake(Settings()), bytes(20 * MIB)
+
+    async def serve():
+        hold = intake.holds("a").request
+        await intake.reserve(hold, len(body) - unannounced)
+        await intake.read(hold, None, lambda: asyncio.sleep(0.01, body))
+        hold.close()
+
+    await asyncio.wait_for(asyncio.gather(*(serve() for _ in range(12))), 30)
 
 
 @pytest.mark.full
