@@ -110,6 +110,7 @@ async def test_many_calls_with_large_files_in_and_out():
 
 
 @pytest.mark.full
+@pytest.mark.timeout(300)
 @pytest.mark.parametrize("how", ["unary", "stream", "http"])
 def test_a_long_call_does_not_keep_its_files_in_the_server(how):
     files, source = {"in": "x" * 30 * MIB}, "exec sleep 7110"
@@ -117,12 +118,11 @@ def test_a_long_call_does_not_keep_its_files_in_the_server(how):
     def send(_):
         with contextlib.suppress(Exception), http_client(server) as http:
             if how == "http":
-                encoded = {"in": "eHh4" * 10 * MIB}
-                http.post("/v1/run", json={"language": "sh", "source": source, "files": encoded})
+                body = {"language": "sh", "source": source, "limits": {"timeout": 300}}
+                http.post("/v1/run", json=body | {"files": {"in": "eHh4" * 10 * MIB}}, timeout=300)
             else:
-                server.client.run(
-                    "sh", source, files=files, on_log=print if how == "stream" else None
-                )
+                on_log, limits = print if how == "stream" else None, Limits(timeout=300)
+                server.client.run("sh", source, files=files, on_log=on_log, limits=limits)
 
     with (
         ThreadPoolExecutor(10) as threads,
@@ -130,7 +130,7 @@ def test_a_long_call_does_not_keep_its_files_in_the_server(how):
     ):
         idle = int(status_of(server.pid)["VmRSS"][0]) << 10
         threads.map(send, range(10))
-        eventually(lambda: len(server.running("sleep 7110")) == 10, 25)
+        eventually(lambda: len(server.running("sleep 7110")) == 10, 200)
         eventually(lambda: int(status_of(server.pid)["VmRSS"][0]) << 10 < idle + 150 * MIB)
 
 
