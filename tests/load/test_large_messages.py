@@ -246,6 +246,8 @@ def test_readers_that_stall_are_dropped():
         socket.create_connection(tuple(http_address(server).split(":"))) as stalled,
     ):
         stalled.sendall(head + b"content-length: %d\r\n\r\n%s" % (len(body), body))
+        # Or the batch may take all the room first, and this reply would start only as it ends.
+        assert stalled.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
         replies = channel.unary_stream(f"/{SERVICE.full_name}/Batch")(batch.SerializeToString())
         time.sleep(85)
         with Client(server.address, deadline=60) as client:
