@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import hmac
 import logging
 from typing import cast
+
+from msgspec.structs import replace
 
 from toolcell import (
     FailedPreconditionError,
@@ -79,7 +80,7 @@ class Authenticator:
             raise UnauthenticatedError(
                 "the token has moved to another tenant. Send the request again."
             )
-        return dataclasses.replace(now, traceparent=principal.traceparent, holds=principal.holds)
+        return replace(now, traceparent=principal.traceparent, holds=principal.holds)
 
     def check_stored_grants(self, tenant: str, tool: pb.Tool) -> None:
         """Raises unless some token of the tenant may still give this tool all of its grants."""

@@ -2,8 +2,9 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+
+import msgspec
 
 from toolcell import PermissionDeniedError
 from toolcell.v1 import toolcell_pb2 as pb
@@ -14,8 +15,7 @@ from .quota import Quota
 from .token_file import SCOPES, Scope
 
 
-@dataclass(frozen=True)
-class Principal:
+class Principal(msgspec.Struct, frozen=True):
     tenant: str
     token: str = ""  # The token's name. Empty on a server that has no tokens.
     digest: bytes = b""

@@ -30,6 +30,8 @@ class CellSpec:
     logs: int = 0
     build: bool = False  # It runs the runtime's own commands, such as `compile`, and never a tool.
     preload: tuple[str, ...] = ()
+    # The libraries that its parent keeps ready, unseen. None if it takes no part in warm imports.
+    imports: tuple[str, ...] | None = None
     packages: Environment | None = None
     ports: tuple[int, ...] = ()  # Loopback ports that are forwarded to the server.
     grants: Grants = NOTHING
@@ -52,10 +54,13 @@ class Sandbox(Protocol):
     environment: dict[str, str]
     single_use: bool  # Whether what one call does could reach the next.
 
-    async def restrict(self, memory: int, tasks: int) -> None:
-        """Set the limits of the whole sandbox, once its idle size is known."""
+    async def restrict(self, memory: int, tasks: int, tool_memory: int) -> None:
+        """Set the limits of the whole sandbox, once its idle size is known.
 
-    def change_limits(self, memory: int, tasks: int) -> None:
+        `tool_memory` is the call's part of `memory`. The rest is the cell's own.
+        """
+
+    def change_limits(self, memory: int, tasks: int, tool_memory: int) -> None:
         """Change them between two calls. Raises OSError if the sandbox holds more than that."""
 
     async def destroy(self) -> "ExitInfo":

@@ -37,7 +37,7 @@ class Cgroup:
         cpu = self._folders["cpuacct"] / "cpuacct.usage" if self._v1 else self._memory / "cpu.stat"
         return [cpu, self._memory / "memory.stat", self._events]
 
-    def restrict(self, memory: int, tasks: int) -> None:
+    def restrict(self, memory: int, tasks: int, tool_memory: int) -> None:
         (self._folders["pids"] / "pids.max").write_text(str(tasks))
         if self._v1:
             # The limit with swap may never be below the limit without it.
@@ -48,7 +48,7 @@ class Cgroup:
             if "oom_kill_disable 1" in self._events.read_text():
                 values["memory.oom_control"] = 0
             # Version 1 counts TCP buffers apart, and only once they have a limit.
-            values["memory.kmem.tcp.limit_in_bytes"] = memory
+            values["memory.kmem.tcp.limit_in_bytes"] = tool_memory
         else:
             values = {"memory.max": memory, "memory.swap.max": 0}
         for name, value in values.items():

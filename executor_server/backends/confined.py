@@ -45,7 +45,7 @@ class ConfinedSandbox(HostSandbox):
         super().__init__()
         self.base = str(folder)
 
-    def change_limits(self, memory: int, tasks: int) -> None:
+    def change_limits(self, memory: int, tasks: int, tool_memory: int) -> None:
         """Nothing to do: the watchdog inside has the limits."""
 
     async def _end(self, first: subprocess.Popen[bytes]) -> None:

@@ -59,11 +59,11 @@ class Container:
         self._backend, self._stream = backend, stream
         backend.in_use.add(self.name)
 
-    async def restrict(self, memory: int, tasks: int) -> None:
+    async def restrict(self, memory: int, tasks: int, tool_memory: int) -> None:
         if not self._backend.gvisor:
             await self._backend.engine.in_thread(self._update, memory, tasks)
 
-    def change_limits(self, memory: int, tasks: int) -> None:
+    def change_limits(self, memory: int, tasks: int, tool_memory: int) -> None:
         raise OSError("a container keeps the limits that it started with")
 
     async def destroy(self) -> ExitInfo:

@@ -94,11 +94,11 @@ class HostSandbox(ABC):
         os.close(self._output)
         return await self._remove(output)
 
-    async def restrict(self, memory: int, tasks: int) -> None:
-        self.change_limits(memory, tasks)
+    async def restrict(self, memory: int, tasks: int, tool_memory: int) -> None:
+        self.change_limits(memory, tasks, tool_memory)
 
     @abstractmethod
-    def change_limits(self, memory: int, tasks: int) -> None: ...
+    def change_limits(self, memory: int, tasks: int, tool_memory: int) -> None: ...
 
     @abstractmethod
     async def _end(self, first: subprocess.Popen[bytes]) -> None:

@@ -56,9 +56,9 @@ _FIXES = {
 class NativeSandbox(HostSandbox):
     cgroup: Cgroup | None = None
 
-    def change_limits(self, memory: int, tasks: int) -> None:
+    def change_limits(self, memory: int, tasks: int, tool_memory: int) -> None:
         if self.cgroup:
-            self.cgroup.restrict(memory, tasks + 1)  # One more for bubblewrap itself.
+            self.cgroup.restrict(memory, tasks + 1, tool_memory)  # One more for bubblewrap itself.
 
     async def _end(self, first: subprocess.Popen[bytes]) -> None:
         # bubblewrap's one child is the cell's PID 1. If that dies first, bubblewrap reaps it, which
@@ -138,7 +138,7 @@ class NativeBackend(HostBackend[NativeSandbox]):
 
     async def _start(self, sandbox: NativeSandbox, spec: CellSpec, stream: int) -> None:
         cgroup = sandbox.cgroup = self._cgroups.create() if self._cgroups else None
-        await sandbox.restrict(START_MEMORY, START_TASKS)
+        await sandbox.restrict(START_MEMORY, START_TASKS, START_MEMORY)
         user = self._pick_user()
         command = (
             ["/bin/sh", "-c", _JOIN_CGROUP, "sh", *cgroup.entry_files(), "--"] if cgroup else []

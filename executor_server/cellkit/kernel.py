@@ -21,6 +21,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 IS_LINUX = hasattr(_libc, "prctl")
 if IS_LINUX:
     _libc.prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
+    _plain_prctl, _ONE = ctypes.PyDLL(None).prctl, ctypes.c_ulong(1)
 
 
 class _Program(ctypes.Structure):
@@ -35,7 +36,9 @@ def _prctl(option: int, first: int, second: int = 0) -> None:
 
 def set_dumpable(dumpable: bool) -> None:
     """Allow or refuse other processes of the same user access to this one through /proc."""
-    _prctl(_PR_SET_DUMPABLE, dumpable)
+    # Every child calls this, and converting arguments would copy a dozen of its pages.
+    if _plain_prctl(_PR_SET_DUMPABLE, _ONE if dumpable else None):
+        _prctl(_PR_SET_DUMPABLE, dumpable)
 
 
 def libc_call(name: str, *arguments: object) -> int:
@@ -52,6 +55,8 @@ def system_call(number: int, *arguments: object) -> int:
 
 def memfd_create(name: str) -> int:
     """Pythons that are built for old systems, as conda's are, lack this and `os.pidfd_open`."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create(name, _MFD_CLOEXEC)
     return libc_call("memfd_create", name.encode(), _MFD_CLOEXEC)
 
 
@@ -65,6 +70,13 @@ def run_empty_thread() -> None:
     if code := _libc.pthread_create(ctypes.byref(thread), None, _libc.getpid, None):
         raise OSError(code, os.strerror(code))
     _libc.pthread_join(thread, None)
+
+
+def keep_off_this_core(pid: int) -> None:
+    try:  # noqa: SIM105
+        os.sched_setaffinity(pid, os.sched_getaffinity(0) - {_libc.sched_getcpu()})
+    except OSError:  # There is no other core, or the process has ended.
+        pass
 
 
 def become_subreaper() -> None:

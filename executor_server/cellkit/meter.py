@@ -87,8 +87,8 @@ class Meter:
         self._inherited = self._idle_resident = self._idle_memory = self._helper_threads = 0
         self.interval = 0.02 if counters else 0.01
 
-    def baseline(self, child: int) -> tuple[int, int]:
-        """The memory and tasks of the cell itself, which a tool's limits leave out."""
+    def baseline(self, child: int) -> tuple[int, int, int]:
+        """The cell's own memory and tasks, which a tool's limits leave out; its parent's size."""
         # A child that has started another program shares nothing with its parent.
         status = _status(child)
         self._inherited = max(_resident(_status(self._parent.pid))[0], _resident(status)[0])
@@ -97,7 +97,7 @@ class Meter:
         self._helper_threads = len(threads_of(child)) - 1
         idle_tasks = self._parent.own_tasks + len(threads_of(self._parent.pid))
         self._idle_tasks = idle_tasks + self._helper_threads
-        return self._idle_memory, self._idle_tasks
+        return self._idle_memory, self._idle_tasks, self._inherited
 
     def restrict(self, child: int, memory: int, processes: int, scratch: int) -> None:
         """Set one call's limits. Its child must not have its request yet."""
@@ -179,7 +179,7 @@ class GvisorMeter(Meter):
 
     has_exact_clocks = False
 
-    def baseline(self, child: int) -> tuple[int, int]:
+    def baseline(self, child: int) -> tuple[int, int, int]:
         self._idle_anonymous = self._anonymous()
         return super().baseline(child)
 

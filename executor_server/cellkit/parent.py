@@ -7,17 +7,23 @@ import os
 import struct
 import sys
 from collections.abc import Callable
+from os import _exit, close, dup2, getpid, setsid, write
 from time import sleep
 
 from .kernel import enter_landlock, set_dumpable, write_all
-from .wire import DONE, TOOLS_PORT
+from .wire import DONE, FORK_IN_A_HURRY, TOOLS_PORT
 
 CHANNEL = 3
 _DESCRIPTORS = struct.Struct("4i")
 
 TYPE_CHECKING = False  # Importing `typing` would make every fork slower.
 if TYPE_CHECKING:
-    from typing import NoReturn
+    from typing import BinaryIO, NoReturn
+
+# A child copies each page that holds an object it uses, so its path goes around `json.loads`, and
+# uses a reader that the parent made.
+_scan_json = json.JSONDecoder().scan_once  # type: ignore[attr-defined]
+_requests: "BinaryIO"
 
 
 class Request:
@@ -25,16 +31,16 @@ class Request:
 
     def __init__(self, header: bytes, read: Callable[[int], bytes]) -> None:
         self.header = header
-        self.fields = json.loads(header)
-        self.mode: str = self.fields["mode"]
+        self.fields = fields = _scan_json(header.decode(), 0)[0]
+        self.mode: str = fields["mode"]
         self.script = self.mode == "script"
-        self.source: str = self.fields["source"]
-        self.compiled: str | None = self.fields["compiled"]
-        self.entries: list[list[str]] = self.fields["entries"]
-        self.memory: int = self.fields["memory"]
-        self.input = read(self.fields["input_size"])
-        self._child = os.getpid()
-        if env := self.fields.get("env"):
+        self.source: str = fields["source"]
+        self.compiled: str | None = fields["compiled"]
+        self.entries: list[list[str]] = fields["entries"]
+        self.memory: int = fields["memory"]
+        self.input = read(fields["input_size"])
+        self._child, self._last_message = getpid(), DONE
+        if env := fields.get("env"):
             os.environ.update(env)
 
     def mode_for(self, *signs_of_output: bytes) -> str:
@@ -47,18 +53,22 @@ class Request:
 
     def reply(self, kind: str, body: bytes = b"") -> None:
         # A process that the tool forked also reaches this code, and must not reply.
-        if os.getpid() == self._child:
+        if getpid() == self._child:
             write_all(CHANNEL, b"%s %d\n%s" % (kind.encode(), len(body), body))
+
+    def reply_on_leaving(self, kind: str, body: bytes) -> None:
+        """Have `leave(0)` send this reply, so that the supervisor is woken only once."""
+        self._last_message = b"%s %d\n%s%s" % (kind.encode(), len(body), body, DONE)
 
     def leave(self, code: int) -> "NoReturn":
         """Exit. With code 0, the call's reply need not wait for the kernel to free this process."""
-        if code == 0 and self.mode != "session" and os.getpid() == self._child:
+        if code == 0 and self.mode != "session" and getpid() == self._child:
             try:
-                os.write(CHANNEL, DONE)
+                write_all(CHANNEL, self._last_message)
                 sleep(0.1)  # The supervisor kills us now, unless the reply was malformed.
             except OSError:
                 pass
-        os._exit(code)
+        _exit(code)
 
     def fail(
         self,
@@ -76,11 +86,14 @@ def preloads() -> list[str]:
     return [name for name in os.environ.pop("TOOLCELL_PRELOAD", "").split(",") if name]
 
 
-def fork_children() -> None:
-    """Be the warm parent. Returns only in a child, once for each call."""
+def fork_children() -> bool:
+    """Be the warm parent. Returns only in a child, with whether it has time to warm up."""
+    global _requests
+    _requests = open(CHANNEL, "rb", closefd=False)  # noqa: SIM115
     set_dumpable(False)
     ruleset = os.environ.pop("TOOLCELL_RULESET", "")
     control = _socket.socket(fileno=CHANNEL)
+    detach = control.detach
     space = _socket.CMSG_SPACE(_DESCRIPTORS.size)
     # The collector writes to every object that it visits, which would copy their pages.
     gc.collect()
@@ -94,35 +107,35 @@ def fork_children() -> None:
         descriptors = _DESCRIPTORS.unpack(ancillary[0][2])
         child = os.fork()
         if child == 0:
-            control.detach()
+            detach()
             _become_child(descriptors)
             if ruleset:
                 enter_landlock(int(ruleset))
-            return
+            return command != FORK_IN_A_HURRY
         for descriptor in descriptors:
-            os.close(descriptor)
+            close(descriptor)
         _, status, usage = os.wait4(child, 0)
         cpu = (usage.ru_utime + usage.ru_stime) * 1e6
         os.write(CHANNEL, b"%d %d %d\n" % (status, cpu, usage.ru_maxrss))
+        del usage, cpu  # Or each child would copy their pages to free them.
 
 
 def _become_child(descriptors: tuple[int, ...]) -> None:
-    os.setsid()
-    for target, descriptor in enumerate(descriptors):
-        os.dup2(descriptor, target, inheritable=target != CHANNEL)
-        os.close(descriptor)
+    setsid()
+    for target in (0, 1, 2, CHANNEL):
+        dup2(descriptors[target], target, target != CHANNEL)
+        close(descriptors[target])
     set_dumpable(True)
 
 
 def await_request(first: bool = True) -> Request:
     """Tell the supervisor that this child is ready, and wait for its call, or its next step."""
-    with open(CHANNEL, "rb", closefd=False) as channel:
-        if first:
-            os.write(CHANNEL, b"ready %d\n" % os.getpid())
-        header = channel.readline()
-        if not header:
-            os._exit(0)
-        return Request(header, channel.read)
+    if first:
+        write(CHANNEL, b"ready %d\n" % getpid())
+    header = _requests.readline()
+    if not header:
+        os._exit(0)
+    return Request(header, _requests.read)
 
 
 def call_tool(name: str, input: bytes) -> tuple[str, bytes]:

@@ -10,7 +10,7 @@ import time
 
 from . import kernel
 from .link import CellError, Link
-from .wire import SHIELDED_IDS
+from .wire import FORK, FORK_IN_A_HURRY, SHIELDED_IDS
 
 _MAX_DESCRIPTORS = 1024
 _SWEEP_ROUNDS = 200
@@ -38,6 +38,7 @@ class Child:
     def __init__(self) -> None:
         self.pid = 0
         self.last_id = 0  # The latest process id when it was ready. Its threads have ids too.
+        self.is_only_process = False  # No other id has been given out since the previous child's.
         self.status = -1  # Its file in /proc.
         # A file, not a pipe, so that writing never blocks and reading reaches EOF.
         self.stdin = kernel.memfd_create("stdin")
@@ -64,28 +65,30 @@ class WarmParent:
     ) -> None:
         """`use_rlimit` means that RLIMIT_NPROC enforces the process limit."""
         self._link, self._use_rlimit = link, use_rlimit
+        self._latest_child = 0
         self._control, theirs = _socket.socketpair()
         self.fd = self._control.fileno()
-        output = kernel.memfd_create("parent-output")
+        # A pipe, as a child's is: interpreters note at their start whether stdout can seek.
+        self._output, output = os.pipe()
+        os.set_blocking(self._output, False)
+        self._printed = b""
         self.pid = os.fork()
         if self.pid == 0:
             self._become_parent(command, env, seccomp, output, theirs.fileno())
         theirs.close()
         if not self._await_ready():
-            message = os.pread(output, 4000, max(0, os.fstat(output).st_size - 4000))
-            raise CellError(
-                message.decode(errors="replace").strip() or "the harness ended at start"
-            )
-        os.close(output)
+            self._read_output()
+            message = self._printed.decode(errors="replace").strip()
+            raise CellError(message or "the harness ended at start")
         self._check_not_dumpable()
         self.sweep()
         self._shield()
         self._load = os.open("/proc/loadavg", os.O_RDONLY)
 
-    def fork(self) -> Child:
+    def fork(self, in_a_hurry: bool = False) -> Child:
         child = Child()
         rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("4i", *child.theirs))
-        self._control.sendmsg([b"f"], [rights])
+        self._control.sendmsg([FORK_IN_A_HURRY if in_a_hurry else FORK], [rights])
         for fd in child.theirs:
             os.close(fd)
         word, _, pid = self._read_line(child.channel).partition(b" ")
@@ -99,6 +102,7 @@ class WarmParent:
             raise CellError("the harness's child did not call setsid()")
         child.status = os.open(f"/proc/{child.pid}/status", os.O_RDONLY)
         child.last_id = self._last_id()
+        child.is_only_process, self._latest_child = child.pid == self._latest_child + 1, child.pid
         return child
 
     def limit_processes(self, child: int, limit: int, idle_tasks: int) -> None:
@@ -132,7 +136,7 @@ class WarmParent:
         self._kill_each()
         os.kill(self.pid, _signal.SIGCONT)
 
-    def kill_if_alone(self, child: Child) -> tuple[float, int] | None:
+    def kill_if_alone(self, child: Child, is_host_busy: bool) -> tuple[float, int] | None:
         """If its call started no process, kill it and return its CPU seconds and peak.
 
         Process ids are given out in order, and the child's cannot be reused while it lives. So if
@@ -145,19 +149,22 @@ class WarmParent:
                 return None
             peak = os.pread(child.status, 2048, 0).partition(b"VmHWM:")[2].split(None, 1)
             cpu = time.clock_gettime(process_clock(child.pid))
+            if not is_host_busy:  # Or the kernel may free it on this core, ahead of the reply.
+                kernel.keep_off_this_core(child.pid)
             os.kill(child.pid, _signal.SIGKILL)
         except OSError:  # It has ended.
             return None
+        child.is_only_process &= last == child.pid
         alone = last == child.pid or self.tool_processes() == [child.pid]
         # Check again: a fork that already had its id may still succeed. Any later fork fails.
         return (cpu, int(peak[0]) * 1024) if peak and alone and self._last_id() == last else None
 
-    def sweep(self) -> tuple[float, int]:
+    def sweep(self, is_known_empty: bool = False) -> tuple[float, int]:
         """Kill and reap what a child left. Returns their CPU seconds and peak resident bytes."""
         cpu, peak = 0.0, 0
         for _ in range(_SWEEP_ROUNDS):
             # None can hide by forking and exiting: its zombie stays listed until it is reaped here.
-            leftovers = self.tool_processes()
+            leftovers = [] if is_known_empty else self.tool_processes()
             if not leftovers:
                 return cpu, peak
             self.kill_tool()
@@ -175,10 +182,16 @@ class WarmParent:
 
     def _read_line(self, fd: int) -> bytes:
         while True:
-            ready = select.select([fd, self._link.fd], [], [])[0]
+            ready = select.select([fd, self._link.fd, self._output], [], [])[0]
             if fd in ready:
                 return os.read(fd, 128)
-            self._link.receive()  # This can only be a late command, or the end of the stream.
+            if self._output in ready:
+                self._read_output()
+            else:
+                self._link.receive()  # This can only be a late command, or the end of the stream.
+
+    def _read_output(self) -> None:
+        self._printed = (self._printed + kernel.read_available(self._output, 1 << 16))[-4000:]
 
     def _kill_each(self) -> None:
         for pid in self.tool_processes():

@@ -19,24 +19,28 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
 WORK = f"{ROOT}/work"
+_IMPORTS = f"{ROOT}/imports"
 _FOLDERS = ("work", "tool", "home", "tmp", "shm")
 INODE_COST = 1024  # About what the kernel spends on each file, beyond its content.
 _MAX_WIPE = 2 * wire.MAX_FILES  # With more files than this, starting a new cell is quicker.
 
 
 class Scratch:
+    _is_tmpfs = True  # There, a folder's size counts its entries.
+
     def __init__(self, roots: list[str]) -> None:
         for name in _FOLDERS:
             os.makedirs(f"{ROOT}/{name}", exist_ok=True)
         if os.stat(f"{ROOT}/tmp").st_uid == os.getuid():
             os.chmod(f"{ROOT}/tmp", 0o1777)
         os.chdir(WORK)
-        self._roots = roots
+        self._roots, self._user = roots, os.getuid()
         self._devices = {os.stat(root).st_dev for root in roots}
         # The wipe keeps what exists now: our folders, and the parents of read-only mounts.
         self._baseline: dict[str, os.stat_result] = {}
         for root in roots:
             self._record_baseline(root)
+        self._empty_size = os.lstat(f"{ROOT}/tool").st_size if self._is_tmpfs else -1
         self._idle = 0
         self._idle = self.used()
         self._staging = -1
@@ -118,12 +122,23 @@ class Scratch:
             return False
         return found is not None
 
+    def collect_imports(self, link: Link) -> None:
+        """Send the child's report of the libraries that it loaded, if it left one."""
+        if os.access(_IMPORTS, os.F_OK, follow_symlinks=False):
+            try:
+                link.send(wire.IMPORTS, b"".join(self._content(_IMPORTS, wire.MAX_IMPORTS)))
+                os.unlink(_IMPORTS)
+            except OSError:  # The tool put something else there.
+                pass
+
     def wipe(self) -> None:
         self._known_files.clear()
         self._budget = _MAX_WIPE
         for path, was in self._baseline.items():
             now = os.lstat(path)
-            if _identity(now) != _identity(was):
+            # The type is compared because a new file, perhaps a link, can reuse an inode number.
+            same_type = stat.S_IFMT(now.st_mode) == stat.S_IFMT(was.st_mode)
+            if not (same_type and now.st_ino == was.st_ino and now.st_dev == was.st_dev):
                 raise CellError(f"the tool replaced {path}")
             if was.st_dev in self._devices:
                 self._restore(path, was, now)
@@ -141,7 +156,7 @@ class Scratch:
             work = os.lstat(WORK)
         except FileNotFoundError:
             return []
-        if not stat.S_ISDIR(work.st_mode):
+        if not stat.S_ISDIR(work.st_mode) or work.st_size == self._empty_size:
             return []
         found: list[tuple[str, int]] = []
         pending = [(WORK, work)]
@@ -195,11 +210,12 @@ class Scratch:
         for attribute in os.listxattr(path):
             if not attribute.startswith("security."):
                 os.removexattr(path, attribute)
-        for name in os.listdir(path):
-            if f"{path}/{name}" not in self._baseline:
-                self._remove(f"{path}/{name}")
+        if now.st_size != was.st_size or not self._is_tmpfs:
+            for name in os.listdir(path):
+                if f"{path}/{name}" not in self._baseline:
+                    self._remove(f"{path}/{name}")
         # Timestamps could carry data to the next call. Only a file's owner can set them.
-        if was.st_uid == os.getuid():
+        if was.st_uid == self._user:
             os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
 
     def _remove(self, path: str) -> None:
@@ -220,8 +236,3 @@ class Scratch:
 
     def _chmod(self, path: str, mode: int) -> None:
         os.chmod(path, mode)
-
-
-def _identity(status: os.stat_result) -> tuple[int, int, int]:
-    # The type is included because a new file, perhaps a link, can reuse a freed inode number.
-    return status.st_dev, status.st_ino, stat.S_IFMT(status.st_mode)

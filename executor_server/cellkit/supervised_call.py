@@ -20,6 +20,8 @@ _MAX_LAST_READS = 1000
 _ASLEEP_INTERVALS, _PAUSED_INTERVALS = 5, 25
 # A sleeping tool's memory is reported only when it has changed by this much.
 _MEMORY_STEP = 4 << 20
+# A cell that was idle this long before its call leaves the cores to the reply before it cleans up.
+_IDLE_SECONDS, _REPLY_SECONDS = 0.01, 0.002
 
 
 class _Output:
@@ -88,14 +90,16 @@ class SupervisedCall:
         self._forwarder = Forwarder(listeners, link, self._poll) if listeners else None
         self._cpu_before = meter.cpu
         self._reply = _Reply()
-        self._is_done = False
+        self._is_done = self.is_host_busy = False
         self._reported_runnable, self._reported_memory = True, 0
         # Its CPU seconds and peak bytes, if the child was all there was to kill.
         self._killed_when_done: tuple[float, int] | None = None
 
     def run(self) -> bool:
         """Returns true if the child is a session's, and waits for its next step."""
+        ready_at = time.monotonic()
         self._await_start()
+        was_idle = time.monotonic() - ready_at > _IDLE_SECONDS and not self.is_host_busy
         self._link.while_blocked = self._watch_while_blocked
         ended = self._relay()
         self._link.while_blocked = None
@@ -119,10 +123,13 @@ class SupervisedCall:
         verdict = verdict or self._verdict
         if verdict != wire.OVER_MEMORY and not self._scratch.collect(self._link, self._files_limit):
             verdict = wire.OVER_FILES if verdict in (wire.EXITED, wire.PAUSED) else verdict
+        self._scratch.collect_imports(self._link)
         self._report(verdict, status)
         if self._killed_when_done:
+            if was_idle:
+                time.sleep(_REPLY_SECONDS)
             self._parent.read_exit()
-            self._parent.sweep()
+            self._parent.sweep(self._child.is_only_process)
         return verdict == wire.PAUSED
 
     def _await_start(self) -> None:
@@ -165,6 +172,7 @@ class SupervisedCall:
         elif command == wire.RUN:
             self._scratch.end_file()
             self._start(*self._limits[3:])
+            self.is_host_busy = arguments == wire.BUSY
         elif not self._outputs:  # The command is for a call that has ended.
             pass
         elif command == wire.KILL:
@@ -236,7 +244,7 @@ class SupervisedCall:
     def _end_when_done(self) -> None:
         """Kill a child that says it is done, so that the reply need not wait for it to exit."""
         self._is_done = True
-        self._killed_when_done = self._parent.kill_if_alone(self._child)
+        self._killed_when_done = self._parent.kill_if_alone(self._child, self.is_host_busy)
         if not self._killed_when_done:
             self._parent.kill_tool()
 
@@ -286,7 +294,7 @@ class SupervisedCall:
             self._parent.kill_tool()
 
     def _drain(self, descriptors: set[int]) -> None:
-        for fd in descriptors:
+        for fd in select.select(descriptors, (), (), 0)[0]:
             os.set_blocking(fd, False)
             # Bounded, because a paused session may have found a way to keep writing.
             for _ in range(_MAX_LAST_READS):

@@ -12,9 +12,24 @@ _WATCH_SECONDS = 0.25
 _STOPPED_CPU = 0.25
 
 
+class _Closed(Exception):
+    """The session has no more steps."""
+
+
 class SupervisedStep(SupervisedCall):
     _request = b""
     _problem = ""
+
+    def run(self) -> bool:
+        try:
+            return super().run()
+        except _Closed:
+            self._parent.kill_tool()
+            self._parent.read_exit()
+            self._parent.sweep()
+            if self._meter.finish(0, 0):
+                raise CellError("the session passed a limit between two steps") from None
+            return False
 
     def _await_start(self) -> None:
         while True:
@@ -46,6 +61,8 @@ class SupervisedStep(SupervisedCall):
     def _on_frame(self, channel: int, payload: bytes) -> None:
         if channel == wire.REQUEST:
             self._request += payload
+        elif (channel, payload) == (wire.CONTROL, wire.CLOSE):
+            raise _Closed
         elif channel != wire.FILES or not self._problem:
             try:
                 super()._on_frame(channel, payload)

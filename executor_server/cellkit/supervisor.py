@@ -96,7 +96,7 @@ def serve(
         child.close()
         scratch.wipe()
         check_sockets()
-        child = parent.fork()
+        child = parent.fork(call.is_host_busy)
         ready = wire.READY
 
 

@@ -10,7 +10,7 @@ HEADER = struct.Struct("<BI")
 MAX_PAYLOAD = 1 << 18
 
 # Channels. FILES carries the content of the file that CONTROL last named.
-CONTROL, REQUEST, RESULT, STDIN, STDOUT, STDERR, FILES, TUNNELS = range(8)
+CONTROL, REQUEST, RESULT, STDIN, STDOUT, STDERR, FILES, TUNNELS, IMPORTS = range(9)
 
 # A CONTROL payload is one of these letters and its arguments. "Down" is from the server to the
 # supervisor, and "up" is the other way.
@@ -18,7 +18,9 @@ START = b"S"  # Down: the cell's settings, marshalled.
 LIMITS = b"L"  # Down: CALL_LIMITS. It is a job's first frame.
 FILE = b"F"  # Down: marshalled (path, link, executable). Up: a name.
 RUN = b"R"  # Down. The request follows.
+BUSY = b"b"  # RUN's argument if calls are short of cells or cores.
 KILL = b"K"  # Down.
+CLOSE = b"E"  # Down, between two steps: end the session, and clean up as after a call.
 STOP, CONTINUE = b"P", b"C"  # Down: pause the running tool, and resume it.
 USAGE = b"u"  # Up: USAGE_REPORT, while a job lasts beyond its first tick.
 READY = b"r"  # Up: a child is waiting. The first time, with BASELINE.
@@ -33,8 +35,8 @@ MARSHAL_VERSION = 4
 CALL_LIMITS = struct.Struct("<QQQdQQQ??")
 # Microseconds on a core and waiting for one, the memory in use, and whether it wants a core now.
 USAGE_REPORT = struct.Struct("<QQQ?")
-# The memory and the tasks that the idle cell uses.
-BASELINE = struct.Struct("<QQ")
+# The memory and the tasks that the idle cell uses, and the private memory of its parent.
+BASELINE = struct.Struct("<QQQ")
 # Verdict, wait status, CPU seconds, peak memory, bytes cut from stdout and from stderr.
 END_REPORT = struct.Struct("<BidQQQ")
 
@@ -46,8 +48,11 @@ OVER_SCRATCH = 9
 
 # A child writes this in place of exiting with code 0, which is slower.
 DONE = b"done\n"
+# What asks a parent for a child. The second says that it has no time to warm up.
+FORK, FORK_IN_A_HURRY = b"f", b"h"
 
 MAX_FILES = 10_000
+MAX_IMPORTS = 1 << 14  # The bytes of a child's report of the libraries that it loaded.
 
 # A TUNNELS payload is a connection's number, one of these words, and its data. Empty data is the
 # end of the tool's half. OPEN has the port, and CREDIT a part of the window, as numbers in ASCII.
@@ -71,12 +76,16 @@ def frame(channel: int, payload: bytes) -> bytes:
     return HEADER.pack(channel, len(payload)) + payload
 
 
-def frames(channel: int, data: bytes | bytearray) -> list[bytes | memoryview]:
-    """Data of any length as the pieces of frames, with no copy."""
+def frames(
+    channel: int, data: bytes | bytearray, size: int = MAX_PAYLOAD
+) -> list[bytes | memoryview]:
+    """Data of any length as the pieces of frames. Long data is not copied."""
+    if len(data) <= size:
+        return [HEADER.pack(channel, len(data)) + data] if data else []
     pieces: list[bytes | memoryview] = []
     view = memoryview(data)
-    for start in range(0, len(view), MAX_PAYLOAD):
-        chunk = view[start : start + MAX_PAYLOAD]
+    for start in range(0, len(view), size):
+        chunk = view[start : start + size]
         pieces += (HEADER.pack(channel, len(chunk)), chunk)
     return pieces
 

@@ -39,6 +39,7 @@ class RawResult:
     stdout: bytearray = field(default_factory=bytearray)
     stderr: bytearray = field(default_factory=bytearray)
     files: dict[bytes, bytearray] = field(default_factory=dict)
+    imports: bytearray = field(default_factory=bytearray)
     verdict: int = wire.KILLED
     wait_status: int = 0
     cpu_time: float = 0.0
@@ -75,12 +76,14 @@ class Cell(asyncio.Protocol):
         self._reader = wire.FrameReader()
         self._launch: asyncio.Task[Sandbox] | None = None
         self._sandbox: Sandbox | None = None
-        self._baseline: asyncio.Future[tuple[int, int] | None] = self._loop.create_future()
+        self._baseline: asyncio.Future[tuple[int, ...] | None] = self._loop.create_future()
         self._raw: RawResult | None = None
         self._finished: asyncio.Future[None] | None = None
         self._streams: dict[int, bytearray] = {}
         self._job: Job | None = None
-        self._idle_size = self._limits = (0, 0)  # Each is memory and tasks.
+        self._idle_size = (0, 0)  # Memory and tasks.
+        self._limits = (0, 0, 0)  # As `Sandbox.restrict` takes them.
+        self.parent_size = 0  # In bytes, once it has started.
         self._timer: asyncio.TimerHandle | None = None
         self._output_wait: asyncio.Task[None] | None = None
         self.clock = CallClock()
@@ -98,6 +101,10 @@ class Cell(asyncio.Protocol):
     def is_output_blocked(self) -> bool:
         return self._output_wait is not None
 
+    @property
+    def can_serve_again(self) -> bool:
+        return self._reusable and not (self.destruction or self._raw or self._is_out_of_memory)
+
     async def start(self, limits: CallLimits) -> None:
         """Returns when a child is waiting."""
         spec = self.spec
@@ -111,7 +118,8 @@ class Cell(asyncio.Protocol):
         if not self._baseline.done():
             self._failure = f"it was not ready after {_START_SECONDS} s"
         elif baseline := self._baseline.result():
-            self._idle_size = baseline
+            memory, tasks, parent_size = baseline
+            self._idle_size, self.parent_size = (memory, tasks), max(MIB, parent_size)
             self._limits = self._sandbox_limits(limits)
             await sandbox.restrict(*self._limits)
             if not self.destruction:
@@ -132,12 +140,12 @@ class Cell(asyncio.Protocol):
                 self.destroy()
         return not self.destruction
 
-    def _sandbox_limits(self, limits: CallLimits) -> tuple[int, int]:
+    def _sandbox_limits(self, limits: CallLimits) -> tuple[int, int, int]:
         memory, tasks = self._idle_size
         memory += _MEMORY_MARGIN + 2 * max(self.spec.logs, limits.logs, MIB)
-        return memory + limits.memory, tasks + limits.processes
+        return memory + limits.memory, tasks + limits.processes, limits.memory
 
-    async def run(self, job: Job) -> RawResult:
+    async def run(self, job: Job, is_busy: bool = False) -> RawResult:
         limits = job.limits
         self._job, self.clock, self.memory_limit = job, job.clock, limits.memory
         self.memory = self.memory if self.in_session else 0
@@ -149,13 +157,16 @@ class Cell(asyncio.Protocol):
             wire.RESULT: raw.reply,
             wire.STDOUT: raw.stdout,
             wire.STDERR: raw.stderr,
+            # A parent that serves only one call would repeat every import for it.
+            wire.IMPORTS: raw.imports if self._reusable else bytearray(),
         }
         self.in_session = job.session
         tunnels = self._tunnels = (
             Tunnels(job.ports, lambda data: self._write([data])) if job.ports else None
         )
         started = time.perf_counter()
-        self._write(job_frames(job, reply_limit, self._sandbox.base if self._sandbox else ""))
+        base = self._sandbox.base if self._sandbox else ""
+        self._write(job_frames(job, reply_limit, base, is_busy))
         self.clock.start()
         self._timer = self._loop.call_later(limits.timeout, self._check_time, limits.timeout)
         try:
@@ -200,6 +211,15 @@ class Cell(asyncio.Protocol):
                 self.clock.pause()
             else:
                 self.clock.resume()
+
+    def close_session(self) -> None:
+        """Have a session's cell clean up. It reports to its pool as it does after a call."""
+        if not self.in_session:  # No step has run.
+            self._callbacks.ready(self)
+            return
+        self.in_session, self._resetting = False, True
+        self._write([wire.frame(wire.CONTROL, wire.CLOSE)])
+        self._callbacks.resetting(self)
 
     def give_up_memory(self) -> None:
         """End the running job, or the session between two steps, for the host's sake."""

@@ -12,6 +12,9 @@ from ..egress.proxy import PROXY_ENVIRONMENT
 from ..model.runtime import enter_cellkit
 from .jobs import Job
 
+# With larger frames, malloc would map and unmap the supervisor's buffers, faulting in each page.
+_PIECE = 1 << 15
+
 _ENVIRONMENT = {
     "HOME": "/scratch/home",
     "USER": "tool",
@@ -31,7 +34,7 @@ def start_frame(spec: CellSpec, sandbox: Sandbox) -> bytes:
     return wire.frame(wire.CONTROL, wire.START + settings)
 
 
-def job_frames(job: Job, reply_limit: int, base: str) -> list[bytes | memoryview]:
+def job_frames(job: Job, reply_limit: int, base: str, is_busy: bool) -> list[bytes | memoryview]:
     limits = job.limits
     packed = wire.CALL_LIMITS.pack(
         *(limits.memory, limits.processes, limits.scratch, limits.cpu, limits.logs),
@@ -41,11 +44,14 @@ def job_frames(job: Job, reply_limit: int, base: str) -> list[bytes | memoryview
     for file in job.files:
         metadata = marshal.dumps((file.path, file.link, file.executable), wire.MARSHAL_VERSION)
         pieces.append(wire.frame(wire.CONTROL, wire.FILE + metadata))
-        pieces += wire.frames(wire.FILES, file.content)
-    pieces += wire.frames(wire.STDIN, job.stdin)
-    pieces.append(wire.frame(wire.CONTROL, wire.RUN))
+        pieces += wire.frames(wire.FILES, file.content, _PIECE)
+    pieces += wire.frames(wire.STDIN, job.stdin, _PIECE)
+    pieces.append(wire.frame(wire.CONTROL, wire.RUN + wire.BUSY * is_busy))
     header = _relocated(job.header, base) if base else job.header
-    return pieces + wire.frames(wire.REQUEST, header + b"\n" + job.input)
+    if len(job.input) < _PIECE:  # One frame wakes the child once.
+        return pieces + wire.frames(wire.REQUEST, header + b"\n" + job.input)
+    pieces += wire.frames(wire.REQUEST, header + b"\n")
+    return pieces + wire.frames(wire.REQUEST, job.input, _PIECE)
 
 
 def _settings(spec: CellSpec, sandbox: Sandbox) -> dict[str, object]:
@@ -54,6 +60,7 @@ def _settings(spec: CellSpec, sandbox: Sandbox) -> dict[str, object]:
     env = sandbox.environment | _ENVIRONMENT
     env |= {"TOOLCELL_CALLS_TOOLS": "1"} if wire.TOOLS_PORT in spec.ports else {}
     env |= {"TOOLCELL_SECRETS": ",".join(spec.grants.secrets)} if spec.grants.secrets else {}
+    env |= {} if spec.imports is None else {"TOOLCELL_IMPORTS": ",".join(spec.imports)}
     env |= PROXY_ENVIRONMENT if wire.PROXY_PORT in spec.ports else {}
     env |= {name: runtime.expand(value, backend.tool_python) for name, value in own.items()}
     env["PATH"] = f"{env.get('PATH', os.defpath)}:/cell/cellkit/bin"

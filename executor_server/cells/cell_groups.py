@@ -13,6 +13,7 @@ from toolcell import ToolcellError
 from ..config.host_resources import CORES
 from ..model.limits import CallLimits
 from .cell import Cell
+from .scheduler import CPU_BOUND_SECONDS
 
 MAX_STARTS = 2 * CORES
 # This many short calls keep every core busy, so another cell would not help those that wait.
@@ -33,6 +34,10 @@ class CellGroup:
     """The cells of one spec, and the calls that wait for one. A cell in no other state is busy."""
 
     limits: CallLimits  # The latest call's, which a new cell starts with.
+    # Its cells have warm imports. Its calls can also run in plain cells.
+    is_optional: bool = False
+    is_retired: bool = False
+    start_seconds: float = 0.0  # How long its latest cell took to start.
     cells: set[Cell] = field(default_factory=set)
     starting: set[Cell] = field(default_factory=set)
     # These also hold the time at which each cell came into the state, oldest first.
@@ -55,6 +60,14 @@ class CellGroup:
         return bool(self.owners)
 
     @property
+    def worth(self) -> tuple[bool, bool, bool]:
+        return not self.is_optional, len(self.cells) == 1, self.pinned
+
+    @property
+    def fills_the_cores(self) -> bool:
+        return len(self.brief) + len(self.resetting) >= max(2, CORES)
+
+    @property
     def shortfall(self) -> int:
         # Count on cells that are being cleaned only when there are more cells than cores. Below
         # that, a new cell is worth starting.
@@ -69,6 +82,27 @@ class CellGroup:
         return self.shortfall > 0 and active < _MAX_BRIEF
 
     @property
+    def brief_seconds(self) -> float:
+        """The CPU time up to which a call is worth waiting for."""
+        saved_imports = min(self.start_seconds / 8, _MAX_AFFINITY_WAIT) if self.is_optional else 0
+        return max(CPU_BOUND_SECONDS, saved_imports)
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether one of its cells will be free in a moment."""
+        return bool(self.idle or self.resetting or self.brief)
+
+    @property
+    def is_worth_waiting_for(self) -> bool:
+        """Whether its cells keep the cores busy, or the wait is short beside the imports."""
+        ready = len(self.cells) - len(self.starting)
+        is_short = len(self.waiters) < ready * self.brief_seconds / CPU_BOUND_SECONDS - 0.5
+        return self.is_moving and (ready >= 2 * CORES or is_short)
+
+    def want_cells(self, count: int) -> None:
+        self.demand = 0 if self.is_retired else min(max(self.demand, count), _MAX_BRIEF)
+
+    @property
     def rank(self) -> tuple[bool, bool, float]:
         """Cells are started first for calls whose group has none, and then for the oldest."""
         return not self.waiters, bool(self.cells), self.waiters[0].since if self.waiters else 0
@@ -80,7 +114,7 @@ class CellGroup:
 
     def note_asleep(self, cell: Cell) -> None:
         self.asleep.add(cell)
-        if len(self.asleep) > max(_MAX_BRIEF, len(self.cells) // 2):
+        if not self.is_optional and len(self.asleep) > max(_MAX_BRIEF, len(self.cells) // 2):
             self.demand = max(self.demand, len(self.asleep) + len(self.brief) + len(self.waiters))
 
     def note_resetting(self, cell: Cell) -> None:
@@ -132,9 +166,9 @@ class CellGroup:
 def eviction_candidate(groups: Iterable[CellGroup], spare_only: bool) -> Cell | None:
     """The idle cell that is cheapest to lose. A starting cell with no waiter counts as idle."""
     idle = [
-        (len(group.cells) == 1, group.pinned, group.idle.get(cell, math.inf), id(cell), cell)
+        (*group.worth, group.idle.get(cell, math.inf), id(cell), cell)
         for group in groups
-        if len(group.cells) > spare_only
+        if len(group.cells) > spare_only or group.is_optional
         for cell in (group.idle if group.waiters else [*group.idle, *group.starting])
     ]
     return min(idle)[-1] if idle else None
@@ -149,5 +183,5 @@ def should_yield(group: CellGroup, groups: Iterable[CellGroup]) -> bool:
         and other.waiters[0].since < ours
         and (not other.cells or other.waiters[0].since < overdue)
         for other in groups
-        if other.waiters
+        if other.waiters and not other.is_optional
     )

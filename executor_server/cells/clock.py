@@ -24,7 +24,7 @@ class CallClock:
         self._assumed_wait = 0.0
 
     def start(self) -> None:
-        self._earlier_delay = self.delay
+        self._earlier_delay += self._excused()
         self._reset()
         self.runnable = True
 
@@ -46,13 +46,14 @@ class CallClock:
         self._update()
         self._pauses -= 1
 
-    @contextlib.contextmanager
-    def queueing(self) -> Iterator[None]:
-        self.pause()
-        try:
-            yield
-        finally:
-            self.resume()
+    def queueing(self) -> "CallClock":
+        """For a `with` block, in which the clock is paused."""
+        return self
+
+    __enter__ = pause
+
+    def __exit__(self, *_: object) -> None:
+        self.resume()
 
     @contextlib.contextmanager
     def nested(self) -> Iterator["CallClock"]:
@@ -88,7 +89,9 @@ class CallClock:
 
     def _excused(self) -> float:
         self._update()
-        nested = self._nested_delay + sum(each.delay / len(self._nested) for each in self._nested)
+        nested = self._nested_delay
+        for each in self._nested:
+            nested += each.delay / len(self._nested)
         return self._paused + self._core_wait + self._assumed_wait + nested
 
     def _update(self) -> None:

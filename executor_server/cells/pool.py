@@ -1,10 +1,11 @@
 """The pool of cells: bounded, kept warm, and grown only for calls that more cells would help."""
 
 import asyncio
+import contextlib
 import re
 import time
 
-from toolcell import ToolcellError, UnavailableError
+from toolcell import ResourceExhaustedError, ToolcellError, UnavailableError
 
 from ..access.quota import ServerFullError
 from ..backends.base import CellSpec
@@ -14,8 +15,9 @@ from .cell import OUT_OF_MEMORY, Cell, PoolCallbacks, RawResult
 from .cell_groups import MAX_STARTS, CellGroup, eviction_candidate, should_yield
 from .jobs import Job
 from .memory_guard import MemoryGuard
+from .optional_cells import OptionalCells
 from .pool_size import PoolSize
-from .scheduler import CPU_BOUND_SECONDS, Scheduler
+from .scheduler import Scheduler
 
 _RESET_SECONDS = 30
 _TYPICAL_START_SECONDS = 1.0
@@ -33,6 +35,7 @@ class Pool:
         self._starting: dict[Cell, float] = {}
         self._taken: set[Cell] = set()
         self._size = PoolSize(settings)
+        self._optional = OptionalCells(settings)
         self._memory = MemoryGuard(settings, self._taken)
         self._scheduler = Scheduler(settings, self._memory)
         self._callbacks = PoolCallbacks(
@@ -62,8 +65,10 @@ class Pool:
         failed, self._failed_starts = self._failed_starts, False
         return failed
 
-    async def run(self, spec: CellSpec, job: Job, nested: bool = False) -> tuple[RawResult, float]:
-        """Run a job in a cell. Also returns how long it waited for one.
+    async def run(
+        self, spec: CellSpec, job: Job, nested: bool = False, optional: CellSpec | None = None
+    ) -> tuple[RawResult, float]:
+        """Run a job in a cell, an `optional` one if that is quick. Also returns how long it waited.
 
         A nested job never waits for a busy cell, which could deadlock. It may take the pool past
         its bound.
@@ -71,32 +76,48 @@ class Pool:
         self._accept(nested)
         try:
             arrived = time.perf_counter()
-            is_warm = bool(self._group(spec, job.limits).idle)
+            group = (optional and self._groups.get(optional)) or self._group(spec, job.limits)
+            is_warm = bool(group.idle)
             self.warm_hits += is_warm
             self.warm_misses += not is_warm
             with job.clock.queueing():
-                cell = await self._acquire(spec, job.limits, nested)
+                cell = await self._acquire(spec, job.limits, nested, optional)
             queue_time = time.perf_counter() - arrived
-            if len(self._groups[spec].cells) == 1:
-                asyncio.get_running_loop().call_later(0.005, self._add_spare, spec)
-            raw = await cell.run(job)
+            group = self._groups[cell.spec]
+            if len(group.cells) == 1:
+                asyncio.get_running_loop().call_later(0.005, self._add_spare, cell.spec)
+            raw = await cell.run(job, is_busy=not is_warm or group.fills_the_cores)
         finally:
             self._calls -= 1
         if raw.was_killed_early(job.limits) and self._memory.was_short:
             raw.stopped_for = OUT_OF_MEMORY  # The kernel was quicker than the memory guard.
         return raw, queue_time
 
-    async def take(self, spec: CellSpec, limits: CallLimits) -> Cell:
-        """Remove a cell from the pool, for a session. The caller must destroy it."""
+    async def take(
+        self, spec: CellSpec, limits: CallLimits, optional: CellSpec | None = None
+    ) -> Cell:
+        """Remove a cell from the pool, for a session. The caller must give it back."""
         self._accept(nested=True)
         try:
-            cell = await self._acquire(spec, limits, nested=True)
+            cell = await self._acquire(spec, limits, True, optional)
         finally:
             self._calls -= 1
         if not cell.destruction:
             self._release(cell)
             self._taken.add(cell)
         return cell
+
+    def give_back(self, cell: Cell) -> None:
+        """End a session. A cell with warm imports is slow to replace, so it is used again."""
+        group = self._groups.get(cell.spec)
+        is_wanted = group and group.is_optional and not group.is_retired and cell.can_serve_again
+        if group and is_wanted and self._add_optional(group):
+            self._taken.remove(cell)
+            group.cells.add(cell)
+            self._optional.cells.add(cell)
+            cell.close_session()
+        else:
+            cell.destroy()
 
     async def warm(self, spec: CellSpec, limits: CallLimits, owner: object, required: bool) -> None:
         """Keep a cell of this spec while `owner` lives. Raises if it fails to start.
@@ -112,6 +133,60 @@ class Pool:
                 raise error
         elif required:
             raise ServerFullError(f"all {self._settings.cells} cells are busy. Try again.")
+
+    async def start_optional(
+        self, spec: CellSpec, limits: CallLimits, replaces: CellSpec | None
+    ) -> bool:
+        """Start the first cell with these warm imports. False if that may work another time."""
+        self._optional.outgoing.add(None if replaces == spec else replaces)
+        try:
+            return await self._start_optional(spec, limits)
+        finally:
+            self._optional.outgoing.discard(replaces)
+
+    async def _start_optional(self, spec: CellSpec, limits: CallLimits) -> bool:
+        group = self._group(spec, limits)
+        group.is_retired = False
+        if group.cells:
+            return True
+        while not self._optional.has_room(group) and self._evict_optional():
+            pass
+        if not self._add_optional(group):
+            return False
+        error = await asyncio.shield(self._start(spec))
+        if error and not isinstance(error, UnavailableError):
+            raise error
+        if any(cell.parent_size > self._optional.max_bytes for cell in group.cells):
+            self.retire(spec)
+            raise ResourceExhaustedError("they need more than `warm_memory`.")
+        while self._optional.is_over and self._evict_optional():
+            pass
+        if self._optional.is_over:
+            self.retire(spec)
+        return bool(group.cells)
+
+    async def run_optional(
+        self, spec: CellSpec, job: Job, replaces: CellSpec | None
+    ) -> RawResult | None:
+        """Run a job that no call waits for in a cell of its own. None if there is no room."""
+        if not await self.start_optional(spec, job.limits, replaces) or not self._groups[spec].idle:
+            return None
+        cell = self._groups[spec].take_idle()
+        self.retire(spec)
+        try:
+            return await cell.run(job)
+        finally:
+            cell.destroy()
+
+    def has_cells(self, spec: CellSpec) -> bool:
+        return spec in self._groups and bool(self._groups[spec].cells)
+
+    def retire(self, spec: CellSpec | None) -> None:
+        """End the optional cells of this spec, each when no call waits for it."""
+        if group := spec and self._groups.get(spec):
+            group.is_retired, group.demand = True, 0
+            for cell in [*group.idle, *group.starting]:
+                self._evict(cell)
 
     def cancel_calls(self) -> None:
         """Refuse new calls and waiting ones, and kill those that are running."""
@@ -135,7 +210,8 @@ class Pool:
             await asyncio.wait(self._tasks)
 
     def _group(self, spec: CellSpec, limits: CallLimits) -> CellGroup:
-        group = self._groups.get(spec) or self._groups.setdefault(spec, CellGroup(limits))
+        group = self._groups.get(spec)
+        group = group or self._groups.setdefault(spec, CellGroup(limits, bool(spec.imports)))
         group.limits = limits
         return group
 
@@ -147,9 +223,14 @@ class Pool:
             )
         self._calls += 1
 
-    async def _acquire(self, spec: CellSpec, limits: CallLimits, nested: bool) -> Cell:
+    async def _acquire(
+        self, spec: CellSpec, limits: CallLimits, nested: bool, optional: CellSpec | None
+    ) -> Cell:
         while not (nested or self._closed) and self._memory.holds_back(spec.tenant):
             await asyncio.sleep(_POLL_SECONDS)
+        cell = optional and await self._acquire_optional(optional, nested)
+        if cell and cell.try_to_restrict(limits):
+            return cell
         for _ in range(_MAX_TRIES):
             if self._closed:
                 raise UnavailableError("the server is stopping.")
@@ -158,6 +239,28 @@ class Pool:
             if cell.try_to_restrict(limits):
                 return cell
         raise UnavailableError("cannot set a cell's limits. Try again, or see `toolcell doctor`.")
+
+    async def _acquire_optional(self, spec: CellSpec, nested: bool) -> Cell | None:
+        """None if a plain cell is likely to be quicker."""
+        if self._closed or not (group := self._groups.get(spec)):
+            return None
+        if group.idle:
+            return group.take_idle()
+        if group.is_worth_waiting_for and not nested:
+            with contextlib.suppress(ToolcellError):
+                return await self._wait(spec, group, nested)
+        self._want_optional(spec, len(group.cells) + 1)
+        return None
+
+    def _want_optional(self, spec: CellSpec, count: int) -> None:
+        if group := self._groups.get(spec):
+            group.want_cells(count)
+            self._wanting[spec] = group
+            self._grow()
+
+    def _release_waiters(self, group: CellGroup) -> None:
+        if group.is_optional and not group.is_moving:
+            group.fail_waiters(UnavailableError("no cell with warm imports will be free soon."))
 
     async def _wait(self, spec: CellSpec, group: CellGroup, nested: bool) -> Cell:
         waiter = group.join(nested)
@@ -190,6 +293,9 @@ class Pool:
                 del self._wanting[spec]
         is_short = False
         for spec, group in sorted(self._wanting.items(), key=lambda item: item[1].rank):
+            if group.is_optional:
+                self._grow_optional(spec, group)
+                continue
             while not is_short and group.wants_a_cell and self._may_start(spec.tenant):
                 if not (group.waiters or (self._size.room > 0 and not self._memory.is_tight)):
                     group.demand = 0
@@ -199,6 +305,25 @@ class Pool:
                     is_short = True
         self._is_short = is_short
         self._size.set_short(is_short)
+
+    def _grow_optional(self, spec: CellSpec, group: CellGroup) -> None:
+        if (
+            self._optional.may_start
+            and group.wants_a_cell
+            and not (group.is_retired or group.failed)
+        ):
+            if self._add_optional(group):
+                self._start(spec)
+            else:
+                group.demand = 0
+
+    def _add_optional(self, group: CellGroup) -> bool:
+        is_needed = self._closed or self._is_short or self._size.is_wanted_elsewhere
+        has_room = not (is_needed or self._memory.is_tight) and self._optional.has_room(group)
+        return has_room and self._size.try_add()
+
+    def _evict_optional(self) -> bool:
+        return self._evict(self._optional.eviction_candidate(self._groups.values()))
 
     def _may_start(self, tenant: str) -> bool:
         """More starts than cores only slow each other, and the calls that are running."""
@@ -216,7 +341,10 @@ class Pool:
         return True
 
     def _evict_idle(self, spare_only: bool = False) -> bool:
-        if cell := eviction_candidate(self._groups.values(), spare_only):
+        return self._evict(eviction_candidate(self._groups.values(), spare_only))
+
+    def _evict(self, cell: Cell | None) -> bool:
+        if cell:
             group = self._groups[cell.spec]
             group.starting.discard(cell)
             group.demand = 0
@@ -224,10 +352,14 @@ class Pool:
         return cell is not None
 
     def _may_prewarm(self) -> bool:
-        return self._size.has_room_to_prewarm and not (self._closed or self._memory.is_tight)
+        has_room = self._size.has_room_to_prewarm(uncounted=len(self._optional.cells))
+        return has_room and not (self._closed or self._memory.is_tight)
 
     def _add_spare(self, spec: CellSpec) -> None:
         group = self._groups.get(spec)
+        if group and group.is_optional:
+            self._want_optional(spec, 1 + self._settings.prewarm)
+            return
         wanted = group and self._settings.prewarm and len(group.cells) < 2 and not self.waiting
         if wanted and self._may_prewarm() and self._size.try_add():
             self._start(spec)
@@ -238,6 +370,8 @@ class Pool:
         cell = Cell(spec, self._callbacks)
         group.cells.add(cell)
         group.starting.add(cell)
+        if group.is_optional:
+            self._optional.cells.add(cell)
         self._starting[cell] = time.monotonic()
         task = asyncio.create_task(self._bring_up(cell, group))
         self._track(task)
@@ -254,7 +388,8 @@ class Pool:
             if cell not in group.starting:  # It was evicted.
                 return None
             group.starting.remove(cell)
-            group.failed = self._failed_starts = True
+            group.failed = True
+            self._failed_starts |= not group.is_optional
             group.demand = 0
             # If the group has a working cell, its waiters can wait for that one.
             if group.nested or not group.cells - group.starting:
@@ -262,7 +397,7 @@ class Pool:
                 self._grow()
             return error
         finally:
-            del self._starting[cell]
+            group.start_seconds = time.monotonic() - self._starting.pop(cell)
         group.starting.discard(cell)
         group.failed = False
         self._ready(cell)
@@ -276,12 +411,13 @@ class Pool:
         group = self._groups[cell.spec]
         if cell.clock.is_asleep:
             group.note_asleep(cell)
-        elif cell.clock.cpu >= CPU_BOUND_SECONDS:
+        elif cell.clock.cpu >= group.brief_seconds:
             group.asleep.discard(cell)
         else:
             return
         if cell in group.brief:
             group.brief.remove(cell)
+            self._release_waiters(group)
             self._grow()
 
     def _job_ended(self, cell: Cell) -> None:
@@ -298,7 +434,9 @@ class Pool:
             room == 0
             and (self._size.should_give_way or should_yield(group, self._wanting.values()))
         )
-        if wanted and not group.nested:
+        if (wanted and not group.nested) or (group.is_retired and not group.waiters):
+            if group.is_optional:
+                group.demand = 0
             cell.destroy()
         else:
             self._ready(cell)
@@ -320,6 +458,8 @@ class Pool:
         group = self._groups[cell.spec]
         was_idle = cell in group.idle
         group.remove(cell)
+        self._optional.cells.discard(cell)
+        self._release_waiters(group)
         self._size.add(-1)
         if cell not in group.starting:
             loop = asyncio.get_running_loop()

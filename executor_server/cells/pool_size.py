@@ -25,9 +25,8 @@ class PoolSize:
     def room(self) -> int:
         return self._limit - self._cells.total
 
-    @property
-    def has_room_to_prewarm(self) -> bool:
-        return self._cells.total < self._prewarm_limit and not self.is_wanted_elsewhere
+    def has_room_to_prewarm(self, uncounted: int) -> bool:
+        return self._cells.total - uncounted < self._prewarm_limit and not self.is_wanted_elsewhere
 
     @property
     def is_wanted_elsewhere(self) -> bool:

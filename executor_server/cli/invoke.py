@@ -142,6 +142,7 @@ def run(
     settings: dict[str, Any] = {
         "tools": folder,
         "prewarm": False,
+        "warm_imports": False,
         "reload": False,
         "allow_packages": True,
     }

@@ -164,6 +164,8 @@ class Settings:
     cells: int = _setting(default_cells(), parse_count, "The most cells, and so calls at once.")
     queue: int = _setting(256, _count_or_zero, "The most calls that wait for a cell.")
     prewarm: bool = _setting(True, _switch, "Keep a cell warm for each runtime and tool.")
+    warm_imports: bool = _setting(True, _switch, "Keep the libraries that tools import loaded.")
+    warm_memory: int = _setting(1024 * MIB, parse_size, "The most memory for those libraries.")
     idle: float = _setting(300.0, parse_duration, "How long an extra cell may stay idle.")
     sessions: int = _setting(16, _count_or_zero, "The most sessions at once.")
     session_idle: float = _setting(600.0, parse_duration, "How long a session may wait for a step.")

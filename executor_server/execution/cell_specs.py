@@ -5,15 +5,17 @@ import dataclasses
 from ..backends.base import CellSpec, fixed_limits
 from ..cellkit import wire
 from ..cells.backend_choice import Backends
-from ..model.limits import CallLimits
+from ..config.settings import Settings
+from ..model.limits import CallLimits, resolve_limits
 from ..model.program import Program
 from .engine_choice import EngineChoice
 from .installer import Installer
 
 
 class CellSpecs:
-    def __init__(self, backends: Backends, installer: Installer, defaults: CallLimits) -> None:
-        self._backends, self._installer, self.default_limits = backends, installer, defaults
+    def __init__(self, settings: Settings, backends: Backends, installer: Installer) -> None:
+        self._settings, self._backends, self._installer = settings, backends, installer
+        self.default_limits = resolve_limits(settings)
         self.engines = EngineChoice()
 
     async def for_tool(
@@ -34,6 +36,7 @@ class CellSpecs:
             backend=backend,
             runtime=program.runtime,
             preload=program.preload,
+            imports=() if self._settings.warm_imports and program.runtime.imports else None,
             packages=await self._installer.install(tenant, program),
             ports=ports,
             grants=program.grants,

@@ -28,6 +28,9 @@ class CompileCache:
         self._callers = Counter[asyncio.Task[pb.Result]]()
         self._size = 0
 
+    def __contains__(self, key: Key) -> bool:
+        return key in self._results
+
     async def get(
         self, key: Key, compile: Callable[[], Coroutine[Any, Any, pb.Result]]
     ) -> pb.Result:

@@ -13,7 +13,7 @@ from ..config.settings import Settings
 from ..model.program import Program, blank_program
 from ..model.runtime import Runtime
 from .cell_specs import CellSpecs
-from .compile_cache import CompileCache
+from .compile_cache import CompileCache, Key
 from .job_builder import COMPILED, build_job
 from .outcome import require_finished, to_result
 from .request import ExecutionRequest
@@ -24,11 +24,15 @@ class Compiler:
         self._settings, self._pool, self._specs = settings, pool, specs
         self._cache = CompileCache()
 
+    def may_wait(self, spec: CellSpec, program: Program) -> bool:
+        """Whether compiling can wait until the harness asks. Output that is at hand is quicker."""
+        if not spec.runtime.compile_on_request or program.files:
+            return False
+        return _key(spec, program, nested=False) not in self._cache
+
     async def compile(self, spec: CellSpec, program: Program, nested: bool) -> pb.Result:
         """The result's files are the compiler's output. It is shared, so do not change it."""
-        packages = spec.packages and spec.packages.key
-        # With `nested` in the key, a nested call never waits for a compilation that is queued.
-        key = (spec.tenant, spec.backend, program.runtime, packages, program.digest, nested)
+        key = _key(spec, program, nested)
         return await self._cache.get(key, lambda: self._compile(spec, program, nested))
 
     async def prepare(self, tenant: str, runtime: Runtime) -> None:
@@ -76,3 +80,9 @@ class Compiler:
         result = to_result(job, raw, program.source_name, False, self._settings.max_nesting)
         result.usage.queue_time, result.backend = queue_time, spec.backend.name
         return result
+
+
+def _key(spec: CellSpec, program: Program, nested: bool) -> Key:
+    packages = spec.packages and spec.packages.key
+    # With `nested` in the key, a nested call never waits for a compilation that is queued.
+    return (spec.tenant, spec.backend, program.runtime, packages, program.digest, nested)

@@ -55,6 +55,8 @@ def build_job(
     }
     if request.last_value:
         header["last_value"] = True
+    if may_repeat:
+        header["may_repeat"] = True
     if command:
         words = [word.replace("{output}", output).replace("{source}", source) for word in command]
         header["command"] = words

@@ -57,12 +57,13 @@ def to_result(
     job: Job, raw: RawResult, source_name: str, wants_value: bool, nesting: int
 ) -> pb.Result:
     limits, mask = job.limits, job.mask
-    result = pb.Result(
-        status=pb.STATUS_OK,
-        stdout=_log(raw.stdout, raw.stdout_cut, job),
-        stderr=_log(raw.stderr, raw.stderr_cut, job),
-        usage=pb.Usage(wall_time=raw.wall_time, cpu_time=raw.cpu_time, peak_memory=raw.peak_memory),
-    )
+    result = pb.Result()  # Setting fields is quicker than passing them.
+    result.status, usage = pb.STATUS_OK, result.usage
+    usage.wall_time, usage.cpu_time = raw.wall_time, raw.cpu_time
+    usage.peak_memory = raw.peak_memory
+    if raw.stdout or raw.stderr or raw.stdout_cut or raw.stderr_cut:
+        result.stdout = _log(raw.stdout, raw.stdout_cut, job)
+        result.stderr = _log(raw.stderr, raw.stderr_cut, job)
     for raw_name, data in raw.files.items():
         if is_safe_name(name := mask.text(raw_name.decode(errors="backslashreplace"))):
             content = mask.file(bytes(data))

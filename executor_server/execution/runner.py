@@ -6,11 +6,12 @@ import textwrap
 
 from toolcell.v1 import toolcell_pb2 as pb
 
+from ..backends.base import CellSpec
 from ..cellkit import wire
 from ..cells.backend_choice import Backends
 from ..cells.cell import Cell
 from ..cells.pool import Pool
-from ..config.settings import Settings
+from ..config.settings import MIB, Settings
 from ..egress.policy import AllowList
 from ..egress.proxy import Proxy
 from ..egress.tunnels import Handler
@@ -19,8 +20,12 @@ from .compiler import Compiler
 from .job_builder import build_job
 from .outcome import to_result
 from .request import ExecutionRequest
+from .warm_imports import WarmImports
 
+_NEEDS_COMPILE = b"needs_compile 0\n"
 _HAND_OVER = b"hand_over 0\n"
+# A call's files stay in the server's memory for as long as it may have to start again.
+_MAX_FILES_TO_REPEAT = 4 * MIB
 
 
 class Runner:
@@ -31,12 +36,18 @@ class Runner:
         pool: Pool,
         specs: CellSpecs,
         compiler: Compiler,
+        imports: WarmImports,
     ) -> None:
         self._settings, self._backends, self._pool = settings, backends, pool
-        self._specs, self._compiler = specs, compiler
+        self._specs, self._compiler, self._imports = specs, compiler, imports
 
     async def run(self, request: ExecutionRequest, cell: Cell | None = None) -> pb.Result:
         """A step of a session passes that session's `cell`. Other calls get one from the pool."""
+        return await self._run(request, cell, must_compile=bool(cell) or request.mode == "inspect")
+
+    async def _run(
+        self, request: ExecutionRequest, cell: Cell | None, must_compile: bool
+    ) -> pb.Result:
         program, mode = request.program, request.mode
         runtime, network = program.runtime, program.grants.network
         if cell:
@@ -45,7 +56,9 @@ class Runner:
             calls_tools = request.tool_calls is not None
             spec = await self._specs.for_tool(request.tenant, program, request.limits, calls_tools)
         compiled: dict[str, bytes] = {}
-        if runtime.compile:
+        may_wait = not must_compile and self._compiler.may_wait(spec, program)
+        uncompiled = may_wait and _can_repeat(request, spec)
+        if runtime.compile and not uncompiled:
             built = await self._compiler.compile(spec, program, request.nested)
             if built.status != pb.STATUS_OK:
                 return copy.copy(built)  # Other calls may share this result.
@@ -57,22 +70,33 @@ class Runner:
             ports[wire.TOOLS_PORT] = request.tool_calls
         command = runtime.command and runtime.command_for(mode)
         words = command and spec.backend.expand(runtime, command)
-        job = build_job(request, words, compiled, ports, may_repeat=bool(spec.fast_engine))
+        warm = None if cell else self._imports.choose(spec, program)
+        # A second run need not print the same, so one with live logs keeps its warm parent.
+        may_leave_warm = warm and not request.logs and _can_repeat(request, spec)
+        may_repeat = bool(spec.fast_engine or uncompiled or may_leave_warm)
+        job = build_job(request, words, compiled, ports, may_repeat=may_repeat)
         if request.logs:
             request.logs.begin(request.limits.logs, job.mask)
 
         if cell:
             raw, queue_time = await cell.run(job), 0.0
         else:
-            raw, queue_time = await self._pool.run(spec, job, request.nested)
-        if spec.fast_engine and raw.reply.startswith(_HAND_OVER) and raw.stopped_for != "cancelled":
-            # All that the program has done so far is print, so it can start again.
-            self._specs.engines.note_hand_over(request.tenant, program)
-            spec = dataclasses.replace(spec, fast_engine=None)
+            raw, queue_time = await self._pool.run(spec, job, request.nested, warm)
+        if may_repeat and raw.reply.startswith(_HAND_OVER) and raw.stopped_for != "cancelled":
+            # Outside its cell, the program has only printed, so it can start again.
+            if spec.fast_engine:
+                self._specs.engines.note_hand_over(request.tenant, program)
+                spec = dataclasses.replace(spec, fast_engine=None)
             if request.logs:
                 request.logs.start_again()
             raw, waited = await self._pool.run(spec, job, request.nested)
             queue_time += waited
+        if uncompiled and raw.reply.startswith(_NEEDS_COMPILE) and raw.stopped_for != "cancelled":
+            result = await self._run(request, cell, must_compile=True)
+            result.usage.queue_time += queue_time
+            return result
+        if raw.imports:
+            self._imports.learn(spec, None if cell else program, request.limits, bytes(raw.imports))
         if self._backends.start_failures:
             self._backends.start_failures.pop(runtime, None)
 
@@ -84,6 +108,10 @@ class Runner:
         if proxy and proxy.denials:
             _add_denials(result, job.mask.text("\n".join(proxy.denials)))
         return result
+
+
+def _can_repeat(request: ExecutionRequest, spec: CellSpec) -> bool:
+    return not spec.ports and sum(map(len, request.files.values())) <= _MAX_FILES_TO_REPEAT
 
 
 def _add_denials(result: pb.Result, denials: str) -> None:

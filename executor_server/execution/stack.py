@@ -6,11 +6,11 @@ from ..access.quota import Quota
 from ..cells.backend_choice import Backends
 from ..cells.pool import Pool
 from ..config.settings import Settings
-from ..model.limits import resolve_limits
 from .cell_specs import CellSpecs
 from .compiler import Compiler
 from .installer import Installer
 from .runner import Runner
+from .warm_imports import WarmImports
 from .warmer import Warmer
 
 
@@ -19,11 +19,15 @@ class ExecutionStack:
         self.backends = Backends(settings)
         self.pool = Pool(settings)
         self.installer = Installer(settings, self.backends, self.pool, quotas)
-        self.specs = CellSpecs(self.backends, self.installer, resolve_limits(settings))
+        self.specs = CellSpecs(settings, self.backends, self.installer)
         self.compiler = Compiler(settings, self.pool, self.specs)
         self.warmer = Warmer(self.backends, self.pool, self.specs)
-        self.runner = Runner(settings, self.backends, self.pool, self.specs, self.compiler)
+        self.imports = WarmImports(settings, self.pool)
+        self.runner = Runner(
+            settings, self.backends, self.pool, self.specs, self.compiler, self.imports
+        )
 
     async def close(self) -> None:
+        self.imports.close()
         await self.pool.close()
         await self.backends.close()

@@ -1,7 +1,8 @@
 """What a program may reach outside its cell."""
 
 import re
-from dataclasses import dataclass
+
+import msgspec
 
 from toolcell import InvalidArgumentError
 from toolcell.v1 import toolcell_pb2 as pb
@@ -13,8 +14,7 @@ _MAX_ENTRIES = 256
 _SECRET = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 
 
-@dataclass(frozen=True, slots=True)
-class Grants:
+class Grants(msgspec.Struct, frozen=True, cache_hash=True):
     network: tuple[HostRule, ...] = ()
     secrets: tuple[str, ...] = ()
     tools: frozenset[str] = frozenset()

@@ -12,7 +12,7 @@ from .grants import NOTHING, Grants
 from .runtime import Runtime
 
 _ENTRY = re.compile(r"[^\W\d][\w$!?]{0,127}|\$[\w$]{0,127}")
-_PRELOAD = re.compile(r"[A-Za-z0-9_@][A-Za-z0-9_./@:-]{0,127}")
+LIBRARY_NAME = r"(?!\S*\.\.)[A-Za-z0-9_@][A-Za-z0-9_./@:-]{0,127}"
 _MAX_PRELOADS = 32
 
 Entries = tuple[tuple[str, str], ...]
@@ -45,6 +45,16 @@ class Program:
         return engine is not None and not any(sign in text for sign in engine.unless)
 
     @cached_property
+    def libraries(self) -> frozenset[str]:
+        """Those that it seems to import. It is only a hint."""
+        rules, extensions = self.runtime.imports, self.runtime.extensions
+        if not rules:
+            return frozenset()
+        others = [text for name, text in self.files.items() if name.endswith(extensions)]
+        code = b"\n".join([self.source, *others])
+        return rules.libraries(code.decode(errors="replace"))
+
+    @cached_property
     def digest(self) -> bytes:
         hasher = hashlib.sha256()
         for name, content in [(self.source_name, self.source), *sorted(self.files.items())]:
@@ -59,7 +69,7 @@ def blank_program(runtime: Runtime) -> Program:
 def check_preload(names: Iterable[str]) -> tuple[str, ...]:
     preload = tuple(dict.fromkeys(names))
     for name in preload:
-        if not _PRELOAD.fullmatch(name) or ".." in name:
+        if not re.fullmatch(LIBRARY_NAME, name):
             raise InvalidArgumentError(f"preload: {name[:200]!r} is not the name of a library.")
     if len(preload) > _MAX_PRELOADS:
         raise InvalidArgumentError(f"preload lists more than {_MAX_PRELOADS} libraries.")

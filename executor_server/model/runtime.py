@@ -22,6 +22,8 @@ BUILTIN_FOLDER = (
 )
 
 _NAME = re.compile(r"[a-z][a-z0-9_+-]{0,31}")
+_MAX_SCANNED = 1 << 17
+_WORD = re.compile(r"[\w-]+")
 
 
 class PackageRecipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,6 +45,32 @@ class FastEngine(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     unless: tuple[str, ...] = ()
 
 
+class ImportRules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """How to tell which warm parent suits a program, and which libraries a parent may load."""
+
+    pattern: str
+    vet: tuple[str, ...]
+    unless: str = ""
+
+    def rules_out(self, source: str) -> bool:
+        is_long = len(source) > _MAX_SCANNED
+        return is_long or bool(self.unless and re.search(self.unless, source, re.MULTILINE))
+
+    def libraries(self, source: str) -> frozenset[str]:
+        found = re.finditer(self.pattern, source[:_MAX_SCANNED], re.MULTILINE)
+        names = {name for match in found for text in match.groups("") for name in text.split(",")}
+        return (
+            frozenset()
+            if not names or self.rules_out(source)
+            else frozenset(map(library_of, names))
+        )
+
+
+def library_of(name: str) -> str:
+    """The first word: "net" for "net/http"."""
+    return word[0] if (word := _WORD.search(name)) else ""
+
+
 class _Manifest(msgspec.Struct):
     name: str
     extensions: list[str]
@@ -53,6 +81,7 @@ class _Manifest(msgspec.Struct):
     aliases: list[str] = []
     mime_types: list[str] = []
     compile: list[str] = []
+    compile_on_request: bool = False
     prepare: list[str] = []
     modes: list[Literal["session", "inspect", "fields"]] = []
     session: list[str] = []
@@ -68,6 +97,7 @@ class _Manifest(msgspec.Struct):
     image: str = ""
     prefer: Literal["native", "docker"] | None = None
     packages: PackageRecipe | None = None
+    imports: ImportRules | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +114,7 @@ class Runtime:
     engine: str = ""
     fast_engine: FastEngine | None = None
     compile: tuple[str, ...] = ()
+    compile_on_request: bool = False
     prepare: tuple[str, ...] = ()
     modes: tuple[str, ...] = ()
     session: tuple[str, ...] = ()
@@ -99,6 +130,7 @@ class Runtime:
     image: str = ""
     prefer: str = "native"
     packages: PackageRecipe | None = None
+    imports: ImportRules | None = None
 
     @cached_property
     def has_image(self) -> bool:
@@ -165,6 +197,7 @@ def load_runtime(folder: Path, origin: str = "") -> Runtime:
         engine=manifest.engine,
         fast_engine=manifest.fast_engine,
         compile=tuple(manifest.compile),
+        compile_on_request=manifest.compile_on_request,
         prepare=tuple(manifest.prepare),
         modes=tuple(manifest.modes),
         session=tuple(manifest.session),
@@ -180,6 +213,8 @@ def load_runtime(folder: Path, origin: str = "") -> Runtime:
         image=manifest.image,
         prefer=manifest.prefer or ("docker" if manifest.image else "native"),
         packages=manifest.packages,
+        # A client's patterns could be slow enough to stall the server.
+        imports=None if origin else manifest.imports,
     )
 
 
@@ -190,6 +225,8 @@ def _problem(manifest: _Manifest) -> str | None:
         return "give either `command` or `harness`"
     if manifest.fast_engine and not (manifest.harness and manifest.fast_engine.harness):
         return "[fast_engine] needs a `harness` of its own, beside the runtime's"
+    if manifest.compile_on_request and not (manifest.harness and manifest.compile):
+        return "`compile_on_request` needs both `harness` and `compile`"
     extensions = manifest.extensions
     if not extensions or not all(re.fullmatch(r"\.?[\w+-]{1,16}", each) for each in extensions):
         return '`extensions` must list file extensions with one dot each, such as [".pl"]'
@@ -197,14 +234,20 @@ def _problem(manifest: _Manifest) -> str | None:
         return "`mounts` must be absolute paths"
     if manifest.image and not re.fullmatch(r"[a-zA-Z0-9][\w./:@-]{0,255}", manifest.image):
         return '`image` must name a container image, such as "perl:5-slim"'
-    if manifest.packages:
+    if manifest.packages and not manifest.packages.fetch:
+        return "`fetch` in [packages] must be a command"
+    if manifest.imports and not manifest.harness:
+        return "[imports] needs a `harness`"
+    return _pattern_problem(manifest) or _launch_problem(manifest)
+
+
+def _pattern_problem(manifest: _Manifest) -> str | None:
+    for table, key in (("packages", "pattern"), ("imports", "pattern"), ("imports", "unless")):
         try:
-            re.compile(manifest.packages.pattern)
+            re.compile(getattr(getattr(manifest, table), key, ""))
         except (re.error, OverflowError, RecursionError, ValueError) as error:
-            return f"`pattern` in [packages] is not a regular expression: {error}"
-        if not manifest.packages.fetch:
-            return "`fetch` in [packages] must be a command"
-    return _launch_problem(manifest)
+            return f"`{key}` in [{table}] is not a regular expression: {error}"
+    return None
 
 
 def _launch_problem(manifest: _Manifest) -> str | None:
@@ -214,6 +257,8 @@ def _launch_problem(manifest: _Manifest) -> str | None:
     variables = list(manifest.env.items())
     if manifest.fast_engine:
         commands.append(manifest.fast_engine.harness)
+    if manifest.imports:
+        commands.append(manifest.imports.vet or ("",))
     if recipe := manifest.packages:
         commands += (recipe.fetch, recipe.build)
         variables += recipe.env.items()

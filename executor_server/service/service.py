@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
-import dataclasses
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable
 from functools import partial
+
+from msgspec.structs import replace
 
 from toolcell import InvalidArgumentError, PermissionDeniedError
 from toolcell.v1 import toolcell_pb2 as pb
@@ -67,7 +68,7 @@ class Service:
         principal = self._authenticator.authenticate(authorization)
         parent = str(traceparent) if traceparent and is_traceparent(traceparent) else ""
         holds = self.intake.holds(principal.tenant)
-        return dataclasses.replace(principal, traceparent=parent, holds=holds)
+        return replace(principal, traceparent=parent, holds=holds)
 
     def metrics(self, principal: Principal) -> bytes:
         """In Prometheus's text format. They are kept only if the server has `http`."""
@@ -113,7 +114,7 @@ class Service:
         self, principal: Principal, parts: AsyncIterator[pb.BatchRequest]
     ) -> AsyncGenerator[pb.BatchResult, None]:
         def perform(item: pb.Request, holds: Holds, clock: CallClock) -> Awaitable[pb.Result]:
-            current = dataclasses.replace(self._authenticator.refresh(principal), holds=holds)
+            current = replace(self._authenticator.refresh(principal), holds=holds)
             # Wait if the server is full: failing the batch would waste the items that have run.
             origin = CallOrigin(wait_for_capacity=True, clock=clock)
             return self._dispatcher.perform(current, item, origin)

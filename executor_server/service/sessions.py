@@ -119,9 +119,11 @@ class Sessions:
                 principal.tenant, program, limits, calls_tools, main_engine=True
             )
             limits = self._execution.specs.with_room_for_logs(limits)
-            cell = await self._execution.pool.take(spec, limits)
-            held.callback(cell.destroy)
-            yield _Session(principal, program, secrets, files, request, client, cell, limits)
+            warm = self._execution.imports.choose(spec, None)
+            cell = await self._execution.pool.take(spec, limits, warm)
+            session = _Session(principal, program, secrets, files, request, client, cell, limits)
+            held.callback(lambda: self._execution.pool.give_back(session.cell))
+            yield session
 
     def _take_slot(self, held: contextlib.ExitStack, name: str, limit: int) -> bool:
         if name not in self._slots:
@@ -162,6 +164,8 @@ class Sessions:
     ) -> pb.Result:
         try:
             request = self._request(session, step, logs, observer)
+            if session.cell.spec.imports and not session.cell.in_session:
+                await self._check_warm_imports(session, step.source)
             result = await self._execution.runner.run(request, session.cell)
         except InvalidArgumentError as error:
             return failed(pb.Result(), pb.STATUS_INVALID_INPUT, "InvalidArgument", str(error))
@@ -177,6 +181,14 @@ class Sessions:
         elif result.status == pb.STATUS_OK and not session.program.runtime.harness:
             result.value_json = printed_value(result.stdout, self._settings.max_nesting)
         return result
+
+    async def _check_warm_imports(self, session: _Session, first_step: str) -> None:
+        """Move to a plain cell if this step might change how libraries load."""
+        warm, rules = session.cell, session.program.runtime.imports
+        if rules and rules.rules_out(first_step):
+            plain = dataclasses.replace(warm.spec, imports=())
+            session.cell = await self._execution.pool.take(plain, session.limits)
+            self._execution.pool.give_back(warm)
 
     def _request(
         self, session: _Session, step: pb.Step, logs: LiveLogs | None, observer: CallObserver

@@ -1,11 +1,12 @@
 """Times each call, and reports it to the log, the metrics and the trace."""
 
 import asyncio
-import dataclasses
 import os
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+
+from msgspec.structs import replace
 
 from toolcell import ToolcellError
 from toolcell._shared.result import STATUS_NUMBERS
@@ -43,7 +44,7 @@ class CallObserver:
         )
         if principal.traceparent:
             self._span, traceparent = start_span(kind, principal.traceparent)
-            self.principal = dataclasses.replace(principal, traceparent=traceparent)
+            self.principal = replace(principal, traceparent=traceparent)
             self.record.trace_id = traceparent[3:35]
 
     def ended(self, result: pb.Result) -> pb.Result:

@@ -33,6 +33,7 @@ _OPTIONS = (
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 128 << 10),
     ("grpc.http2.max_frame_size", 1 << 20),
+    ("grpc.enable_channelz", 0),  # Nothing serves these statistics.
 )
 
 

@@ -45,6 +45,8 @@ def remove_tree(root: str | os.PathLike[str]) -> None:
 
 
 class Folder(Scratch):
+    _is_tmpfs = False
+
     def __init__(self) -> None:
         self._limit = sys.maxsize
         self._idle_count = (0, 0)

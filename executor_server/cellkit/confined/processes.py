@@ -44,10 +44,10 @@ class ScopedParent(WarmParent):
         """Just enough processes for the watchdog to see that the limit is passed."""
         return 2 * self._process_limit + 64
 
-    def fork(self) -> Child:
+    def fork(self, in_a_hurry: bool = False) -> Child:
         with self._broker.busy:
             self._broker.groups.clear()
-        child = super().fork()
+        child = super().fork(in_a_hurry)
         if not self._checked_memory:
             self._check_memory(child.pid)
         return child
@@ -77,8 +77,8 @@ class ScopedParent(WarmParent):
             time.sleep(_COUNT_SECONDS)
         return None
 
-    def sweep(self) -> tuple[float, int]:
-        used = super().sweep()
+    def sweep(self, is_known_empty: bool = False) -> tuple[float, int]:
+        used = super().sweep(is_known_empty)
         with self._broker.busy:  # Wait for the broker, which may be acting for a dead process.
             return used
 

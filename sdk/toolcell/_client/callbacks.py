@@ -68,6 +68,8 @@ class Callbacks(NamedTuple):
 
 def split_tools(tools: Tools) -> tuple[list[str], dict[str, Function]]:
     """The registered tools, and the app's functions."""
+    if tools == ():
+        return [], {}
     given = tools if isinstance(tools, Mapping) else dict.fromkeys(as_names(tools))
     for name, function in given.items():
         if not (isinstance(name, str) and (function is None or callable(function))):

@@ -1,6 +1,7 @@
 """What a call returns."""
 
 import enum
+import gc
 import json
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -9,6 +10,8 @@ from typing import Any, Self
 
 from ..v1 import toolcell_pb2 as pb
 from .errors import ToolcellError
+
+_LARGE_VALUE = 1 << 20
 
 
 class Status(enum.StrEnum):
@@ -72,10 +75,17 @@ class Result:
 
     @cached_property
     def value(self) -> Any:
+        # Looking for cycles among the new objects, again and again, takes as long as making them.
+        # No other thread runs during the parse.
+        if pauses_collector := len(self.text) > _LARGE_VALUE and gc.isenabled():
+            gc.disable()
         try:
             return json.loads(self.text)
         except ValueError:  # An integer with more digits than `int` will read.
             return json.loads(self.text, parse_int=lambda digits: int(Decimal(digits)))
+        finally:
+            if pauses_collector:
+                gc.enable()
 
     def raise_for_status(self) -> Self:
         """Raise `ToolFailedError` unless the status is `ok`."""
@@ -100,7 +110,7 @@ _STATUSES = {number: status for status, number in STATUS_NUMBERS.items()}
 
 
 def result_from_proto(message: pb.Result) -> Result:
-    usage, error = message.usage, None
+    usage, error, files = message.usage, None, message.files
     if message.HasField("error"):
         said = message.error
         error = ErrorInfo(said.type, said.message, said.line or None, said.traceback)
@@ -113,8 +123,8 @@ def result_from_proto(message: pb.Result) -> Result:
         stderr=message.stderr,
         exit_code=message.exit_code if message.HasField("exit_code") else None,
         usage=Usage(usage.wall_time, usage.cpu_time, usage.queue_time, usage.peak_memory),
-        files={file.name: file.content for file in message.files},
-        media_types={file.name: file.media_type for file in message.files},
+        files={file.name: file.content for file in files} if files else {},
+        media_types={file.name: file.media_type for file in files} if files else {},
         backend=message.backend,
         engine=message.engine,
         call_id=message.call_id,
