@@ -1,11 +1,16 @@
-"""What a child does with its request: load the tool as a real module, and call it."""
+"""What a child does with its request: load the tool as a real module, and call it.
+
+A child copies a page for nearly every function that it calls, so the common path calls few.
+"""
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
-from _frozen_importlib_external import SourceFileLoader, spec_from_file_location
-from types import CoroutineType, ModuleType
+from _frozen_importlib import ModuleSpec
+from _frozen_importlib_external import SourceFileLoader
+from types import CoroutineType, FunctionType, ModuleType
 
 import exits
 import figures
@@ -13,6 +18,7 @@ import json_values
 import notebook
 import tracebacks
 import typed_input
+import warm_imports
 from cellkit.parent import Request, await_request
 from parameters import Parameters
 
@@ -49,7 +55,8 @@ def new_module(path: str, as_main: bool) -> ModuleType:
     if name == LOADED_BY_PATH:
         sys.modules["__main__"] = module
     elif not as_main:
-        module.__spec__ = spec_from_file_location(name, path, loader=loader)
+        module.__spec__ = spec = ModuleSpec(name, loader, origin=path)
+        spec.has_location = True
         # Otherwise multiprocessing's "spawn" would start the harness again.
         sys.modules["__main__"] = ModuleType("__main__")
     sys.modules[name] = module
@@ -60,8 +67,10 @@ def new_module(path: str, as_main: bool) -> ModuleType:
 
 
 def evaluate(path: str, module: ModuleType) -> None:
-    with open(path, "rb", buffering=0) as source:
-        code = compile(source.read(), path, "exec", notebook.TOP_LEVEL_AWAIT, dont_inherit=True)
+    file = os.open(path, os.O_RDONLY)
+    source = os.pread(file, os.lseek(file, 0, os.SEEK_END), 0)
+    os.close(file)
+    code = compile(source, path, "exec", notebook.TOP_LEVEL_AWAIT, True)
     resolve_awaitable(eval(code, module.__dict__))
 
 
@@ -110,12 +119,26 @@ def whole_argument(function: Any, request: Request, as_text: bool) -> list[Any]:
     return [request.input.decode() if as_text else decode_input(request)]
 
 
+def has_one_untyped_parameter(function: Any) -> bool:
+    if type(function) is not FunctionType or function.__dict__:  # It may wrap another.
+        return False
+    code = function.__code__
+    if code.co_argcount != 1 or code.co_kwonlyargcount or getattr(function, "__annotate__", None):
+        return False
+    return code.co_varnames[0] not in function.__annotations__
+
+
 def call(request: Request) -> tuple[str, bytes]:
     function, as_text = find_entry(load(request.source), request)
-    parameters = Parameters(function)
-    whole_input = parameters.whole_input(request.fields, as_text)
-    by_name = parameters.arguments(whole_input, decode_input(request)) if whole_input else None
-    positional, named = by_name or (whole_argument(function, request, as_text), {})
+    by_name = None
+    named: dict[str, Any] = {}
+    if request.fields["by_name"] != "always" and has_one_untyped_parameter(function):
+        positional = [request.input.decode() if as_text else decode_input(request)]
+    else:
+        parameters = Parameters(function)
+        if whole_input := parameters.whole_input(request.fields, as_text):
+            by_name = parameters.arguments(whole_input, decode_input(request))
+        positional, named = by_name or (whole_argument(function, request, as_text), {})
     request.input = b""
     value = resolve_awaitable(function(*positional, **named))
     if as_text and not by_name and isinstance(value, str):
@@ -190,11 +213,13 @@ def serve_session(request: Request) -> None:
             body = json_values.show(value)
             del value
             exits.flush()
+            warm_imports.report()
             request.reply("value", body)
         except SystemExit:
             raise
         except BaseException as error:
             exits.flush()
+            warm_imports.report()
             report(error, request, session.file)
         if os.getpid() != child:  # The step forked, and the next one is not for this copy.
             os._exit(0)
@@ -206,7 +231,8 @@ def serve(request: Request) -> int:
         if request.mode == "tool":
             kind, body = call(request)
             figures.send()
-            request.reply(kind, body)
+            # A function that runs at exit may end the process itself.
+            (request.reply if atexit._ncallbacks() else request.reply_on_leaving)(kind, body)
         elif request.script:
             run_script(request)
         elif request.mode == "inspect":
@@ -226,4 +252,5 @@ def serve(request: Request) -> int:
         return 1
     finally:
         exits.finish(request.script)
+        warm_imports.report()
     return 0

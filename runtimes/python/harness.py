@@ -5,41 +5,47 @@ from __future__ import annotations
 
 import atexit
 import os
+import resource  # noqa: F401  # Or the parent's first `wait4` would import it.
 import sys
-from _frozen_importlib_external import SourceFileLoader, spec_from_file_location
+from collections.abc import Callable
 
 sys.path.insert(0, os.environ["TOOLCELL_CELL"])
 
 import calls
 import exits
+import heap
 import import_hooks
 import json_values
 import tool_calls
-import typed_input
-from cellkit.parent import await_request, fork_children, preloads
-from parameters import Parameters
-
-TYPE_CHECKING = False  # Importing `typing` would make every fork slower.
-if TYPE_CHECKING:
-    from typing import Any
-
-# Python rewrites a function's code in its first runs. In a child, that would copy its pages.
-PASSES_TO_SPECIALISE = 10
+import warm_imports
+import warm_ups
+from cellkit.parent import Request, await_request, fork_children, preloads
 
 DEPENDENCIES = os.environ["TOOLCELL_CELL"] + "/packages/.preload"
 
+WARMUP_INPUT = b'{"items":[1,"b"]}'
+
+
+def warmup_header(entry: str) -> bytes:
+    source = os.path.dirname(__file__) + "/warmup_tool.py"
+    fields = {"mode": "tool", "source": source, "compiled": None, "entries": [[entry, "value"]]}
+    return json_values.encode(fields | {"by_name": "inferred", "input_size": 0, "memory": 0})
+
+
+WHOLE_INPUT, BY_NAME = warmup_header("whole"), warmup_header("by_name")
+
 
 def preload() -> None:
-    # A tool's own modules may have the same names as the harness's.
+    imports = os.environ.pop("TOOLCELL_IMPORTS", None)
+    if imports:
+        from import_recorder import ImportRecorder
     del sys.path[:2]
-    for file in os.listdir(os.path.dirname(__file__)):
-        sys.modules.pop(file.removesuffix(".py"), None)
+    import_hooks.install()
     for folder in filter(os.path.isdir, sys.path):
         try:  # noqa: SIM105
             calls.installed_modules.update(file.partition(".")[0] for file in os.listdir(folder))
         except PermissionError:  # An editable install's folder, which a confined cell cannot read.
             pass
-    sys.meta_path.insert(0, import_hooks.PatchOnImport)
     tool_calls.install()
     for name in preloads():
         try:
@@ -47,55 +53,51 @@ def preload() -> None:
         except ImportError as error:
             sys.exit(f"cannot preload {name!r}: {error}. List it in `dependencies`.")
     if os.path.exists(DEPENDENCIES):
-        with open(DEPENDENCIES) as names:
-            for name in names.read().split():
+        with open(DEPENDENCIES) as listing:
+            for name in listing.read().split():
                 try:  # noqa: SIM105
                     __import__(name)
                 except BaseException:  # The tool's own import will say why.
                     pass
-    if hasattr(sys.modules.get("pydantic"), "TypeAdapter"):
-        typed_input.warm_up()
-    if "pandas" in sys.modules:
-        for _ in range(PASSES_TO_SPECIALISE):
-            warm_up_pandas(sys.modules["pandas"])
+    for name in warm_ups.due():
+        warm_ups.use(name)
+    if imports is not None:
+        names = imports.split(",")
+        warm_imports.install(names, ImportRecorder().load(names) if imports else None)
 
 
-def warm_up_pandas(pandas: Any) -> None:
-    """Use pandas once, since its first use imports and caches what each call would redo."""
-    try:
-        frame = pandas.DataFrame({"k": ["a", "b"], "n": [1, 2], "x": [0.5, 1.5]})
-        numbers = pandas.DataFrame(frame.to_dict("records")).select_dtypes("number")
-        grouped = frame[frame["n"] > 0].groupby("k").sum().sort_values("x")
-        json_values.encode([numbers.mean(), numbers.median(), numbers.std(), grouped])
-    except Exception:  # A tool's packages may have any version of it.
-        pass
+def reseeds() -> list[Callable[[], object]]:
+    """The `random` module reseeds itself after a fork; numpy does not."""
+    numpy_random, hidden = sys.modules.get("numpy.random"), warm_imports.hidden
+    return [*([numpy_random.seed] if numpy_random else ()), *(hidden.reseeds if hidden else ())]
 
 
-def prepare_child() -> None:
-    # The `random` module reseeds itself after a fork; numpy does not.
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed()
-    warm_up()
-
-
-def warm_up() -> None:
-    """In the parent, this fills Python's lazy caches. In a child, it takes page faults early."""
-    scope: dict[str, Any] = {}
-    exec(compile(b"def main(x):\n    return {'x': [x, 1.5]}\n", "", "exec"), scope)
-    typed_input.parameter_type(scope["main"])
-    Parameters(scope["main"]).whole_input({"by_name": "inferred"}, as_text=False)
-    json_values.encode(scope["main"](json_values.decode(b'{"a": [1, "b"]}')))
-    spec_from_file_location("tool", "/tool.py", loader=SourceFileLoader("tool", "/tool.py"))
-    open(os.devnull, "rb", buffering=0).close()
+def warm_up(header: bytes) -> None:
+    """In the parent, this fills Python's caches. In a child, it takes page faults early."""
+    main, argv = sys.modules["__main__"], sys.argv
+    calls.call(Request(header, lambda _: WARMUP_INPUT))
     exits.has_open_files()
+    sys.modules.popitem()
+    sys.path.pop()
+    sys.modules["__main__"], sys.argv = main, argv
+    sys.set_int_max_str_digits(calls.MAX_INT_DIGITS)
 
 
 if __name__ == "__main__":
     harness = sys.modules["__main__"]  # Kept alive: the tool takes its place.
     preload()
-    warm_up()
+    for _ in range(warm_ups.PASSES_TO_SPECIALISE):
+        warm_up(BY_NAME)
+        warm_up(WHOLE_INPUT)
     atexit._clear()
-    fork_children()
-    prepare_child()
+    after_fork, hidden = reseeds(), warm_imports.hidden
+    heap.fill_gaps()
+    has_time = fork_children()
+    for reseed in after_fork:
+        reseed()
+    if has_time:
+        warm_up(WHOLE_INPUT)
     request = await_request()
+    if hidden:
+        hidden.begin(request)
     request.leave(calls.serve(request))

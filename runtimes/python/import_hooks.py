@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 import figures
@@ -49,3 +50,10 @@ class PatchOnImport:
 
             loader.exec_module = execute_and_patch
         return spec
+
+
+def install() -> None:
+    """Also forgets the harness's modules, since a tool's own may have the same names."""
+    for file in os.listdir(os.path.dirname(__file__)):
+        sys.modules.pop(file.removesuffix(".py"), None)
+    sys.meta_path.insert(0, PatchOnImport)

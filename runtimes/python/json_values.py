@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import json
 import sys
+from _json import encode_basestring, make_encoder
 
 TYPE_CHECKING = False  # Importing `typing` would make every fork slower.
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ _LARGE = 100_000
 # What is left of a key that was a number, a boolean or None, without the characters of numbers.
 _CONVERTED_KEYS = (b'"":', b'"e":', b'"true":', b'"false":', b'"null":')
 _INFINITIES = (float("inf"), float("-inf"))
+_scan = json.JSONDecoder().scan_once  # type: ignore[attr-defined]
 
 
 class ResultError(Exception):
@@ -22,10 +24,11 @@ class ResultError(Exception):
 
 
 def decode(data: bytes) -> Any:
+    """`data` must be valid JSON."""
     # Looking for cycles among the new objects, again and again, would take as long as making them.
     gc.disable()
     try:
-        return json.loads(data)
+        return _scan(data.decode().lstrip(), 0)[0]
     finally:
         if len(data) > _LARGE:
             gc.freeze()
@@ -34,21 +37,28 @@ def decode(data: bytes) -> Any:
 
 def encode(value: object) -> bytes:
     try:
-        return _encode(value)
+        try:
+            data = utf8(_text(value))
+        except (ValueError, TypeError):
+            # NaN, an odd key, an iterator or a cycle: only these pay for a walk in Python.
+            return utf8(_text(_plain(value, set(), _convert)))
+        # The encoder writes the keys 1 and "1" alike, and a reader would keep only one of them.
+        letters = data.translate(None, b"0123456789.+-")
+        for key in _CONVERTED_KEYS:
+            if key in letters:
+                json.loads(data, object_pairs_hook=lambda pairs: len(_object(pairs)), parse_int=len)
+                break
+        return data
     except RecursionError:
         raise ResultError("the result is nested too deep for JSON") from None
 
 
-def _encode(value: object) -> bytes:
-    try:
-        data = utf8(_encoder.encode(value))
-    except (ValueError, TypeError):
-        # NaN, an odd key, an iterator or a cycle: only these pay for a walk in Python.
-        return utf8(_encoder.encode(_plain(value, set(), _convert)))
-    # The encoder writes the keys 1 and "1" alike, and a reader would keep only one of them.
-    if any(map(data.translate(None, b"0123456789.+-").__contains__, _CONVERTED_KEYS)):
-        json.loads(data, object_pairs_hook=lambda pairs: len(_object(pairs)), parse_int=len)
-    return data
+def _text(value: object) -> str:
+    """`json.dumps`, compact and without NaN, less the layers of Python around its C encoder."""
+    encoder = make_encoder(
+        {}, _convert_repeatable, encode_basestring, None, ":", ",", False, False, False
+    )
+    return "".join(encoder(value, 0))
 
 
 def _object(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
@@ -75,7 +85,7 @@ def show(value: object) -> bytes:
     digits = sys.get_int_max_str_digits()
     sys.set_int_max_str_digits(0)
     try:
-        return utf8(_encoder.encode(_plain(value, set(), _convert_without_consuming)))
+        return utf8(_text(_plain(value, set(), _convert_without_consuming)))
     except Exception:
         return encode(repr(value))
     finally:
@@ -110,7 +120,7 @@ def _plain(value: object, ancestors: set[int], convert: Callable[[Any], Any]) ->
 
 def _key(key: object) -> str:
     plain = _plain(key, set(), _convert)
-    return plain if isinstance(plain, str) else _encoder.encode(plain)
+    return plain if isinstance(plain, str) else _text(plain)
 
 
 def _is(value: object, module: str, *classes: str) -> bool:
@@ -228,8 +238,3 @@ def _from_decimal(value: Any) -> Any:
     if value.as_tuple().exponent >= 0:
         return int(value)
     return float(value) if type(value)(repr(float(value))) == value else str(value)
-
-
-_encoder = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_convert_repeatable
-)
