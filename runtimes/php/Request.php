@@ -47,6 +47,12 @@ final class Request
         return $request;
     }
 
+    public static function sample(string $source): self
+    {
+        $fields = json_decode('{"mode": "tool", "entries": [], "by_name": "never", "mentions_json": false}', true);
+        return new self($fields + ['source' => $source], '{"a": [1, "b", {}]}', 0);
+    }
+
     /** Exits. With code 0, the call's reply need not wait for the kernel to free this process. */
     public static function leave(int $code): void
     {

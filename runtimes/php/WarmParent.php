@@ -12,13 +12,14 @@ final class WarmParent
     public const CHANNEL = 3;
     /** PHP holds its main script open, on the first descriptor that was free. */
     private const SCRIPT = 4;
+    private const HURRY = 'h';
 
-    /** @return list<string> */
-    public static function preloads(): array
+    /** @return list<string> the names in a variable, which the tool will not see */
+    public static function takeNames(string $variable): array
     {
-        $names = explode(',', (string) getenv('TOOLCELL_PRELOAD'));
-        putenv('TOOLCELL_PRELOAD');
-        unset($_ENV['TOOLCELL_PRELOAD'], $_SERVER['TOOLCELL_PRELOAD']);
+        $names = explode(',', (string) getenv($variable));
+        putenv($variable);
+        unset($_ENV[$variable], $_SERVER[$variable]);
         return array_values(array_filter($names));
     }
 
@@ -28,8 +29,8 @@ final class WarmParent
         exit(1);
     }
 
-    /** Be the warm parent. Returns only in a child, once for each call. */
-    public static function forkChildren(): void
+    /** Be the warm parent. Returns only in a child, once for each call, with whether it has time to warm up. */
+    public static function forkChildren(): bool
     {
         $c = Libc::$c;
         $c->prctl(Libc::PR_SET_DUMPABLE, 0, 0, 0, 0);
@@ -40,11 +41,11 @@ final class WarmParent
         $usage = $c->new('struct rusage');
         Libc::write(self::CHANNEL, "ready\n");
         while (true) {
-            $descriptors = self::receiveDescriptors();
+            [$command, $descriptors] = self::receiveCommand();
             $child = $c->fork();
             if ($child === 0) {
                 self::becomeChild($descriptors);
-                return;
+                return $command !== self::HURRY;
             }
             if ($child < 0) {
                 self::quit('cannot fork: the cell is out of processes or memory');
@@ -61,8 +62,8 @@ final class WarmParent
         }
     }
 
-    /** @return list<int> */
-    private static function receiveDescriptors(): array
+    /** @return array{string, list<int>} the command's byte, and the child's descriptors */
+    private static function receiveCommand(): array
     {
         $c = Libc::$c;
         $command = $c->new('char[1]');
@@ -81,7 +82,7 @@ final class WarmParent
         if ($count <= 0) {
             $c->_exit(0);
         }
-        return array_values(unpack('i4', FFI::string($rights->descriptors, 16)));
+        return [$command[0], array_values(unpack('i4', FFI::string($rights->descriptors, 16)))];
     }
 
     /** @param list<int> $descriptors */

@@ -21,6 +21,7 @@ require __DIR__ . '/JsonValues.php';
 require __DIR__ . '/errors.php';
 require __DIR__ . '/ToolCalls.php';
 require __DIR__ . '/Shutdown.php';
+require __DIR__ . '/imports/WarmImports.php';
 
 final class Harness
 {
@@ -39,9 +40,9 @@ final class Harness
         $folders = array_diff(explode(PATH_SEPARATOR, get_include_path()), ['.']);
         set_include_path(implode(PATH_SEPARATOR, $folders) ?: '/usr/share/php');
         Packages::preload();
-        spl_autoload_register(PhpTool::provide(...));
+        spl_autoload_register(static fn (string $class) => WarmImports::declare($class) || PhpTool::provide($class));
         self::warmUp(); // Compiles the regular expressions once, for every child.
-        foreach (WarmParent::preloads() as $name) {
+        foreach (WarmParent::takeNames('TOOLCELL_PRELOAD') as $name) {
             if (extension_loaded($name)) {
                 continue;
             }
@@ -55,14 +56,18 @@ final class Harness
                 );
             }
         }
+        WarmImports::start();
     }
 
-    public static function prepareChild(): void
+    public static function prepareChild(bool $hasTime): void
     {
         mt_srand();
         set_exception_handler(self::report(...));
         register_shutdown_function(self::reportFatalError(...));
-        self::warmUp();
+        register_shutdown_function(WarmImports::report(...));
+        if ($hasTime) {
+            self::warmUp();
+        }
     }
 
     /** Waits for the call, and returns what to `require`. */
@@ -96,10 +101,12 @@ final class Harness
     /** Runs the common code now, so that the real call does not wait for its page faults. */
     private static function warmUp(): void
     {
-        $function = eval('return function (array $x) { return ["x" => [$x, 1.5]]; };');
+        $request = Request::sample(__DIR__ . '/warmup.php');
+        $function = require Source::includePath($request);
         $parameters = (new \ReflectionFunction($function))->getParameters();
-        $input = JsonValues::decode('{"a": [1, "b", {}]}');
+        $input = JsonValues::decode($request->takeInput());
         JsonValues::utf8(JsonValues::encode($function(...Binder::arguments($parameters, $input))));
+        clearstatcache(true);
     }
 
     /** @return array{string, string} the reply's kind and body */
@@ -150,8 +157,7 @@ final class Harness
 }
 
 Harness::preload();
-WarmParent::forkChildren();
-Harness::prepareChild();
+Harness::prepareChild(WarmParent::forkChildren());
 // Here, outside any function, the tool's top-level variables are real globals.
 require Harness::load();
 Harness::serve();

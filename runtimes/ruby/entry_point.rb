@@ -8,21 +8,21 @@ module Toolcell
     # Held apart, because a tool may define a top-level `method` of its own.
     METHOD = Kernel.instance_method(:method)
 
-    def self.find(request)
+    def self.find(request, place = SCRATCH)
       request.entries.each do |name, input_as|
-        function = lookup(name)
+        function = lookup(name, place)
         return new(function, input_as == "text", request.by_name, request.mentions_json) if function
       end
       wanted = request.entries.map { |name, _| "#{name}(input)" }.join(" or ")
       Kernel.raise EntryPointError, "no entry point: define #{wanted}, or run the source as a script"
     end
 
-    def self.lookup(name)
+    def self.lookup(name, place)
       return unless MAIN.respond_to?(name, true)
 
       function = METHOD.bind_call(MAIN, name)
       # A tool named `sleep` or `pp` does not mean Ruby's own method.
-      function if function.source_location&.first&.start_with?(SCRATCH)
+      function if function.source_location&.first&.start_with?(place)
     end
     private_class_method :lookup
 

@@ -15,18 +15,21 @@ require_relative "input"
 require_relative "json_values"
 require_relative "errors"
 require_relative "tool_calls"
+require_relative "session"
 require_relative "shutdown"
+require_relative "imports/imports"
 
 module Toolcell
   module Harness
     # Tools use these without a `require`, and they hardly slow a fork.
     COMMON_LIBRARIES = %w[json set date time].freeze
     WARMUP = File.join(__dir__, "warmup.rb")
+    SAMPLE_REQUEST = '{"mode": "tool", "entries": [["toolcell_sample", "value"]], "by_name": "inferred"}'
 
     class << self
       def preload
         COMMON_LIBRARIES.each { |name| require name }
-        warm_up # Fills Ruby's method caches once, for every child.
+        warm_up # Makes what it needs before the heap is compacted.
         # Before the named libraries, because not every C extension survives it.
         WarmParent.compact_heap
         require_relative "network" if ENV["http_proxy"]
@@ -36,21 +39,20 @@ module Toolcell
         rescue LoadError => e
           abort "cannot preload #{name.inspect}: #{e.message}. List its gem in the tool's `dependencies`."
         end
+        Imports.start
+        warm_up # Fills Ruby's method caches once, for every child.
       end
 
-      def prepare_child
+      def prepare_child(has_time)
         Random.srand
-        Shutdown.note_open_files
-        warm_up
-        Kernel.load(WARMUP)
-        Shutdown.flush
+        has_time ? warm_up : Shutdown.note_open_files
       end
 
       # Returns the exit code.
       def serve(request)
         # Last, so that a tool named `json` can still require the real one.
         $LOAD_PATH.push(File.dirname(request.source))
-        run_session(request) if request.mode == "session"
+        Session.new.serve(request) if request.mode == "session"
         value = load_source(request)
         request.reply(*call(request)) unless request.script?
         request.reply("value", Session.new.last_value(request.source, value)) if request.last_value
@@ -69,13 +71,12 @@ module Toolcell
 
       # Runs the common code now, so that the real call does not wait for its page faults.
       def warm_up
-        function = RubyVM::InstructionSequence.compile("->(x) { { x: [x, 1.5] } }").eval
-        EntryPoint.new(function, false, "inferred", false).call('{"a": [1, "b"]}')
-      end
-
-      def run_session(request)
-        require_relative "session"
-        Session.new.serve(request)
+        request = Request.new(JSON.parse(SAMPLE_REQUEST), '{"a": [1, "b"]}')
+        Kernel.load(WARMUP)
+        EntryPoint.find(request, WARMUP).call(request.take_input)
+        Object.remove_method(:toolcell_sample)
+        Shutdown.note_open_files
+        Shutdown.flush
       end
 
       def load_source(request)
@@ -86,7 +87,6 @@ module Toolcell
         end
         return Kernel.load(path) unless request.last_value
 
-        require_relative "session"
         RubyVM::InstructionSequence.compile_file(path).eval
       end
 
@@ -112,6 +112,5 @@ end
 
 Toolcell::Shutdown.install
 Toolcell::Harness.preload
-Toolcell::WarmParent.fork_children
-Toolcell::Harness.prepare_child
+Toolcell::Harness.prepare_child(Toolcell::WarmParent.fork_children)
 Kernel.exit(Toolcell::Harness.serve(Toolcell::Request.await))

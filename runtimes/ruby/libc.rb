@@ -13,15 +13,14 @@ module Toolcell
     LANDLOCK_RESTRICT_SELF = 446
     O_CLOEXEC = 0x80000
 
-    def self.function(name, *parameters)
+    def self.function(name, *parameters, returns: :int)
       types = { int: Fiddle::TYPE_INT, long: Fiddle::TYPE_LONG, pointer: Fiddle::TYPE_VOIDP }
-      Fiddle::Function.new(Fiddle::Handle::DEFAULT[name], types.values_at(*parameters), Fiddle::TYPE_INT)
+      Fiddle::Function.new(Fiddle::Handle::DEFAULT[name], types.values_at(*parameters), types[returns])
     end
 
     CLOSE = function("close", :int)
     CONNECT = function("connect", :int, :pointer, :int)
     DUP3 = function("dup3", :int, :int, :int)
-    MALLOC_TRIM = (function("malloc_trim", :long) unless RUBY_PLATFORM.include?("musl"))
     POLL = function("poll", :pointer, :long, :int)
     PRCTL = function("prctl", :int, :long, :long, :long, :long)
     RECVMSG = function("recvmsg", :int, :pointer, :int)
@@ -32,6 +31,18 @@ module Toolcell
     # Memory that the garbage collector never moves or frees.
     def self.buffer(bytes)
       Fiddle::Pointer.malloc(bytes.bytesize).tap { |pointer| pointer[0, bytes.bytesize] = bytes }
+    end
+
+    # Uses up the gaps in glibc's heap. A child then allocates from a few new pages at its end, and
+    # not from gaps in hundreds of old ones, each of which the kernel would have to copy.
+    def self.fill_heap_gaps
+      return if RUBY_PLATFORM.include?("musl")
+
+      malloc, sbrk = %w[malloc sbrk].map { |name| function(name, :long, returns: :long) }
+      function("malloc_trim", :long).call(0)
+      last_page = sbrk.call(0) - 4096
+      old_heap = (last_page - (1 << 28))...last_page # Another allocator's addresses are far from it.
+      [65_536, 8192, *1032.step(24, -16)].each { |size| nil while old_heap.cover?(malloc.call(size)) }
     end
 
     def self.uninterrupted

@@ -32,16 +32,16 @@ module Toolcell
         end
       end
 
+      # Asked for no events, `poll` counts the descriptors that are not open.
+      def unused_descriptors
+        Libc::POLL.call(POLL_SET, WATCHED.size, 0)
+      end
+
       private
 
       def leave(exit_code)
         flush
         Request.leave(exit_code)
-      end
-
-      # Asked for no events, `poll` counts the descriptors that are not open.
-      def unused_descriptors
-        Libc::POLL.call(POLL_SET, WATCHED.size, 0)
       end
     end
   end

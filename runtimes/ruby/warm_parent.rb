@@ -5,9 +5,14 @@ module Toolcell
   module WarmParent
     CHANNEL = IO.for_fd(3, "r+b", autoclose: false).tap { |channel| channel.sync = true }
     RULESET = ENV.delete("TOOLCELL_RULESET")&.to_i
+    # A rule set keeps the child from all of the parent's threads, whatever their ids.
+    SHIELDS_TIMER = !RULESET && (RUBY_VERSION.split(".").map(&:to_i) <=> [3, 3]) >= 0
+    require_relative "timer_thread" if SHIELDS_TIMER
 
     RIGHTS = Libc.buffer("\0" * 32) # struct cmsghdr, then four descriptors
-    VECTOR = Libc.buffer([Libc.buffer("\0").to_i, 1].pack("Q2")) # struct iovec
+    COMMAND = Libc.buffer("\0")
+    HURRY = "h".ord
+    VECTOR = Libc.buffer([COMMAND.to_i, 1].pack("Q2")) # struct iovec
     MESSAGE = Libc.buffer([0, 0, VECTOR.to_i, 1, RIGHTS.to_i, RIGHTS.size, 0].pack("Q7")) # struct msghdr
     STATUS = Libc.buffer("\0" * 4)
     USAGE = Libc.buffer("\0" * 144) # struct rusage
@@ -25,7 +30,7 @@ module Toolcell
         nil
       end
 
-      # Be the warm parent. Returns only in a child, once for each call.
+      # Be the warm parent. Returns only in a child, once for each call, with whether it has time to warm up.
       def fork_children
         Libc::PRCTL.call(Libc::PR_SET_DUMPABLE, 0, 0, 0, 0)
         # If SIGPIPE came to us ignored, the programs that a tool starts would inherit that.
@@ -33,10 +38,10 @@ module Toolcell
         STDOUT.sync = true
         # Old objects are left alone by a minor collection, which would copy their pages.
         3.times { GC.start }
-        Libc::MALLOC_TRIM&.call(0)
+        Libc.fill_heap_gaps
         CHANNEL.write("ready\n")
         while (descriptors = receive_descriptors)
-          child = Process.fork or return become_child(descriptors)
+          child = (SHIELDS_TIMER ? TimerThread : Process).fork or return become_child(descriptors)
           descriptors.each { |descriptor| Libc::CLOSE.call(descriptor) }
           CHANNEL.write(wait_for(child))
         end
@@ -65,6 +70,7 @@ module Toolcell
         end
         Libc::PRCTL.call(Libc::PR_SET_DUMPABLE, 1, 0, 0, 0)
         enter_ruleset if RULESET
+        COMMAND[0] != HURRY
       end
 
       def enter_ruleset

@@ -1,8 +1,10 @@
 # frozen_string_literal: true
 
-# Each child loads this before its call arrives. It must leave nothing behind.
+# A sample tool, which a child calls before its real call arrives and then removes.
+def toolcell_sample(input) = { x: [input["a"], "#{input.size}", 1.5] }
+
 begin
-  Kernel.exit if ->(x) { { x: [x, "#{x}"] } }.call(1.5)
+  Kernel.exit
 rescue SystemExit
   nil
 end

@@ -78,6 +78,7 @@ final class Session
 
     private static function flush(): void
     {
+        WarmImports::report();
         try {
             while (ob_get_level() > 0 && @ob_end_flush());
             foreach (get_resources('stream') as $stream) {
