@@ -1,4 +1,7 @@
-"""The main harness: each child confines itself and then becomes Deno, ahead of its call."""
+"""The main harness: each child confines itself and then becomes Deno, ahead of its call.
+
+With the argument `typescript`, it also takes sources that have not been compiled.
+"""
 
 import json
 import os
@@ -15,7 +18,7 @@ if __name__ == "__main__":
         if not name.startswith(("import:", "require:")):  # Inspection writes these.
             sys.exit(f"cannot preload {name!r}: list npm packages in `dependencies` instead.")
     os.environ.update(DENO_ENVIRONMENT, DENO_TLS_CA_STORE="system,mozilla")
-    os.environ["TOOLCELL_WARM_UP"] = json.dumps(WARM_UP)
+    os.environ["TOOLCELL_WARM_UP"] = json.dumps(WARM_UP | {"typescript": "typescript" in sys.argv})
     command = [find_deno_bin(), *DENO_RUN, f"{FOLDER}/on_deno/main.mjs"]
     fork_children()
     os.set_inheritable(CHANNEL, True)

@@ -4,6 +4,7 @@ Its `host(name, ...arguments)` runs the operation of that name. Only strings, as
 cross: JavaScript never holds a Python object.
 """
 
+import os
 from collections.abc import Callable
 from ctypes import byref, c_int, c_void_p
 
@@ -39,9 +40,13 @@ class Isolate:
         main = self._compile(parts[b"main.js"], b"toolcell:main.js", b"mailbox,signal")
         self._run, *self._trackers = self._items(self._call(main.value, self._mailbox, signal))
 
-    def run(self, fields: bytes, input: bytes) -> bool:
+    def reseed(self) -> None:
+        """Seed `Math.random` anew. This has no effect once that has been called."""
+        v8.set_seed(v8.random_generator(self._isolate), int.from_bytes(os.urandom(8), "little"))
+
+    def run(self, fields: bytes, input: bytes, *erased: bytes) -> bool:
         """Whether the call ended without throwing, if it ends without a reply."""
-        return bool(self._call(self._run, self._to_js(fields), self._to_js(input)))
+        return bool(self._call(self._run, *map(self._to_js, (fields, input, *erased))))
 
     def _call(self, function: int | None, *arguments: int | None) -> object:
         array = (c_void_p * len(arguments))(*arguments)

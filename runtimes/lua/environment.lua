@@ -94,7 +94,8 @@ local function reseed(high, low)
   math.randomseed()
 end
 
-return function(seed_high, seed_low)
+-- Returns the function that each child calls with its own seed.
+return function()
   local _ = prelude.processes -- Loading it is enough.
   remove_python()
   narrow_debug()
@@ -102,5 +103,5 @@ return function(seed_high, seed_low)
   provide_modules()
   provide_old_math()
   unbuffer_logs()
-  reseed(seed_high, seed_low)
+  return reseed
 end

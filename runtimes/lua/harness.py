@@ -1,4 +1,4 @@
-"""The Lua harness: compile the prelude, fork, then make a Lua state and hand it the call.
+"""The Lua harness: make a Lua state, fork, then hand the child's copy of it the call.
 
 Only strings and numbers get past prelude.lua, so a tool never holds a Python object.
 """
@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
 import ctypes
-import json
 import os
 import struct
 import sys
@@ -23,6 +22,9 @@ TYPE_CHECKING = False  # Importing `typing` would make every fork slower.
 if TYPE_CHECKING:
     from typing import Any
 
+SAMPLE_REQUEST = (
+    b'{"mode": "tool", "source": "", "compiled": null, "entries": [], "memory": 0, "input_size": 0}'
+)
 SAMPLE_SOURCE = b"local function main(x) return {x = x, y = 1.5} end"
 SAMPLE_INPUT = b'{"a": [1, "b"], "c": null}'
 
@@ -49,7 +51,7 @@ def read(path: str) -> bytes:
 
 
 def preload() -> dict[bytes, bytes]:
-    """The prelude as bytecode, which spares each child the parsing."""
+    """The prelude as bytecode, which spares a child the parsing of modules that load late."""
     if names := preloads():
         sys.exit(f"cannot preload {names[0]!r}: Lua has no preloads. Remove `preload`.")
     # Python ignores these two, and a program that the tool starts would inherit that.
@@ -66,18 +68,19 @@ def preload() -> dict[bytes, bytes]:
     }
 
 
-def prepare_child(prelude: dict[bytes, bytes]) -> Any:
-    """Returns the function of call.lua, in a new state."""
+def prepare_state(prelude: dict[bytes, bytes]) -> tuple[Any, Any]:
+    """Returns the function of call.lua, and one that seeds `math.random`, in a new state."""
     modules = new_state().execute(prelude[b"prelude"], prelude.get, host.serve)
-    # Lua's own seed is the time and an address, which forks share.
-    modules[b"environment"](*struct.unpack("2q", os.urandom(16)))
-    call = modules[b"call"]
-    # A warmup call takes the page faults now, so that the real call does not wait for them.
-    json.loads(SAMPLE_INPUT)
+    seed = modules[b"environment"]()
+    return modules[b"call"], seed
+
+
+def warm_up(call: Any) -> None:
+    """Takes the page faults now, so that the real call does not wait for them."""
+    Request(SAMPLE_REQUEST, bytes).mode_for()
     call(b"tool", b"/tool.lua", SAMPLE_SOURCE, SAMPLE_INPUT, b"inferred", False, b"main", b"value")
     read(os.devnull)
     flush_c_streams(None)
-    return call
 
 
 def utf8(text: bytes) -> bytes:
@@ -105,18 +108,24 @@ def serve(call: Any, request: Request) -> str:
     kind: str = outcome.decode()
     if kind in ("error", "invalid_input"):
         report(request, kind, *details)
+    elif kind in ("value", "text") and request.mode != "session":
+        request.reply_on_leaving(kind, utf8(details[0]))
     elif kind != "done":
         request.reply(kind, utf8(details[0]))
     return kind
 
 
 if __name__ == "__main__":
-    prelude = preload()
+    call, seed = prepare_state(preload())
+    for _ in range(10):  # Python rewrites its bytecode during the first few runs.
+        warm_up(call)
     has_proc = "TOOLCELL_RULESET" not in os.environ
-    fork_children()
+    has_time = fork_children()
     if has_proc:
         set_dumpable(False)  # Or the tool could rewrite this process through /proc/self/mem.
-    call = prepare_child(prelude)
+    seed(*struct.unpack("2q", os.urandom(16)))
+    if has_time:
+        warm_up(call)
     request = await_request()
     kind = serve(call, request)
     while request.mode == "session" and kind != "memory_limit":

@@ -1,13 +1,11 @@
 """The compile step: strips the types from a tool's TypeScript files with Deno, checking none.
 
-`lib/a.ts` becomes `lib/a.ts.js` and `lib/a.ts.js.map` in the output folder.
+`lib/a.ts` becomes `lib/a.ts.js` and `lib/a.ts.js.map` in the output folder. A call waits for this,
+and importing `subprocess`, `pathlib` and `re` would take longer than Deno does.
 """
 
 import os
-import re
-import subprocess
 import sys
-from pathlib import Path
 
 from deno import find_deno_bin
 
@@ -18,21 +16,40 @@ ENVIRONMENT |= {"DENO_DIR": os.environ["TMPDIR"] + "/deno", "DENO_V8_FLAGS": "--
 ENVIRONMENT |= {"RAYON_NUM_THREADS": "1", "TOKIO_WORKER_THREADS": "1"}
 
 
-def transpile(path: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    options = [*OFFLINE, "--source-map", "separate", "--output", str(target)]
-    command = [find_deno_bin(), "transpile", *options, str(path)]
-    deno = subprocess.run(command, env=ENVIRONMENT, capture_output=True)
-    if deno.returncode:
-        message = deno.stderr.decode(errors="replace").partition("\nStack backtrace:")[0]
+def run_deno(*arguments: str) -> None:
+    deno, (reader, writer) = find_deno_bin(), os.pipe()
+    outputs = [(os.POSIX_SPAWN_DUP2, writer, 1), (os.POSIX_SPAWN_DUP2, writer, 2)]
+    child = os.posix_spawn(deno, [deno, *arguments], ENVIRONMENT, file_actions=outputs)
+    os.close(writer)
+    with open(reader, errors="replace") as said:
+        message = said.read().partition("\nStack backtrace:")[0]
+    if os.waitpid(child, 0)[1]:
         sys.exit(message.removeprefix("error: ").replace("file://", "").strip() or "deno failed")
+
+
+def transpile(path: str, target: str) -> None:
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    run_deno("transpile", *OFFLINE, "--source-map", "separate", "--output", target, path)
+    with open(target, "rb") as file:
+        code = file.read()
     # Deno leaves `import a = require("a")` and `export = a` as they are, outside .cts files.
-    code = re.sub(rb"(?m)^import (?=[\w$]+ = require\()", b"const  ", target.read_bytes())
-    target.write_bytes(re.sub(rb"(?m)^export = ", b"module.exports = ", code))
+    if b" = require(" in code or b"export = " in code:
+        import re
+
+        code = re.sub(rb"(?m)^import (?=[\w$]+ = require\()", b"const  ", code)
+        with open(target, "wb") as file:
+            file.write(re.sub(rb"(?m)^export = ", b"module.exports = ", code))
+
+
+def is_typescript(path: str) -> bool:
+    stem, _, extension = path.rpartition(".")
+    return extension in ("ts", "cts", "mts") and not stem.endswith(".d")
 
 
 if __name__ == "__main__":
-    source, output = map(Path, sys.argv[1:])
-    for path in dict.fromkeys([source, *sorted(source.parent.rglob("*"))]):
-        if path == source or (re.search(r"(?<!\.d)\.[cm]?ts$", path.name) and path.is_file()):
-            transpile(path, output / f"{path.relative_to(source.parent)}.js")
+    source, output = sys.argv[1:]
+    folder = os.path.dirname(source)
+    paths = sorted(f"{at}/{name}" for at, _, names in os.walk(folder) for name in names)
+    for path in dict.fromkeys([source, *filter(is_typescript, paths)]):
+        transpile(path, f"{output}{path.removeprefix(folder)}.js")
+    os._exit(0)  # Python's own way out takes milliseconds.

@@ -52,10 +52,11 @@ function read({ run, names, scopes, asText }) {
   const zod = engine.usesZod && require("../on_deno/zod.js").find(scopes, compiled[0]?.keys ?? uses());
   const types = reader(source, engine.otherSources?.() ?? "", (name) => zod && zod.named(name));
   const tags = types.tagged(parameterTags(source, names));
-  const all = ((request.compiled && typedList(source, names, compiled)) || compiled).map((each, at) => {
+  const isTyped = request.compiled || request.erased;
+  const all = ((isTyped && typedList(source, names, compiled)) || compiled).map((each, at) => {
     const tag = each.name ? tags.find(({ name }) => name === each.name) : tags[at];
     // TypeScript gives `size = 100` the type of its default.
-    const implied = request.compiled && literal(each.fallback);
+    const implied = isTyped && literal(each.fallback);
     let schema = each.type ? types.ofTokens(each.type) : tag?.schema ?? (implied && { type: implied.type });
     if (each.keys && !each.type && (!schema?.properties || each.keys.includes(tag.name))) {
       // The tags of a pattern often name its fields, and not the object that holds them.

@@ -14,7 +14,7 @@ function compiledPath(path) {
   return isTypeScript ? `${request.compiled}${path.slice(folder.length)}.js` : undefined;
 }
 
-const readCode = (path) => engine.read(compiledPath(path) ?? path).replace(/^\ufeff?#!/, "//");
+const readCode = (path) => request.erased ?? engine.read(compiledPath(path) ?? path).replace(/^\ufeff?#!/, "//");
 
 /** As in Node.js, a file is CommonJS if it parses as that. Returns its function, or undefined. */
 function asCommonJs(path, code) {

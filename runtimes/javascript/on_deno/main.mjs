@@ -33,6 +33,7 @@ function begin() {
   Object.assign(process.env, fields.env);
   process.argv.splice(1, Infinity, fields.source);
   current = Object.assign(request, fields) && fields;
+  if (compile && !(request.compiled ??= compile(fields.source))) return reply("needs_compile", "");
   const source = fields.mode === "script" ? engine.read(fields.source) : "";
   // A script that shows no sign of output runs as a session's step, for its last value.
   if (fields.last_value && !/console|process|require|import|export|setT|Deno/.test(source)) request.mode = "session";
@@ -46,7 +47,7 @@ function reply(kind, body) {
   current = void engine.endStep?.();
   // What else a failed step has set off is over by then, and cannot fail the next one.
   if (mode === "session") setImmediate(() => (send(kind, body), begin()));
-  else if (mode) send(kind, body), leave(kind === "value" || kind === "text" ? 0 : 1);
+  else if (mode) send(kind, body), leave(["value", "text", "needs_compile"].includes(kind) ? 0 : 1);
 }
 
 const importModuleDynamically = vm.constants.USE_MAIN_CONTEXT_DEFAULT_LOADER;
@@ -67,6 +68,7 @@ require("./network.js");
 await engine.preload();
 // A warm-up takes the compiling and the page faults that the call would wait for.
 Object.assign(request, JSON.parse(process.env.TOOLCELL_WARM_UP));
+const compile = request.typescript && require("./typescript.js").compile;
 await new Promise((resolve) => ((engine.reply = resolve), serve(request.input)));
 process.stdout.write(util.format(request).slice(0, 0));
 for (const name of ["TOOLCELL_WARM_UP", "TOOLCELL_PRELOAD"]) delete process.env[name];

@@ -82,8 +82,9 @@ for (const owner of [Object, Reflect]) {
   }
 }
 
-function run(fields, input) {
-  Object.assign(request, JSON.parse(fields));
+/** `erased` is the JavaScript for a TypeScript source that has not been compiled. */
+function run(fields, input, erased) {
+  Object.assign(request, JSON.parse(fields), { erased });
   serve(input);
   loop.run();
   onIdle();
