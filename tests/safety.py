@@ -5,7 +5,7 @@ import os
 import resource
 from pathlib import Path
 
-from servers import as_ordinary_user, status_of
+from servers import as_ordinary_user, eventually, status_of
 
 MAX_PROCESSES = 4096
 MAX_MEMORY = min(8 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4)
@@ -73,7 +73,7 @@ def check_isolated(server):
     seconds = f"7900.{os.getpid()}"
     with server.client.session("python") as session:
         session.run(f"import subprocess; subprocess.Popen(['sleep', '{seconds}']).pid")
-        (tool,) = server.running(f"sleep {seconds}")
+        (tool,) = eventually(lambda: server.running(f"sleep {seconds}"))
         status = status_of(tool)
     assert "0" not in status["Uid"] and int(status["CapEff"][0], 16) == 0, f"privileged: {status}"
     assert len(status["NSpid"]) > len(status_of("self")["NSpid"]), f"not isolated: {status}"

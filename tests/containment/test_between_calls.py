@@ -71,7 +71,9 @@ def test_a_process_that_hops_from_id_to_id(host, leave_then_look):
 
 
 def test_process_settings(leave_then_look):
-    leave = "os.environ['LEFT'] = '1'; os.umask(0o777); os.nice(5); os.set_blocking(1, False)"
+    # Written the usual way, it would go to a plain cell, and the look to one with warm imports.
+    leave = "os.environ.__setitem__('LEFT', '1')\n"
+    leave += "os.umask(0o777); os.nice(5); os.set_blocking(1, False)"
     look = "['LEFT' in os.environ, os.umask(0), os.get_blocking(1)]"
     assert leave_then_look(leave, look) == [False, 0o022, True]
 

@@ -62,7 +62,8 @@ def test_memory(inside, take):
     assert inside.result(body, limits=Limits(memory="48MiB")).status == "memory_limit"
 
 
-def test_socket_buffers(host, inside):
+@pytest.mark.parametrize("preload", [[], ["pandas"]], ids=["small parent", "large parent"])
+def test_socket_buffers(host, inside, preload):
     if host.kind != "native" or "no cgroup" in host.log:
         pytest.skip("without a cgroup of our own making, kernel memory may not be counted")
     body = """
@@ -77,7 +78,7 @@ def test_socket_buffers(host, inside):
                 pass
         return sent
     """
-    result = inside.result(body, limits=Limits(memory="32MiB"))
+    result = inside.result(body, limits=Limits(memory="32MiB"), preload=preload)
     # The kernel lets each connection go on with a little, whatever the limit.
     assert result.status == "memory_limit" or result.value < 64 * MIB
 

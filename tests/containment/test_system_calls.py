@@ -12,12 +12,10 @@ import platform
 import socket
 import subprocess
 import sys
-import tomllib
 
-import pyseccomp
 import pytest
 from safety import isolated_command
-from servers import ROOT
+from seccomp_policy import POLICY, number_of
 
 # Written out, so that a name that goes missing from the policy is noticed.
 DENIED = """
@@ -32,7 +30,6 @@ DENIED = """
 ABSENT = "clone3 pidfd_send_signal file_setattr shmget shmat semget msgget mq_open"
 ABSENT_WITHOUT_CGROUP = "memfd_create memfd_secret"
 ANSWERS = dict.fromkeys(DENIED.split(), "EPERM") | dict.fromkeys(ABSENT.split(), "ENOSYS")
-POLICY = tomllib.loads((ROOT / "executor_server/backends/seccomp.toml").read_text())
 
 UPPER_HALF = 1 << 32  # The kernel ignores it in these arguments.
 CLONE_FLAGS = "NS CGROUP UTS IPC USER PID NET"
@@ -108,11 +105,6 @@ for name, arguments in uses.items():
 print(json.dumps(answers), flush=True)
 os._exit(0)
 """
-
-
-def number_of(call):
-    """Negative if this architecture has no such call."""
-    return POLICY["numbers"].get(call) or pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, call)
 
 
 PLAIN = [call for call in (*ANSWERS, *ABSENT_WITHOUT_CGROUP.split()) if number_of(call) >= 0]

@@ -1,16 +1,12 @@
 """A tool against the processes that run it: the warm parent and the supervisor."""
 
-import pyseccomp
 import pytest
+from seccomp_policy import number_of
 
 from executor_server.cellkit import wire
 from toolcell import Limits
 
 pytestmark = pytest.mark.usefixtures("isolated_tools")
-
-
-def number_of(call):
-    return pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, call)
 
 
 def test_cannot_signal_the_parent(inside):

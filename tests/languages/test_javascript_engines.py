@@ -74,12 +74,62 @@ def test_a_handed_over_script_reads_all_its_input_and_writes_its_file_once(clien
     assert (result.engine, result.files) == ("deno", {"in.txt": b"ab"})
 
 
+def test_new_typescript_runs_with_its_types_blanked_and_no_compile_step(client):
+    source = f"function main(a: 1) {{ return String(main) }} // {uuid.uuid4()}"
+    assert client.execute("typescript", source).value.startswith("function main(a   ) {")
+
+
+def test_new_typescript_is_transpiled_by_the_deno_that_runs_it(client):
+    source = f"""import fs from "node:fs"; // {uuid.uuid4()}
+    export const main = (): string[] => fs.readdirSync("../compiled")
+      .map((name) => fs.statSync(`../compiled/${{name}}`).mode & 0o100)"""
+    assert client.execute("typescript", source).value == [0, 0]  # A compile step's are executable.
+
+
+def test_typescript_that_asks_to_be_compiled_still_gets_its_files_and_input(client):
+    source = f"""import fs = require("fs"); // {uuid.uuid4()}
+    fs.appendFileSync("in.txt", fs.readFileSync(0))"""
+    result = client.run("typescript", source, stdin="b", files={"in.txt": "a"})
+    assert (result.error, result.files) == (None, {"in.txt": b"ab"})
+
+
+@pytest.mark.parametrize(
+    ("line", "engine"),
+    [
+        ("namespace A { export const b = 1 }", "v8"),
+        ("btoa('a' as string)", "deno"),
+        ("/** A. */ @((it: unknown) => it) class A {}; process.argv", "deno"),
+        ("class A { accessor b = 1 }; btoa('a')", "deno"),
+    ],
+)
+def test_typescript_that_turns_out_to_need_compiling_prints_once(client, line, engine):
+    source, logs = f"console.log('once');\n{line} // {uuid.uuid4()}", []
+    result = client.run("typescript", source, on_log=lambda _, text: logs.append(text))
+    assert (result.error, result.engine) == (None, engine)
+    assert result.stdout == "".join(logs) == "once\n"
+
+
+@pytest.mark.parametrize("line", ["let a: = 1", "type A = [1 2]", "1 = 2", "if (f() = 1);"])
+@pytest.mark.parametrize("end", ["", FOR_DENO])
+def test_typescript_with_a_syntax_error_does_not_start(client, line, end):
+    result = client.run("typescript", f"console.log('started');\n{line}{end}")
+    assert (result.error.type, result.error.line, result.stdout) == ("CompileError", 2, "")
+
+
 def test_a_tool_s_own_version_of_a_built_in_does_not_spoil_its_logs(client):
     source = """
     Array.prototype.map = function (f) { return Array.from(this, (item) => f(item)); };
     console.log([1, 2, 3, 4, 5, 6, 7]);
     """
     assert client.run("javascript", source).stdout == "[\n  1, 2, 3, 4,\n  5, 6, 7\n]\n"
+
+
+@pytest.mark.parametrize("language", ["javascript", "typescript"])
+def test_calls_that_copy_one_isolate_have_their_own_random_numbers(client, language):
+    source = "const main = () => [Math.random(), Math.random()]"
+    results = [client.execute(language, source) for _ in range(8)]
+    assert {result.engine for result in results} == {"v8"}
+    assert all(len(set(values)) == 8 for values in zip(*(r.value for r in results), strict=True))
 
 
 def test_deno_s_own_exit_code_counts(client):

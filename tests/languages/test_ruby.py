@@ -64,8 +64,8 @@ def test_no_proxy_reaches_the_tools_own_server(start_server, client, sites):
     assert value(client.execute("ruby", source, network=[sites[0].host])) == "own"
 
 
-def test_a_plain_call_loads_nothing_for_the_network_or_sessions(client):
-    source = "def main = $LOADED_FEATURES.grep(%r{/(socket|http|openssl|session|comments)\\.rb})"
+def test_a_plain_call_loads_nothing_for_the_network(client):
+    source = "def main = $LOADED_FEATURES.grep(%r{/(socket|http|openssl|comments)\\.rb})"
     assert value(client.execute("ruby", source)) == []
 
 

@@ -98,7 +98,7 @@ class ScriptedSandbox:
         return list(words)
 
     async def launch(self, _, cell):
-        cell.data_received(wire.frame(wire.CONTROL, wire.READY + wire.BASELINE.pack(1, 1)))
+        cell.data_received(wire.frame(wire.CONTROL, wire.READY + wire.BASELINE.pack(1, 1, 1)))
         return self
 
     async def restrict(self, *_):

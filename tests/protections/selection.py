@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-HOSTS = ("native", "ordinary-user", "docker", "confined", "confined-user")
+HOSTS = ("native", "ordinary-user", "docker", "gvisor", "confined", "confined-user")
 ORDER = Path("order.json")
 order = json.loads(ORDER.read_text())
 cases = []

@@ -40,7 +40,7 @@ def load():
 @functools.cache
 def _sources():
     paths = [path for folder in SOURCES for path in (ROOT / folder).rglob("*")]
-    wanted = [path for path in paths if path.suffix in (".py", ".toml", ".lua", ".js")]
+    wanted = [path for path in paths if path.suffix in (".py", ".toml", ".lua", ".js", ".rb")]
     return {path.relative_to(ROOT): path.read_text() for path in wanted}
 
 

@@ -1,6 +1,8 @@
 import asyncio
 import dataclasses
 import datetime
+import gc
+import json
 import os
 import subprocess
 import sys
@@ -135,3 +137,14 @@ def test_the_sdk_does_not_import_the_server():
         "import sys, toolcell; print({'executor_server', 'click', 'msgspec'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_a_large_value_leaves_the_collector_as_it_was(enabled):
+    value = ["x"] * 300_000
+    (gc.enable if enabled else gc.disable)()
+    try:
+        assert toolcell.Result(status=toolcell.Status.OK, text=json.dumps(value)).value == value
+        assert gc.isenabled() is enabled
+    finally:
+        gc.enable()
