@@ -16,8 +16,8 @@ from chart import chart
 from crowd import cores
 from findings import CannotRunError, Findings, Gap, Table
 from plan import ROOT, Plan
-from report import Report, describe_machine, markdown
-from sections import SECTIONS
+from report import Report, describe_machine, markdown, write_page
+from sections import ALIASES, SECTIONS
 
 _PACES = "Calls are 20 ms apart, except in the columns from `back to back` on."
 
@@ -35,17 +35,18 @@ def parse_options() -> argparse.Namespace:
     add("--no-peers", action="store_true", help="install and run no other sandbox")
     add("--no-docker", action="store_true", help="start no Docker engine")
     add("--workers", type=int, default=max(2, cores() // 4), metavar="N", help="to compare with 1")
-    add("--before", type=Path, metavar="DIR", help="another checkout, for `languages` to compare")
+    add("--before", type=Path, metavar="DIR", help="a checkout for `languages` and `clients`")
     add("--json", type=Path, default=ROOT / "benchmark.json", metavar="FILE")
-    add("--docs", action="store_true", help="rewrite the figures in docs/reference/performance.md")
+    add("--docs", action="store_true", help="rewrite these sections of the performance page")
     add("--chart", action="store_true", help="rewrite docs/benchmark.svg")
     options = parser.parse_args()
+    options.sections = [ALIASES.get(name, name) for name in options.sections or SECTIONS]
     if unknown := [name for name in options.sections if name not in SECTIONS]:
         parser.error(f'no section "{unknown[0]}". There are: {", ".join(SECTIONS)}.')
-    if options.docs and (options.sections or options.quick):
-        parser.error("--docs needs a whole run: name no section, and leave out --quick.")
-    if options.chart and options.sections and "peers" not in options.sections:
-        parser.error("--chart needs the section `peers`.")
+    if options.docs and options.quick:
+        parser.error("--docs needs real figures: leave out --quick.")
+    if options.chart and "work" not in options.sections:
+        parser.error("--chart needs the section `work`.")
     if options.before and not (options.before / "executor_server").is_dir():
         parser.error(f"--before: {options.before} is not a checkout of toolcell.")
     if options.before and options.before.resolve() == ROOT:
@@ -79,7 +80,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
 
     caution = " This is a quick run, whose figures mean little." if options.quick else ""
-    report = Report(f"{describe_machine()} {_PACES}{caution}")
+    machine = describe_machine()
+    report, page = Report(f"{machine} {_PACES}{caution}"), {}
     print(report.machine, end="\n\n", flush=True)
     with contextlib.ExitStack() as held:
         plan = Plan(
@@ -90,19 +92,21 @@ def main() -> None:
             before=options.before and options.before.resolve(),
             held=held,
         )
-        for name in dict.fromkeys(options.sections or SECTIONS):
-            started = time.monotonic()
+        for name in dict.fromkeys(options.sections):
+            started, part = time.monotonic(), Report(machine)
             for finding in run_section(name, plan):
                 report.add(finding)
+                part.add(finding)
                 if isinstance(finding, Table):
                     print(markdown(finding), end="\n\n", flush=True)
+            page[name] = part.page_text(name, str(SECTIONS[name].__doc__))
             print(f"({name} took {time.monotonic() - started:.0f} s)\n", file=sys.stderr)
     print(markdown(report.summary()))
     report.write_json(options.json)
     if any(gap.failed for gap in report.gaps):
         sys.exit("A section failed, so no page or chart was written.")
     if options.docs:
-        report.write_page(ROOT / "docs/reference/performance.md")
+        write_page(ROOT / "docs/reference/performance.md", page, SECTIONS)
     if options.chart:
         (ROOT / "docs/benchmark.svg").write_text(chart(report))
 

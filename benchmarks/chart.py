@@ -1,52 +1,86 @@
-"""The README's chart: the median of a trivial Python call in each sandbox, as SVG."""
+"""The README's chart: the medians of the `work` section, by program, as SVG."""
 
+import math
 from html import escape
 
-from paces import MEDIAN
+from floor import FLOOR
 from report import Report
-from sections.containers import DOCKER_TITLE, OURS_ON_DOCKER
-from sections.rivals import OURS, PEERS_TITLE
+from sections.work import CANNOT, FRESH, OURS, TITLE
 
-_WIDTH, _LABELS, _LONGEST, _TOP, _ROW = 680, 270, 340, 58, 26
-_NAMES = {
-    "pydantic-monty": "pydantic-monty (a subset of Python)",
-    "python -I -S": "python -I -S (no sandbox)",
-}
+_WIDTH, _LEFT, _LONGEST, _TOP, _BAR, _SPACE = 780, 200, 500, 112, 12, 12
+_GREY = "#59636e"
+# A column of the table, its name in the legend, and its colour.
+_SERIES = [
+    (OURS, "toolcell", "#0969da"),
+    (FRESH, "a fresh interpreter, no sandbox", "#6e7781"),
+    ("llm-sandbox", "llm-sandbox on bubblewrap", "#c4cbd3"),
+    ("sandlock, run", "sandlock, a fresh interpreter", "#e8c17a"),
+    ("sandlock, fork", "sandlock, a fork with its imports given", "#b8741a"),
+    ("pydantic-monty", "pydantic-monty, a subset of Python", "#a98be0"),
+]
 
 
 def chart(report: Report) -> str:
-    medians = sorted(_medians(report).items(), key=lambda item: item[1])
-    height = _TOP + _ROW * len(medians) + 10
+    table = next(table for table in report.tables if table.title == TITLE)
+    rows = {str(row[0]): dict(zip(table.columns, row, strict=True)) for row in table.rows}
+    floor = float(rows.pop(FLOOR)[OURS] or 0)
+    series = [each for each in _SERIES if each[0] in table.columns]
+    times = [ms for row in rows.values() for key, *_ in series if isinstance(ms := row[key], float)]
+    least = math.floor(math.log10(min(floor, *times) / 1.2))
+    span = math.log10(max(times)) - least
+
+    def x(ms: float) -> float:
+        return round(_LEFT + _LONGEST * (math.log10(ms) - least) / span, 1)
+
+    group = _BAR * len(series) + _SPACE
+    bottom = _TOP + group * len(rows)
+    height = bottom + 28
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
-        f'viewBox="0 0 {_WIDTH} {height}" font-family="sans-serif" font-size="13" fill="#1f2328">',
+        f'viewBox="0 0 {_WIDTH} {height}" font-family="sans-serif" font-size="11" fill="#1f2328">',
         # Its own background keeps it readable on a dark page.
         f'<rect width="{_WIDTH}" height="{height}" rx="6" fill="#fff"/>',
-        '<text x="16" y="26" font-size="15" font-weight="bold">A trivial Python call</text>',
-        '<text x="16" y="44" fill="#59636e">Median time, with each peer used in its fastest way. '
-        "Shorter is better.</text>",
+        _text(16, 26, "Programs as models write them", 'font-size="15" font-weight="bold"'),
+        _text(16, 44, "Median time, on a logarithmic scale. Shorter is better.", f'fill="{_GREY}"'),
     ]
-    for index, (name, ms) in enumerate(medians):
-        ours = name in (OURS, OURS_ON_DOCKER)
-        y, length = _TOP + _ROW * index, max(1, _LONGEST * ms / medians[-1][1])
-        text = f'y="{y + 14}" font-weight="{"bold" if ours else "normal"}"'
-        parts += [
-            f'<text x="{_LABELS - 10}" {text} text-anchor="end">'
-            f"{escape(_NAMES.get(name, name))}</text>",
-            f'<rect x="{_LABELS}" y="{y}" width="{length:.1f}" height="18" '
-            f'fill="{"#0969da" if ours else "#9aa4af"}"/>',
-            f'<text x="{_LABELS + length + 6:.1f}" {text}>{ms:.{int(ms < 10)}f} ms</text>',
-        ]
+    for index, (_, name, colour) in enumerate(series):
+        left, y = 16 + 255 * (index % 3), 56 + 16 * (index // 3)
+        parts += [_bar(left, y, 11, colour), _text(left + 16, y + 9, name)]
+    for ms in (10**power for power in range(least, least + int(span) + 1)):
+        label = _text(x(ms), _TOP - 10, f"{ms:,g} ms", f'text-anchor="middle" fill="{_GREY}"')
+        parts += [_line(x(ms), bottom, 'stroke="#e4e8ec"'), label]
+    parts += [
+        _line(x(floor), bottom + 4, f'stroke="{_GREY}" stroke-dasharray="3 3"'),
+        _text(x(floor) - 4, bottom + 16, f"{FLOOR}, {_ms(floor)}", f'fill="{_GREY}"'),
+    ]
+    for number, (title, row) in enumerate(rows.items()):
+        top = _TOP + group * number
+        parts.append(_text(_LEFT - 10, top + 10, title, 'font-size="13" text-anchor="end"'))
+        for index, (key, _, colour) in enumerate(series):
+            y, ms = top + _BAR * index, row[key]
+            if isinstance(ms, float):
+                style = 'font-weight="bold"' if key == OURS else 'font-size="10"'
+                parts += [
+                    _bar(_LEFT, y, x(ms) - _LEFT, colour),
+                    _text(x(ms) + 4, y + 9, _ms(ms), style),
+                ]
+            else:
+                words = f"{key}: {'cannot run it' if ms == CANNOT else 'not measured'}"
+                parts.append(_text(_LEFT + 2, y + 9, words, f'font-size="10" fill="{_GREY}"'))
     return "\n".join([*parts, "</svg>\n"])
 
 
-def _medians(report: Report) -> dict[str, float]:
-    """A row is named "PEER, WAY", and each peer's least time is kept."""
-    medians: dict[str, float] = {}
-    for table in report.tables:
-        for row in table.rows if table.title in (PEERS_TITLE, DOCKER_TITLE) else ():
-            name, ms = str(row[0]).partition(", ")[0], row[table.columns.index(MEDIAN)]
-            assert isinstance(ms, float)
-            if table.title == PEERS_TITLE or name.endswith("on Docker"):
-                medians[name] = min(ms, medians.get(name, ms))
-    return medians
+def _ms(ms: float) -> str:
+    return f"{ms:,.{(ms < 10) + (ms < 1)}f} ms"
+
+
+def _text(x: float, y: float, words: str, style: str = "") -> str:
+    return f'<text x="{x:g}" y="{y}" {style}>{escape(words)}</text>'
+
+
+def _bar(x: float, y: float, length: float, colour: str) -> str:
+    return f'<rect x="{x}" y="{y}" width="{length:.1f}" height="{_BAR - 2}" fill="{colour}"/>'
+
+
+def _line(x: float, bottom: float, style: str) -> str:
+    return f'<line x1="{x}" y1="{_TOP - 6}" x2="{x}" y2="{bottom}" {style}/>'

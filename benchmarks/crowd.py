@@ -2,10 +2,13 @@
 
 import contextlib
 import functools
-import multiprocessing
+import json
 import os
+import subprocess
+import sys
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Self
 
 from echo import echo, empty_round_trip
@@ -22,10 +25,16 @@ class Destination(NamedTuple):
 class ClientPool(contextlib.ExitStack):
     """Up to half of the cores run clients, so that one client process is not the limit."""
 
+    def __init__(self, env: Mapping[str, str] | None = None) -> None:
+        super().__init__()
+        self._env = {**os.environ, **(env or {})}
+
     def __enter__(self) -> Self:
-        context = multiprocessing.get_context("spawn")
+        command, pipe = [sys.executable, __file__], subprocess.PIPE
         self._drivers = [
-            self.enter_context(ProcessPoolExecutor(1, context))
+            self.enter_context(
+                subprocess.Popen(command, stdin=pipe, stdout=pipe, env=self._env, text=True)
+            )
             for _ in range(max(1, min(8, cores() // 2)))
         ]
         return self
@@ -34,12 +43,14 @@ class ClientPool(contextlib.ExitStack):
         self, to: Destination, clients: int, seconds: float, gap: float
     ) -> tuple[list[float], float]:
         """The time of each call, and of them all."""
-        step = len(self._drivers)
-        work = [
-            driver.submit(_drive, to, range(index, clients, step), seconds, gap)
-            for index, driver in enumerate(self._drivers[:clients])
-        ]
-        times, starts, ends = zip(*(each.result() for each in work), strict=True)
+        drivers = self._drivers[:clients]
+        for index, driver in enumerate(drivers):
+            numbers = list(range(index, clients, len(drivers)))
+            print(json.dumps([to, numbers, seconds, gap]), file=driver.stdin, flush=True)
+        replies = [driver.stdout.readline() for driver in drivers if driver.stdout]
+        if not all(replies):
+            raise RuntimeError("a client failed, and printed why")
+        times, starts, ends = zip(*map(json.loads, replies), strict=True)
         return [each for part in times for each in part], max(ends) - min(starts)
 
 
@@ -53,7 +64,7 @@ def _client(to: Destination, number: int) -> Subject:
 
 
 def _drive(
-    to: Destination, numbers: range, seconds: float, gap: float
+    to: Destination, numbers: list[int], seconds: float, gap: float
 ) -> tuple[list[float], float, float]:
     def keep_calling(subject: Subject) -> list[float]:
         times: list[float] = []
@@ -69,3 +80,9 @@ def _drive(
     with ThreadPoolExecutor(len(subjects)) as threads:
         times = [each for part in threads.map(keep_calling, subjects) for each in part]
     return times, started, time.monotonic()
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        to, *arguments = json.loads(line)
+        print(json.dumps(_drive(Destination(*to), *arguments)), flush=True)

@@ -1,5 +1,6 @@
 """The servers under test, each a process of its own on a loopback port."""
 
+import compileall
 import contextlib
 import os
 import re
@@ -84,6 +85,14 @@ def serve(
                     os.kill(pid, signal.SIGTERM)
                 if not prefix:
                     process.terminate()
+
+
+def use_checkout(folder: Path) -> dict[str, str]:
+    """The variables with which a process runs another checkout's server and SDK."""
+    # Its cells cannot write bytecode, and would be slower without it.
+    for part in ("executor_server", "runtimes", "sdk"):
+        compileall.compile_dir(folder / part, quiet=2)
+    return {"PYTHONPATH": os.pathsep.join([str(folder / "sdk"), str(folder)])}
 
 
 @contextlib.contextmanager

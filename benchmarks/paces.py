@@ -1,6 +1,6 @@
 """One client's calls at both paces, spaced out and back to back, and their table."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from findings import Table, Value
 from timing import GAP, Subject, measure
@@ -10,9 +10,11 @@ _COLUMNS = [MEDIAN, "p99 ms", "calls", "back to back: median ms", "p99 ms", "cal
 
 
 class Paces:
-    def __init__(self, subjects: Mapping[str, Subject], calls: int) -> None:
-        self.spaced = measure(subjects, calls, GAP)
-        self.packed = measure(subjects, calls, 0)
+    def __init__(
+        self, subjects: Mapping[str, Subject], calls: int, brief: Container[str] = ()
+    ) -> None:
+        self.spaced = measure(subjects, calls, GAP, brief)
+        self.packed = measure(subjects, calls, 0, brief)
 
     def ratio(self, name: str, other: str) -> float:
         return self.spaced[name].median / self.spaced[other].median

@@ -1,22 +1,30 @@
 """Other sandboxes as subjects. They have an environment of their own, and time themselves."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from echo import INPUT
 from findings import CannotRunError
+from interpreters import Runner
 from plan import ROOT, Plan
+from programs import Program
 from timing import Subject, check
 from uv import find_uv_bin
 
 _PINS = Path(__file__).with_name("peers.txt")
+
+
+class ProgramFailedError(Exception):
+    """A peer that works could not run this program."""
 
 
 def versions() -> str:
@@ -28,10 +36,38 @@ def versions() -> str:
 def peer(
     plan: Plan, name: str, env: Mapping[str, str] | None = None
 ) -> Iterator[dict[str, Subject]]:
-    """A subject for each way to use the peer that peer_worker.py has under `name`."""
+    """The trivial call, in each way to use the peer that peer_worker.py has under `name`."""
+
+    def call(ask: Callable[..., tuple[float, str]]) -> float:
+        seconds, answer = ask()
+        check(answer, f"{INPUT}\n")
+        return seconds
+
+    with _worker(plan, name, None, env) as ways:
+        yield {way: functools.partial(call, ask) for way, ask in ways.items()}
+
+
+@contextlib.contextmanager
+def program_runners(
+    plan: Plan, name: str, setup: dict[str, Any], samples: list[Program]
+) -> Iterator[dict[str, Runner]]:
+    """A runner for each way to give the peer programs that are like `samples`."""
+
+    def run(ask: Callable[..., tuple[float, str]], program: Program) -> tuple[float, str]:
+        return ask(program.language, program.source)
+
+    with _worker(plan, name, setup | {"samples": samples}) as ways:
+        yield {way: functools.partial(run, ask) for way, ask in ways.items()}
+
+
+@contextlib.contextmanager
+def _worker(
+    plan: Plan, name: str, setup: object, env: Mapping[str, str] | None = None
+) -> Iterator[dict[str, Callable[..., tuple[float, str]]]]:
     if not plan.peers:
         raise CannotRunError("--no-peers was given")
-    command = [_python(), "-I", str(Path(__file__).with_name("peer_worker.py")), name]
+    script = str(Path(__file__).with_name("peer_worker.py"))
+    command = [_python(), "-I", script, name, json.dumps(setup)]
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(
@@ -51,16 +87,14 @@ def peer(
                 raise CannotRunError(f"{name} failed: {_last_line(log.read())}")
             return str(line)
 
-        def subject(way: str) -> Subject:
-            def call() -> float:
-                print(way, file=worker.stdin, flush=True)
-                seconds, answer = json.loads(reply())
-                check(answer, f"{INPUT}\n")
-                return float(seconds)
+        def ask(*request: str) -> tuple[float, str]:
+            print(json.dumps(request), file=worker.stdin, flush=True)
+            seconds, answer = json.loads(reply())
+            if seconds is None:
+                raise ProgramFailedError(_last_line(answer))
+            return seconds, answer
 
-            return call
-
-        yield {way: subject(way) for way in json.loads(reply())}
+        yield {way: functools.partial(ask, way) for way in json.loads(reply())}
 
 
 def _python() -> str:

@@ -6,6 +6,7 @@ import math
 import os
 import platform
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,17 +16,20 @@ from findings import Finding, Gap, Table, Target, Value
 _FORMAT = 1
 # The tables that the docs show, by title. A run prints all the others too.
 _PAGE_TABLES = (
+    "Real programs",
+    "Real programs, back to back",
     "Under load",
     "Languages",
     "JavaScript engines",
-    "Source never seen before",
     "Peers",
-    "pandas",
+    "Clients",
+    "Payloads",
     "CPU time per call",
     "An idle warm cell",
     "Back ends",
 )
 _FIGURES = re.compile(r"(?<=<!-- figures: start -->\n).*(?=<!-- figures: end -->)", re.DOTALL)
+_BLOCK = re.compile(r"<!-- section: (\w+) -->\n(.*?)(?=<!-- section: |\Z)", re.DOTALL)
 
 
 @dataclass
@@ -57,27 +61,39 @@ class Report:
         document = {"format": _FORMAT, **dataclasses.asdict(self), "targets": targets}
         path.write_text(json.dumps(document, indent=1, ensure_ascii=False) + "\n")
 
-    def write_page(self, page: Path) -> None:
-        """Put the tables that users need, and the missed targets, between the page's markers."""
+    def page_text(self, section: str, subject: str) -> str:
+        """For a report of one section: the tables that users need, and the missed targets."""
         tables = [markdown(table) for table in self.tables if table.title in _PAGE_TABLES]
-        parts = [self.machine, *tables, *self._missed_targets(), *map(_explain, self.gaps)]
-        text, count = _FIGURES.subn(lambda _: "\n" + "\n\n".join(parts) + "\n\n", page.read_text())
-        if not count:
-            raise SystemExit(f"{page} has lost its `figures: start` and `figures: end` comments.")
-        page.write_text(text)
-
-    def _score(self) -> str:
-        return f"{sum(target.met for target in self.targets)} of {len(self.targets)} are met."
-
-    def _missed_targets(self) -> list[str]:
-        lines = [
+        missed = [
             f"- {target.measure}: {_figure(target)} (target: {_bound(target)})"
             for target in self.targets
             if not target.met
         ]
-        if not lines:
-            return ["### Targets", self._score()]
-        return ["### Targets", f"{self._score()} These are missed:", "\n".join(lines)]
+        if not (tables or missed or self.gaps):
+            return ""
+        parts = [*(tables or [f"### {subject}"]), f"Section `{section}`, on {self.machine}"]
+        if self.targets:
+            parts[-1] += f" {self._score()}{' These are missed:' * bool(missed)}"
+        return "\n\n".join(filter(None, [*parts, "\n".join(missed), *map(_explain, self.gaps)]))
+
+    def _score(self) -> str:
+        return (
+            f"{sum(target.met for target in self.targets)} of {len(self.targets)} targets are met."
+        )
+
+
+def write_page(page: Path, texts: Mapping[str, str], order: Iterable[str]) -> None:
+    """Replace the text of these sections, and keep that of the others."""
+    whole = page.read_text()
+    if not (figures := _FIGURES.search(whole)):
+        raise SystemExit(f"{page} has lost its `figures: start` and `figures: end` comments.")
+    blocks = {**dict(_BLOCK.findall(figures[0])), **texts}
+    body = "".join(
+        f"<!-- section: {name} -->\n\n{blocks[name].strip()}\n\n"
+        for name in order
+        if blocks.get(name)
+    )
+    page.write_text(f"{whole[: figures.start()]}\n{body}{whole[figures.end() :]}")
 
 
 def describe_machine() -> str:
@@ -95,7 +111,8 @@ def markdown(table: Table) -> str:
     lines = [table.columns, *([_text(value) for value in row] for row in table.rows)]
     widths = [max(2, *map(len, column)) for column in zip(*lines, strict=True)]
     numeric = [
-        not any(isinstance(row[n], str) for row in table.rows) for n in range(len(table.columns))
+        any(isinstance(row[n], int | float) for row in table.rows)
+        for n in range(len(table.columns))
     ]
     shapes = list(zip(widths, numeric, strict=True))
     lines.insert(1, [(":" if right else "-").rjust(width, "-") for width, right in shapes])

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,8 +13,11 @@ GAP = 0.02
 
 _WARM_UP = 3
 _WARM_UP_SECONDS = 0.03
+# A call this long gains nothing from a warm-up before each block.
+_SLOW_SECONDS = 0.4
 _BLOCK = 20
 _BLOCK_SECONDS = 0.7
+_BRIEF_BLOCK_SECONDS = 0.25
 
 
 class WrongAnswerError(Exception):
@@ -54,22 +57,28 @@ def timed(call: Callable[[], object], wanted: object) -> Subject:
     return subject
 
 
-def measure(subjects: Mapping[str, Subject], calls: int, gap: float) -> dict[str, Timing]:
+def measure(
+    subjects: Mapping[str, Subject], calls: int, gap: float, brief: Container[str] = ()
+) -> dict[str, Timing]:
     """Subjects take turns, a block of calls each, with `gap` seconds before every call.
 
-    A slow subject's blocks are cut short, so it makes fewer calls.
+    A slow subject's blocks are cut short, so it makes fewer calls. Those named in `brief` are
+    already warm, and get shorter blocks still.
     """
     samples: dict[str, list[float]] = {name: [] for name in subjects}
     names = list(subjects)
     for turn in range(max(1, calls // _BLOCK)):
         first = turn % len(names)
         for name in names[first:] + names[:first]:
-            if turn == 0:  # It may wait for a cell, which would use up the warm-up.
-                subjects[name]()
-            # Back to back, this also uses up the children that were forked while other subjects
-            # ran.
-            _block(subjects[name], _WARM_UP, _WARM_UP_SECONDS, gap)
-            samples[name] += _block(subjects[name], min(calls, _BLOCK), _BLOCK_SECONDS, gap)
+            if calls > _WARM_UP and name not in brief:  # A quick run has none.
+                # The first call may wait for a cell, which would use up the warm-up.
+                earlier = samples[name] or _block(subjects[name], 1, 0, 0)
+                # Back to back, this also uses up the children that were forked while other
+                # subjects ran.
+                if min(earlier) < _SLOW_SECONDS:
+                    _block(subjects[name], _WARM_UP, _WARM_UP_SECONDS, gap)
+            seconds = _BRIEF_BLOCK_SECONDS if name in brief else _BLOCK_SECONDS
+            samples[name] += _block(subjects[name], min(calls, _BLOCK), seconds, gap)
     return {name: Timing.of(times) for name, times in samples.items()}
 
 

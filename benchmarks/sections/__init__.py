@@ -5,14 +5,13 @@ from collections.abc import Callable
 from findings import Findings
 from plan import Plan
 
-from . import busy, containers, engines, features, growth, load, rivals, startup, warm
+from . import busy, containers, engines, features, growth, load, rivals, startup, warm, work
 
 SECTIONS: dict[str, Callable[[Plan], Findings]] = {
+    "work": work.work,
     "languages": warm.languages,
     "engines": engines.engines,
-    "source": warm.new_source,
     "peers": rivals.peers,
-    "pandas": rivals.pandas,
     "clients": load.clients,
     "busy": busy.busy,
     "payload": growth.payload,
@@ -25,3 +24,5 @@ SECTIONS: dict[str, Callable[[Plan], Findings]] = {
     "backends": containers.backends,
     "docker": containers.docker,
 }
+# Other names that the command line accepts.
+ALIASES = {"pandas": "work", "source": "work"}

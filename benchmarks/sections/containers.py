@@ -11,10 +11,7 @@ from paces import Paces
 from peers import peer
 from plan import Plan, from_tests
 
-from .rivals import command, fastest
-
-DOCKER_TITLE = "Docker"
-OURS_ON_DOCKER = "toolcell on Docker"
+from .rivals import command
 
 _PEER = "llm-sandbox on Docker"
 # What makes a program of each tool's source.
@@ -78,13 +75,11 @@ def docker(plan: Plan) -> Findings:
     run = ["docker", f"--host={engine.address}", "run", "--rm", "-i", "--network=none"]
     run += ["--pull=never", "--log-driver=none", engine.env["TOOLCELL_BASE_IMAGE"]]
     with serve("--backend=docker", env=engine.env) as server, contextlib.ExitStack() as held:
-        subjects = {OURS_ON_DOCKER: echo(server.client, "python", "docker")}
-        ways = {}
+        subjects = {"toolcell on Docker": echo(server.client, "python", "docker")}
         try:
-            ways = held.enter_context(peer(plan, _PEER, engine.env))
+            subjects |= held.enter_context(peer(plan, _PEER, engine.env))
         except CannotRunError as error:
             yield Gap(_PEER, str(error))
-        subjects |= ways
         for language, (program, flag, ending) in _PROGRAMS.items():
             tool = ECHOES[language]
             source = f"{tool.source.removeprefix('<?php')}\n{ending}"
@@ -93,10 +88,7 @@ def docker(plan: Plan) -> Findings:
                 [*run, program, flag, source], INPUT, INPUT
             )
         paces = Paces(subjects, plan.calls(40))
-    yield paces.table(DOCKER_TITLE, "Rows that name no language are the trivial Python call.")
-    if ways:
-        best = fastest(paces, list(ways))
-        yield at_least(50, f"{best} / {OURS_ON_DOCKER}", paces.ratio(best, OURS_ON_DOCKER))
+    yield paces.table("Docker", "Rows that name no language are the trivial Python call.")
     for title in (ECHOES[language].title for language in _PROGRAMS):
         gain = paces.ratio(f"{title}, docker run", f"{title}, warm")
         yield at_least(30, f"`docker run` / warm container, {title}", gain)

@@ -52,6 +52,8 @@ def payload(plan: Plan) -> Findings:
     small, large = sizes
     echoed = ms[f"{large} gRPC"]
     yield at_most(2, f"{large} MB of JSON echoed / in process", echoed / ms[f"{large} in process"])
+    ratio = ms[f"{large} Client"] / ms[f"{large} in process"]
+    yield at_most(2.5, f"{large} MB value through `Client` / in process", ratio)
     yield at_most(10, "10 × the payload: time", echoed / ms[f"{small} gRPC"])
     yield at_most(10, "10 × the payload: memory", sum(memory[large]) / sum(memory[small]))
 
@@ -141,11 +143,10 @@ def _clients(plan: Plan) -> Findings:
         servers = dict(zip(plan.size((8, 80), (1, 10)), (few, many), strict=True))
         many.settle()
         counters = {
-            n: Counters(Destination(server.address), server) for n, server in servers.items()
+            n: Counters(client_pool, Destination(server.address), server)
+            for n, server in servers.items()
         }
-        measure_interleaved(
-            plan, client_pool, [(counter, count) for count, counter in counters.items()]
-        )
+        measure_interleaved(plan, [(counter, count) for count, counter in counters.items()])
         figures = {
             count: [
                 count / counters[count].timing.per_second * 1e3,
