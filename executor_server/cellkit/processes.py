@@ -14,6 +14,7 @@ from .wire import FORK, FORK_IN_A_HURRY, SHIELDED_IDS
 
 _MAX_DESCRIPTORS = 1024
 _SWEEP_ROUNDS = 200
+_STOP_SECONDS = 0.25  # Short, because a tool's own timer can keep it from staying stopped.
 
 
 def threads_of(pid: int) -> list[int]:
@@ -125,7 +126,7 @@ class WarmParent:
 
     def pause_tool(self) -> None:
         self._signal_all(_signal.SIGSTOP)
-        os.kill(self.pid, _signal.SIGCONT)
+        self._resume_parent()
 
     def resume_tool(self) -> None:
         self._signal_all(_signal.SIGCONT)
@@ -134,7 +135,7 @@ class WarmParent:
         # Stopped all at once, they cannot fork faster than they are killed.
         self._signal_all(_signal.SIGSTOP)
         self._kill_each()
-        os.kill(self.pid, _signal.SIGCONT)
+        self._resume_parent()
 
     def kill_if_alone(self, child: Child, is_host_busy: bool) -> tuple[float, int] | None:
         """If its call started no process, kill it and return its CPU seconds and peak.
@@ -176,6 +177,9 @@ class WarmParent:
                 cpu += usage.ru_utime + usage.ru_stime
                 peak = max(peak, usage.ru_maxrss * 1024)
         raise CellError("a process could not be killed")
+
+    def _resume_parent(self) -> None:
+        os.kill(self.pid, _signal.SIGCONT)
 
     def _last_id(self) -> int:
         return int(os.pread(self._load, 128, 0).rpartition(b" ")[2])
@@ -252,6 +256,27 @@ class WarmParent:
     def _confine(self, seccomp: bytes) -> None:
         os.closerange(4, 4096)
         kernel.install_seccomp(seccomp)
+
+
+class GvisorWarmParent(WarmParent):
+    """gVisor loses a SIGCONT that comes while a process acts on SIGSTOP, and leaves it stopped."""
+
+    def resume_tool(self) -> None:
+        _await_stop(self.tool_processes())
+        super().resume_tool()
+
+    def _resume_parent(self) -> None:
+        _await_stop([self.pid])
+        super()._resume_parent()
+
+
+def _await_stop(pids: list[int]) -> None:
+    deadline = time.monotonic() + _STOP_SECONDS
+    for pid in pids:
+        while read_proc(pid, "stat").rpartition(b") ")[2].startswith((b"R", b"S")):
+            if time.monotonic() > deadline:
+                return
+            time.sleep(0.001)
 
 
 def _are_threads(child: Child, last_id: int) -> bool:

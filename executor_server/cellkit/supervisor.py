@@ -13,7 +13,7 @@ from . import kernel, wire
 from .forwarder import Listener
 from .link import CellError, Link
 from .meter import GvisorMeter, Meter, open_counters
-from .processes import WarmParent
+from .processes import GvisorWarmParent, WarmParent
 from .scratch import Scratch
 from .supervised_call import SupervisedCall
 from .supervised_step import SupervisedStep
@@ -58,7 +58,8 @@ def _supervise(link: Link) -> None:
         with open(seccomp, "rb") as file:
             seccomp = file.read()
     command, env = settings["command"], settings["env"]
-    parent = WarmParent(link, command, env, seccomp, settings["limit_processes"])
+    kind = GvisorWarmParent if settings.get("gvisor") else WarmParent
+    parent = kind(link, command, env, seccomp, settings["limit_processes"])
     listeners = [Listener(port) for port in settings["ports"]]
     if settings.get("gvisor"):  # It serves one call, so nothing can be left for another.
         serve(link, settings, scratch, parent, listeners, lambda: None)

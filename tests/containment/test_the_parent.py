@@ -127,3 +127,29 @@ def test_under_gvisor_no_cell_serves_a_second_call(inside):
     assert inside(body, forged.hex()) == 7
     for _ in range(3):
         assert inside("return os.listdir(SCRATCH + '/home')") == []
+
+
+@pytest.mark.hosts("gvisor")
+@pytest.mark.parametrize("resume", ["resume_tool", "_resume_parent"])
+def test_a_process_that_is_resumed_at_once_does_not_stay_stopped(inside, resume):
+    """A bare SIGCONT is lost about once in a hundred: too rarely to find with whole calls."""
+    body = """
+        from cellkit.processes import GvisorWarmParent, read_proc
+
+        if not (pid := os.fork()):
+            time.sleep(600)
+        parent = object.__new__(GvisorWarmParent)
+        parent.pid, parent.tool_processes = pid, lambda: [pid]
+        parent._signal_all = lambda number: os.kill(pid, number)
+        for turn in range(1000):
+            os.kill(pid, signal.SIGSTOP)
+            sum(range(turn % 50 * 40))
+            getattr(parent, x)()
+            time.sleep(0.001)
+            deadline = time.monotonic() + 5
+            while b") T" in read_proc(pid, "stat"):
+                if time.monotonic() > deadline:
+                    return "stopped"
+        return "resumed"
+    """
+    assert inside(body, resume, limits=Limits(timeout=120, cpu=120)) == "resumed"
