@@ -224,12 +224,14 @@ def test_a_killed_replica_fails_only_the_calls_that_it_held(fleet):
             load.wait_for(victim)
             fleet.replicas[victim].process.kill()
             fleet.replicas[victim].process.wait()
+            # The held call is not run again elsewhere. Until it fails, HAProxy may not have seen
+            # the connection close, and a call that it sent there would fail too.
+            assert isinstance(held[victim].exception(60), UnavailableError)
             # HAProxy has yet to check its health, so it tries the dead replica with some of these.
             late = [threads.submit(where, client, n) for n in range(16)]
             assert [call.result() for call in late] == [survivor] * 16
             load.wait_for(survivor)
-        # No caller fails twice. And the held call is not run again elsewhere.
+        # No caller fails twice.
         assert len(load.failures) <= CALLERS
-        assert isinstance(held[victim].exception(60), UnavailableError)
         release(fleet.replicas[survivor])
         assert held[survivor].result() == survivor
