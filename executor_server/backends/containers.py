@@ -30,6 +30,7 @@ from .images import Images
 # Servers with the same value share a temporary folder, so each can tell if another is alive.
 _HOST_LABEL = "toolcell.host"
 _OWNER_LABEL = "toolcell.owner"
+_CLEANUP_SECONDS = 2
 _READ_ONLY_TMPFS = "ro,size=4k"
 # gVisor cannot change a running container's limits. This is for its kernel and the warm parent.
 _GVISOR_MEMORY = 1 << 30
@@ -72,7 +73,7 @@ class Container:
             out_of_memory = await self._backend.engine.in_thread(self._remove)
         except ToolcellError as error:
             self._backend.in_use.discard(self.name)
-            self._backend.may_have_orphans = True
+            self._backend.remove_orphans_later()
             return ExitInfo(False, output, backend_failure=str(error))
         self._backend.in_use.discard(self.name)
         return ExitInfo(out_of_memory, output)
@@ -114,6 +115,7 @@ class DockerBackend:
         self.images = Images(self.engine, settings.base_image)
         self.in_use: set[str] = set()
         self.may_have_orphans = False
+        self._cleanup: asyncio.Task[None] | None = None
         self._oci_runtime = settings.oci_runtime
         self.gvisor = False  # `check_engine` finds out.
         # Another OCI runtime may count its own threads against the container.
@@ -154,7 +156,23 @@ class DockerBackend:
             raise
         return container
 
+    def remove_orphans_later(self) -> None:
+        """The next start removes them, but an idle server may never start another container."""
+        self.may_have_orphans = True
+        if not self._cleanup or self._cleanup.done():
+            self._cleanup = asyncio.create_task(self._retry_removals())
+
+    async def _retry_removals(self) -> None:
+        while self.may_have_orphans:
+            await asyncio.sleep(_CLEANUP_SECONDS)
+            try:
+                await self.engine.in_thread(self._remove_orphans)
+            except ToolcellError:
+                self.may_have_orphans = True
+
     async def close(self) -> None:
+        if self._cleanup:
+            self._cleanup.cancel()
         with contextlib.suppress(ToolcellError):
             if self._checked_engine:
                 await self.engine.in_thread(self._remove_orphans)

@@ -11,7 +11,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from executor_server.backends.containers import DockerBackend
+from executor_server.backends.attachment import Demultiplexer
+from executor_server.backends.containers import Container, DockerBackend
 from executor_server.backends.engine import Engine
 from executor_server.backends.images import _base_images, _report_progress
 from executor_server.config.settings import Settings
@@ -95,6 +96,22 @@ def test_a_container_that_cannot_be_removed_is_not_forgotten(stand_in):
         backend._remove_orphans()
         assert backend.may_have_orphans == expected
     assert list(listed) == ["busy"]
+
+
+async def test_a_container_that_is_left_goes_though_no_other_starts(stand_in):
+    backend, statuses, removed = stand_in.backend, iter([500, 500, 204]), threading.Event()
+    container = Container(backend, Demultiplexer(asyncio.Protocol()))
+    listed = {"Id": container.name, "Names": [f"/{container.name}"], "Labels": backend._labels}
+
+    def remove(_):
+        if (status := next(statuses)) == 204:
+            removed.set()
+        return status, None
+
+    stand_in.routes["containers/json"] = lambda _: (200, [] if removed.is_set() else [listed])
+    stand_in.routes[f"containers/{container.name}"] = remove
+    assert (await container.destroy()).backend_failure
+    assert await asyncio.to_thread(removed.wait, 20)
 
 
 async def test_an_engine_that_hangs_leaves_threads_for_the_registry(stand_in):
