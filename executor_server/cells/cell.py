@@ -168,15 +168,15 @@ class Cell(asyncio.Protocol):
         base = self._sandbox.base if self._sandbox else ""
         self._write(job_frames(job, reply_limit, base, is_busy))
         self.clock.start()
-        self._timer = self._loop.call_later(limits.timeout, self._check_time, limits.timeout)
+        timeout = limits.timeout
         try:
             if not self.destruction:
+                self._timer = self._loop.call_later(timeout, self._check_time, timeout)
                 await finished
         except asyncio.CancelledError:
             self.destroy()
             raise
         finally:
-            self._timer.cancel()
             job.clock.stop(raw.cpu_time)
             if tunnels:
                 tunnels.close()
@@ -247,6 +247,8 @@ class Cell(asyncio.Protocol):
 
     def _end_job(self) -> None:
         self._job, self._streams, self.is_paused = None, {}, False
+        if self._timer:  # By the time that `run` wakes, the timer may be the next job's.
+            self._timer.cancel()
         if self._output_wait:
             self._output_wait.cancel()
             self._resume_reading()

@@ -107,12 +107,16 @@ class ScriptedSandbox:
     async def destroy(self):
         return ExitInfo(out_of_memory=False, output="")
 
+    async def start_cell(self):
+        cell = Cell(CellSpec("tenant", self, PYTHON), self._events)
+        await cell.start(LIMITS)
+        return cell
+
     async def call(self, **options):
         async def echo(tunnel):
             await tunnel.write(await tunnel.read())
 
-        cell = Cell(CellSpec("tenant", self, PYTHON), self._events)
-        await cell.start(LIMITS)
+        cell = await self.start_cell()
         job = Job(LIMITS, [], b"{}", ports={wire.TOOLS_PORT: echo}, **options)
         running = asyncio.create_task(cell.run(job))
         await asyncio.sleep(0)
@@ -141,6 +145,30 @@ async def test_a_cell_that_says_too_much_is_cut_off(channel):
     flood = [wire.frame(channel, bytes(wire.MAX_PAYLOAD))] * 200
     result = await ScriptedSandbox([wire.frame(wire.CONTROL, wire.FILE + b"a"), *flood]).call()
     assert "more data than the limits allow" in result.error.message
+
+
+@pytest.mark.parametrize(("earlier", "own", "stopped_for"), [(0.1, 60, ""), (60, 0.1, "timeout")])
+async def test_a_job_that_starts_before_the_last_one_returns_has_its_own_timeout(
+    earlier, own, stopped_for
+):
+    def job(timeout):
+        return Job(dataclasses.replace(LIMITS, timeout=timeout), [], b"{}")
+
+    def say(*messages):
+        cell.data_received(b"".join(wire.frame(wire.CONTROL, each) for each in messages))
+
+    ended = wire.ENDED + wire.END_REPORT.pack(wire.EXITED, 0, 0, 0, 0, 0)
+    cell = await ScriptedSandbox([]).start_cell()
+    first = asyncio.create_task(cell.run(job(earlier)))
+    await asyncio.sleep(0)
+    second = asyncio.create_task(cell.run(job(own)))
+    say(ended, wire.READY)
+    await first
+    say(wire.USAGE + wire.USAGE_REPORT.pack(0, 0, 0, False))  # It sleeps, so its clock runs.
+    await asyncio.sleep(0.6)
+    say(ended)
+    assert (await second).stopped_for == stopped_for
+    await cell.destroy()
 
 
 @pytest.fixture(scope="module")
