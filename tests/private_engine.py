@@ -151,8 +151,9 @@ class Engine:
     def __exit__(self, *_):
         self.stop()
         self._end_orphans()
-        for parent in Path("/sys/fs/cgroup").glob(f"**/{self.folder.name}"):
-            for group, _, _ in os.walk(parent, topdown=False):
+        # Not `glob`, which fails if another test's cgroup goes while it walks.
+        for group, _, _ in os.walk("/sys/fs/cgroup", topdown=False):
+            if self.folder.name in Path(group).parts:
                 with contextlib.suppress(OSError):
                     os.rmdir(group)
         shutil.rmtree(self.folder, ignore_errors=True)
