@@ -29,6 +29,7 @@ class CellSpec:
     scratch: int = 0
     logs: int = 0
     build: bool = False  # It runs the runtime's own commands, such as `compile`, and never a tool.
+    session: bool = False  # It serves sessions, and never a single call.
     preload: tuple[str, ...] = ()
     # The libraries that its parent keeps ready, unseen. None if it takes no part in warm imports.
     imports: tuple[str, ...] | None = None

@@ -62,6 +62,7 @@ TUNNEL_WINDOW = 1 << 17
 MAX_TUNNELS = 32
 PROXY_PORT = 3128
 TOOLS_PORT = 3129
+SESSION_PORT = 3130
 
 # The seccomp filter shields every id below this. The supervisor and all the threads of the parent
 # have such ids, and no process of a tool does: the kernel does not reuse ids below 300.

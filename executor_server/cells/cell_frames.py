@@ -59,6 +59,7 @@ def _settings(spec: CellSpec, sandbox: Sandbox) -> dict[str, object]:
     own = dict(runtime.env) | (runtime.packages.env if runtime.packages and spec.packages else {})
     env = sandbox.environment | _ENVIRONMENT
     env |= {"TOOLCELL_CALLS_TOOLS": "1"} if wire.TOOLS_PORT in spec.ports else {}
+    env |= {"TOOLCELL_SESSIONS": "1"} if spec.session else {}
     env |= {"TOOLCELL_SECRETS": ",".join(spec.grants.secrets)} if spec.grants.secrets else {}
     env |= {} if spec.imports is None else {"TOOLCELL_IMPORTS": ",".join(spec.imports)}
     env |= PROXY_ENVIRONMENT if wire.PROXY_PORT in spec.ports else {}

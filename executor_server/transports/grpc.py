@@ -71,6 +71,7 @@ class GrpcTransport:
         handlers = {
             method.name: Method(service, settings, method, operations[method.name]).handler()
             for method in SERVICE.methods
+            if method.name in operations
         }
         generic = grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
         self._server.add_generic_rpc_handlers([generic])

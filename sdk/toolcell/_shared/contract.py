@@ -9,3 +9,6 @@ FROM_SERVICE = ("toolcell-error", "1")
 # Metadata that announces the size of a request above LARGE_REQUEST bytes.
 SIZE_HEADER = "toolcell-size"
 LARGE_REQUEST = 128 << 10
+# Metadata that names the session of a request, for a load balancer.
+SESSION_HEADER = "toolcell-session"
+FILE_CHUNK = 1 << 20  # The most content in one FileChunk.

@@ -67,7 +67,11 @@ class Result:
     backend: str = ""
     engine: str = ""  # In a language that has several: "v8" or "deno" for JavaScript.
     call_id: str = ""  # As in the server's log.
-    session_ended: bool = False  # This step ended its session, whose state is gone.
+    session_ended: bool = False  # This step ended its session's process.
+    preview: str = ""  # A step's value, or a script's last, as a short text.
+    notes: tuple[str, ...] = ()  # What was cut or left, or could not be restored.
+    truncated: tuple[str, ...] = ()  # Which of a step's "value", "stdout" and "stderr" were cut.
+    files_left: tuple[str, ...] = ()  # Files that stay in the session, being over `files_out`.
 
     @property
     def ok(self) -> bool:
@@ -129,4 +133,8 @@ def result_from_proto(message: pb.Result) -> Result:
         engine=message.engine,
         call_id=message.call_id,
         session_ended=message.session_ended,
+        preview=message.preview,
+        notes=tuple(message.notes),
+        truncated=tuple(message.truncated),
+        files_left=tuple(message.files_left),
     )

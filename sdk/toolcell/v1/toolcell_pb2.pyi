@@ -186,14 +186,16 @@ class BatchResult(_message.Message):
     def __init__(self, index: _Optional[int] = ..., result: _Optional[_Union[Result, _Mapping]] = ...) -> None: ...
 
 class SessionRequest(_message.Message):
-    __slots__ = ("open", "step", "answer")
+    __slots__ = ("open", "step", "answer", "interrupt")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     ANSWER_FIELD_NUMBER: _ClassVar[int]
+    INTERRUPT_FIELD_NUMBER: _ClassVar[int]
     open: OpenSession
     step: Step
     answer: FunctionResult
-    def __init__(self, open: _Optional[_Union[OpenSession, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., answer: _Optional[_Union[FunctionResult, _Mapping]] = ...) -> None: ...
+    interrupt: bool
+    def __init__(self, open: _Optional[_Union[OpenSession, _Mapping]] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., answer: _Optional[_Union[FunctionResult, _Mapping]] = ..., interrupt: bool = ...) -> None: ...
 
 class OpenSession(_message.Message):
     __slots__ = ("language", "limits", "files", "preload", "dependencies", "grants", "functions")
@@ -224,6 +226,133 @@ class Step(_message.Message):
     files: _containers.RepeatedCompositeFieldContainer[File]
     logs: bool
     def __init__(self, source: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., logs: bool = ...) -> None: ...
+
+class AttachSessionRequest(_message.Message):
+    __slots__ = ("name", "open")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OPEN_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    open: OpenSession
+    def __init__(self, name: _Optional[str] = ..., open: _Optional[_Union[OpenSession, _Mapping]] = ...) -> None: ...
+
+class SessionName(_message.Message):
+    __slots__ = ("name",)
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class SessionInfo(_message.Message):
+    __slots__ = ("name", "language", "live", "created", "expires", "saved_size", "dependencies", "packages")
+    class PackagesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    LANGUAGE_FIELD_NUMBER: _ClassVar[int]
+    LIVE_FIELD_NUMBER: _ClassVar[int]
+    CREATED_FIELD_NUMBER: _ClassVar[int]
+    EXPIRES_FIELD_NUMBER: _ClassVar[int]
+    SAVED_SIZE_FIELD_NUMBER: _ClassVar[int]
+    DEPENDENCIES_FIELD_NUMBER: _ClassVar[int]
+    PACKAGES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    language: str
+    live: bool
+    created: float
+    expires: float
+    saved_size: int
+    dependencies: _containers.RepeatedScalarFieldContainer[str]
+    packages: _containers.ScalarMap[str, str]
+    def __init__(self, name: _Optional[str] = ..., language: _Optional[str] = ..., live: bool = ..., created: _Optional[float] = ..., expires: _Optional[float] = ..., saved_size: _Optional[int] = ..., dependencies: _Optional[_Iterable[str]] = ..., packages: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class ListSessionsRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListSessionsResponse(_message.Message):
+    __slots__ = ("sessions",)
+    SESSIONS_FIELD_NUMBER: _ClassVar[int]
+    sessions: _containers.RepeatedCompositeFieldContainer[SessionInfo]
+    def __init__(self, sessions: _Optional[_Iterable[_Union[SessionInfo, _Mapping]]] = ...) -> None: ...
+
+class DeleteSessionResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class StepRequest(_message.Message):
+    __slots__ = ("start", "answer")
+    START_FIELD_NUMBER: _ClassVar[int]
+    ANSWER_FIELD_NUMBER: _ClassVar[int]
+    start: StartStep
+    answer: FunctionResult
+    def __init__(self, start: _Optional[_Union[StartStep, _Mapping]] = ..., answer: _Optional[_Union[FunctionResult, _Mapping]] = ...) -> None: ...
+
+class StartStep(_message.Message):
+    __slots__ = ("name", "step", "functions")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    step: Step
+    functions: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., functions: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class InterruptSessionResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class InstallPackagesRequest(_message.Message):
+    __slots__ = ("name", "dependencies")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DEPENDENCIES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    dependencies: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., dependencies: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class SessionFile(_message.Message):
+    __slots__ = ("name", "path")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    path: str
+    def __init__(self, name: _Optional[str] = ..., path: _Optional[str] = ...) -> None: ...
+
+class FileChunk(_message.Message):
+    __slots__ = ("file", "info", "content", "last")
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    INFO_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    file: SessionFile
+    info: FileInfo
+    content: bytes
+    last: bool
+    def __init__(self, file: _Optional[_Union[SessionFile, _Mapping]] = ..., info: _Optional[_Union[FileInfo, _Mapping]] = ..., content: _Optional[bytes] = ..., last: bool = ...) -> None: ...
+
+class FileInfo(_message.Message):
+    __slots__ = ("path", "size", "modified", "media_type")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    MODIFIED_FIELD_NUMBER: _ClassVar[int]
+    MEDIA_TYPE_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    size: int
+    modified: float
+    media_type: str
+    def __init__(self, path: _Optional[str] = ..., size: _Optional[int] = ..., modified: _Optional[float] = ..., media_type: _Optional[str] = ...) -> None: ...
+
+class ListFilesResponse(_message.Message):
+    __slots__ = ("files",)
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    files: _containers.RepeatedCompositeFieldContainer[FileInfo]
+    def __init__(self, files: _Optional[_Iterable[_Union[FileInfo, _Mapping]]] = ...) -> None: ...
+
+class DeleteFileResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class Limits(_message.Message):
     __slots__ = ("timeout", "cpu", "memory", "processes", "scratch", "logs", "result", "files_out")
@@ -256,7 +385,7 @@ class File(_message.Message):
     def __init__(self, name: _Optional[str] = ..., content: _Optional[bytes] = ..., media_type: _Optional[str] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ("status", "value_json", "stdout", "stderr", "exit_code", "error", "usage", "files", "backend", "session_ended", "call_id", "engine")
+    __slots__ = ("status", "value_json", "stdout", "stderr", "exit_code", "error", "usage", "files", "backend", "session_ended", "call_id", "engine", "preview", "notes", "truncated", "files_left")
     STATUS_FIELD_NUMBER: _ClassVar[int]
     VALUE_JSON_FIELD_NUMBER: _ClassVar[int]
     STDOUT_FIELD_NUMBER: _ClassVar[int]
@@ -269,6 +398,10 @@ class Result(_message.Message):
     SESSION_ENDED_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
     ENGINE_FIELD_NUMBER: _ClassVar[int]
+    PREVIEW_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    TRUNCATED_FIELD_NUMBER: _ClassVar[int]
+    FILES_LEFT_FIELD_NUMBER: _ClassVar[int]
     status: Status
     value_json: str
     stdout: str
@@ -281,7 +414,11 @@ class Result(_message.Message):
     session_ended: bool
     call_id: str
     engine: str
-    def __init__(self, status: _Optional[_Union[Status, str]] = ..., value_json: _Optional[str] = ..., stdout: _Optional[str] = ..., stderr: _Optional[str] = ..., exit_code: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., backend: _Optional[str] = ..., session_ended: bool = ..., call_id: _Optional[str] = ..., engine: _Optional[str] = ...) -> None: ...
+    preview: str
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    truncated: _containers.RepeatedScalarFieldContainer[str]
+    files_left: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, status: _Optional[_Union[Status, str]] = ..., value_json: _Optional[str] = ..., stdout: _Optional[str] = ..., stderr: _Optional[str] = ..., exit_code: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., backend: _Optional[str] = ..., session_ended: bool = ..., call_id: _Optional[str] = ..., engine: _Optional[str] = ..., preview: _Optional[str] = ..., notes: _Optional[_Iterable[str]] = ..., truncated: _Optional[_Iterable[str]] = ..., files_left: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Error(_message.Message):
     __slots__ = ("type", "message", "line", "traceback")
