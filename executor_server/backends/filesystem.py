@@ -70,6 +70,9 @@ def mount_arguments(runtime: Runtime, scratch: int, more_folders: dict[str, Path
         if not path.startswith(mounted) and os.path.exists(path):
             mounted += (os.path.join(path, ""),)
             arguments += _bind_read_only(path)
+    # Models expect their files there. But the host may keep an interpreter or a mount there.
+    if not any(path == "/mnt/" or path.startswith("/mnt/data/") for path in mounted):
+        arguments += ["--dir", "/mnt", "--symlink", "/scratch/work", "/mnt/data"]
     for name, folder in (own_folders(runtime) | more_folders).items():
         arguments += ["--ro-bind", str(folder), f"/cell/{name}"]
     return arguments

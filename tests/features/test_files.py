@@ -49,3 +49,12 @@ def test_links_and_fifos_are_never_followed(generous, in_session):
     with generous.session("shell") as session:
         assert session.run(source).files == {"e": b"\n"}
         assert session.run("cat c d", files={"c": "1", "d": "2"}).value == 12
+
+
+@pytest.mark.hosts("native", "docker")
+def test_mnt_data_is_the_working_directory(generous):
+    source, files = "tr a b </mnt/data/in >/mnt/data/out; ! touch /mnt/x", {"in": "a"}
+    result = generous.run("shell", source, files=files)
+    assert (result.ok, result.files) == (True, {"out": b"b"})
+    with generous.session("shell") as session:
+        assert session.run(source, files=files).files == {"out": b"b"}

@@ -10,7 +10,7 @@ from importlib import import_module
 
 def main() -> None:
     user = import_module("layout").USER
-    for folder in ("/cell/prepared", "/scratch", "/etc"):
+    for folder in ("/cell/prepared", "/scratch", "/etc", "/mnt"):
         os.makedirs(folder, exist_ok=True)
     os.chmod("/scratch", 0o777)  # runc gives a tmpfs the mode of the folder that it covers.
     if prepare := sys.argv[1:]:
@@ -21,6 +21,8 @@ def main() -> None:
         subprocess.run([python, "-m", "compileall", "-qq", "/cell/cellkit", "/cell/builtin"])
     shutil.rmtree("/tmp", ignore_errors=True)
     os.symlink("scratch/tmp", "/tmp")
+    if not os.path.lexists("/mnt/data"):  # Models expect their files there.
+        os.symlink("/scratch/work", "/mnt/data")
     with open("/etc/passwd", "a") as passwd, open("/etc/group", "a") as group:
         passwd.write(f"tool:x:{user}:{user}::/scratch/home:/bin/sh\n")
         group.write(f"tool:x:{user}:\n")
