@@ -39,6 +39,11 @@ class CellSpec:
     reuse: bool = True
     fast_engine: FastEngine | None = None  # If set, it runs in place of the runtime's harness.
 
+    @property
+    def has_own_packages(self) -> bool:
+        """Whether its packages can change while it runs. `packages` is then only the first set."""
+        return self.session and self.runtime.packages is not None
+
 
 def fixed_limits(backend: "Backend", limits: CallLimits) -> dict[str, Any]:
     """The fields of a `CellSpec` that these limits decide."""
@@ -63,6 +68,12 @@ class Sandbox(Protocol):
 
     def change_limits(self, memory: int, tasks: int, tool_memory: int) -> None:
         """Change them between two calls. Raises OSError if the sandbox holds more than that."""
+
+    async def add_packages(self, environment: Environment) -> None:
+        """Make this set, and no other, the content of /cell/packages.
+
+        Only for a spec with `has_own_packages`. The cell must serve no other session afterwards.
+        """
 
     async def destroy(self) -> "ExitInfo":
         """End every process, and remove all that the sandbox had."""

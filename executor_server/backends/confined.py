@@ -6,11 +6,9 @@ import errno
 import os
 import re
 import secrets
-import shutil
 import subprocess
 import sys
 import tempfile
-import weakref
 from pathlib import Path
 
 from toolcell import UnavailableError
@@ -81,8 +79,6 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
             ) from None
         if self._as_root:
             self._folder.path.chmod(0o711)
-        self._copies = weakref.WeakKeyDictionary[Runtime | Environment, dict[Path, Path]]()
-        self._copying = asyncio.Lock()
 
     def limitations(self) -> list[str]:
         limits = "memory and scratch" if self._own_ids else "memory, scratch and process"
@@ -103,7 +99,7 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
         return ConfinedSandbox(self._folder.path / secrets.token_hex(8))
 
     async def _start(self, sandbox: ConfinedSandbox, spec: CellSpec, stream: int) -> None:
-        folders = await self._own_folders(spec)
+        folders = await self._own_folders(sandbox, spec)
         user = self._pick_user() if self._as_root else None
         scratch, cell = Path(sandbox.base, "scratch"), Path(sandbox.base, "cell")
         access = self._access(spec.runtime, folders) | {str(scratch): landlock.OWN}
@@ -139,12 +135,14 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
         devices = {f"/dev/{name}": landlock.READ_AND_WRITE for name in filesystem.DEVICES}
         return dict.fromkeys(map(str, readable), landlock.READ) | devices
 
-    async def _own_folders(self, spec: CellSpec) -> dict[str, Path]:
+    async def _own_folders(self, sandbox: ConfinedSandbox, spec: CellSpec) -> dict[str, Path]:
         folders = {
             name: await self._readable_by_tools(folder, spec.runtime)
             for name, folder in filesystem.own_folders(spec.runtime).items()
         }
-        if spec.packages:
+        if sandbox.packages:
+            folders["packages"] = sandbox.packages.path
+        elif spec.packages:
             folders["packages"] = await self._readable_by_tools(spec.packages.files, spec.packages)
         return folders | {"prepared": self._prepared(spec.runtime)}
 
@@ -154,22 +152,7 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
             above.stat().st_mode & 1 for above in (folder, *folder.parents)
         ):
             return folder
-        async with self._copying:
-            copies = self._copies.setdefault(owner, {})
-            if folder not in copies:
-                copy = self._folder.path / secrets.token_hex(8)
-                weakref.finalize(owner, shutil.rmtree, copy, ignore_errors=True)
-                await asyncio.to_thread(shutil.copytree, folder, copy, True, None, _link_or_copy)
-                copy.chmod(0o755)
-                copies[folder] = copy
-        return copies[folder]
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
+        return await self._copy(folder, owner)
 
 
 def _check_kernel() -> int:

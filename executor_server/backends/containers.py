@@ -23,7 +23,7 @@ from ..model.runtime import Runtime, enter_cellkit
 from ..packages.environments import Environment
 from .attachment import Demultiplexer, plain_socket
 from .base import START_MEMORY, START_TASKS, CellSpec, ExitInfo
-from .docker_kit.layout import KIT_PYTHON, SECCOMP, USER
+from .docker_kit.layout import KIT_PYTHON, SECCOMP, USER, VOLUME
 from .engine import Engine
 from .images import Images
 
@@ -66,6 +66,10 @@ class Container:
 
     def change_limits(self, memory: int, tasks: int, tool_memory: int) -> None:
         raise OSError("a container keeps the limits that it started with")
+
+    async def add_packages(self, environment: Environment) -> None:
+        backend = self._backend
+        await backend.engine.in_thread(backend.images.replace_packages, self.name, environment)
 
     async def destroy(self) -> ExitInfo:
         output = self._stream.errors.decode(errors="replace").strip()
@@ -282,6 +286,8 @@ class DockerBackend:
             "User": f"{USER}:{USER}",
             "Hostname": "cell",
             "Labels": self._labels,
+            # It has no name, so it goes with the container. It starts with the image's packages.
+            "Volumes": {VOLUME: {}} if spec.has_own_packages else {},
             "Healthcheck": {"Test": ["NONE"]},
             # PID 1 ignores SIGTERM, so an engine that stops or restarts would wait 10 s for it.
             "StopSignal": "SIGKILL",

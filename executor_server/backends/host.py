@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -17,10 +19,12 @@ from toolcell import FailedPreconditionError, UnavailableError
 from toolcell._shared.locked_dir import LockedDir
 
 from ..cellkit import kernel
+from ..config.disk import reporting_full_disk
 from ..model.runtime import Runtime
 from ..packages.environments import Environment
 from . import filesystem
 from .base import CellSpec, ExitInfo
+from .package_folder import PackageFolder, link_tree
 
 _NOBODY = 65534
 # User ids that no distribution assigns. Each cell gets its own, so cells share no per-user kernel
@@ -40,6 +44,9 @@ class HostSandbox(ABC):
     transport: asyncio.Transport
     base = ""
     single_use = False
+    packages: PackageFolder | None = None
+    # Gives a set's files on the file system of `packages`, so that they can be linked there.
+    files_of: Callable[[Environment], Awaitable[Path]]
 
     def __init__(self) -> None:
         self.settings: dict[str, object] = {}
@@ -92,7 +99,21 @@ class HostSandbox(ABC):
             await self._end(self._process)
         output = os.pread(self._output, 4000, 0).decode(errors="replace").strip()
         os.close(self._output)
+        if self.packages:
+            await asyncio.to_thread(self.packages.remove)
         return await self._remove(output)
+
+    async def add_packages(self, environment: Environment) -> None:
+        assert self.packages
+        parent = self.packages.path.parent
+        try:
+            with reporting_full_disk("a session's packages", parent):
+                await asyncio.to_thread(self.packages.fill, await self.files_of(environment))
+        except OSError as error:
+            reason = str(error)[:300]  # It may list every file.
+            raise UnavailableError(
+                f"cannot put a session's packages in {parent}: {reason}."
+            ) from None
 
     async def restrict(self, memory: int, tasks: int, tool_memory: int) -> None:
         self.change_limits(memory, tasks, tool_memory)
@@ -120,6 +141,8 @@ class HostBackend(ABC, Generic[_Sandbox]):
     def __init__(self) -> None:
         self._as_root = os.geteuid() == 0
         self._own_ids = self._as_root and _is_mapped(_SPARE_IDS)
+        self._copies = weakref.WeakKeyDictionary[Runtime | Environment, dict[Path, Path]]()
+        self._copying = asyncio.Lock()
 
     @abstractmethod
     def limitations(self) -> list[str]:
@@ -137,6 +160,13 @@ class HostBackend(ABC, Generic[_Sandbox]):
             sandbox = self._new_sandbox()
             undo.push_async_callback(sandbox.destroy)
             sandbox.environment = self._environment(spec.runtime)
+            if spec.has_own_packages:
+                sandbox.packages, sandbox.files_of = (
+                    PackageFolder(self._folder.path),
+                    self._linkable,
+                )
+                if spec.packages:
+                    await sandbox.add_packages(spec.packages)
             ours, theirs = socket.socketpair()
             undo.enter_context(ours)
             with theirs:
@@ -181,6 +211,23 @@ class HostBackend(ABC, Generic[_Sandbox]):
             target = self._prepared(runtime) / name
             target.parent.mkdir(parents=True, exist_ok=True)
             draft.rename(target)
+
+    async def _linkable(self, environment: Environment) -> Path:
+        """Hard links cannot cross file systems. Then all sessions share one copy."""
+        if environment.files.stat().st_dev == self._folder.path.stat().st_dev:
+            return environment.files
+        return await self._copy(environment.files, environment)
+
+    async def _copy(self, folder: Path, owner: Runtime | Environment) -> Path:
+        """A copy in the back end's own folder, which lasts as long as `owner`."""
+        async with self._copying:
+            copies = self._copies.setdefault(owner, {})
+            if folder not in copies:
+                copy = self._folder.path / secrets.token_hex(8)
+                weakref.finalize(owner, shutil.rmtree, copy, ignore_errors=True)
+                await asyncio.to_thread(link_tree, folder, copy)
+                copies[folder] = copy
+        return copies[folder]
 
     def _prepared(self, runtime: Runtime) -> Path:
         folder = self._folder.path / f"prepared-{runtime.name}"

@@ -23,7 +23,7 @@ from .. import cellkit
 from ..config.disk import reporting_full_disk
 from ..model.runtime import BUILTIN_FOLDER, Runtime
 from ..packages.environments import Environment
-from .docker_kit.layout import KIT_PYTHON, USER
+from .docker_kit.layout import KIT_PYTHON, PACKAGES, USER, VOLUME
 from .engine import Engine
 
 Progress = Callable[[str], None]
@@ -73,11 +73,23 @@ class Images:
         """The runtime's image with one more layer."""
         tag = f"{_PACKAGES}:{environment.key}"
         if not (image := self._find(tag)):
-            dockerfile = f"FROM {self.inspect(runtime)['Id']}\nCOPY packages /cell/packages\n"
+            dockerfile = f"FROM {self.inspect(runtime)['Id']}\nCOPY packages {PACKAGES}\n"
             self._build(
                 tag, {"Dockerfile": dockerfile, "packages": environment.files}, lambda _: None
             )
         return image or self._find(tag) or {}
+
+    def replace_packages(self, container: str, environment: Environment) -> None:
+        """Fill the volume of a running container. The engine writes, so no limit is charged."""
+        name = PACKAGES.removeprefix(f"{VOLUME}/")
+        room = reporting_full_disk("a session's packages", tempfile.gettempdir())
+        with room, tempfile.TemporaryFile() as file, self._engine.api() as api:
+            with tarfile.open(fileobj=file, mode="w", dereference=True) as archive:
+                # The engine has no call that deletes, but a file replaces a folder of its name.
+                _archive(archive, name, "")
+                _archive(archive, name, environment.files)
+            file.seek(0)
+            api.put_archive(container, VOLUME, file)
 
     def remove_packages(self, key: str) -> None:
         with self._engine.api() as api, contextlib.suppress(NotFound):

@@ -143,7 +143,7 @@ class NativeBackend(HostBackend[NativeSandbox]):
         command = (
             ["/bin/sh", "-c", _JOIN_CGROUP, "sh", *cgroup.entry_files(), "--"] if cgroup else []
         )
-        command += [self._bwrap, *self._isolation(user), *self._mount_arguments(spec)]
+        command += [self._bwrap, *self._isolation(user), *self._mount_arguments(sandbox, spec)]
         with contextlib.ExitStack() as opened:
             counters = [_open(opened, path) for path in cgroup.counter_files()] if cgroup else []
             etc = {_in_memory(opened, text): path for path, text in _etc_files(user).items()}
@@ -178,9 +178,11 @@ class NativeBackend(HostBackend[NativeSandbox]):
         privileges = ["--inh-caps=-all", "--bounding-set=-all", "--no-new-privs"]
         return [self._setpriv, *identity, *privileges, "--pdeathsig=keep"]
 
-    def _mount_arguments(self, spec: CellSpec) -> list[str]:
+    def _mount_arguments(self, sandbox: NativeSandbox, spec: CellSpec) -> list[str]:
         folders = {"prepared": self._prepared(spec.runtime)}
-        if spec.packages:
+        if sandbox.packages:
+            folders["packages"] = sandbox.packages.path
+        elif spec.packages:
             folders["packages"] = spec.packages.files
         return filesystem.mount_arguments(spec.runtime, spec.scratch, folders)
 

@@ -56,7 +56,8 @@ def job_frames(job: Job, reply_limit: int, base: str, is_busy: bool) -> list[byt
 
 def _settings(spec: CellSpec, sandbox: Sandbox) -> dict[str, object]:
     runtime, backend = spec.runtime, spec.backend
-    own = dict(runtime.env) | (runtime.packages.env if runtime.packages and spec.packages else {})
+    recipe = runtime.packages if spec.packages or spec.has_own_packages else None
+    own = dict(runtime.env) | (recipe.env if recipe else {})
     env = sandbox.environment | _ENVIRONMENT
     env |= {"TOOLCELL_CALLS_TOOLS": "1"} if wire.TOOLS_PORT in spec.ports else {}
     env |= {"TOOLCELL_SESSIONS": "1"} if spec.session else {}

@@ -1,13 +1,14 @@
 """Builds environments, each once, by running a runtime's package commands in a cell."""
 
 import asyncio
+import contextlib
 import hashlib
 import logging
 import ssl
 import tarfile
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -90,6 +91,29 @@ class Installer:
         environment = self._by_program.get(program)
         return environment.versions if environment else {}
 
+    def read_lock(self, tenant: str, program: Program) -> str | None:
+        """The record of the versions that `install` chose, for `seed_lock` on another host."""
+        return self._store.read_lock(_lock_key(tenant, program.runtime, program.dependencies))
+
+    async def seed_lock(self, tenant: str, program: Program, lock: str) -> None:
+        """Have `install` take these versions, unless this host has already chosen its own."""
+        if self.read_lock(tenant, program) is None:
+            key = _lock_key(tenant, program.runtime, program.dependencies)
+            with self._reporting_disk_errors():
+                async with self._store.build_folder(key) as folder:
+                    add = self._store.add_lock
+                    await asyncio.to_thread(add, folder, key, program.dependencies, lock)
+
+    @contextlib.contextmanager
+    def _reporting_disk_errors(self) -> Iterator[None]:
+        try:
+            with reporting_full_disk("packages", self._store.folder):
+                yield
+        except OSError as error:
+            raise UnavailableError(
+                f"cannot keep packages in {self._store.folder}: {error}."
+            ) from None
+
     async def _ensure(self, wanted: PackageSet, progress: Progress | None) -> Environment:
         if environment := self._open.get(wanted):
             return environment
@@ -124,7 +148,7 @@ class Installer:
             self._open[wanted] = task.result()
 
     async def _provide(self, wanted: PackageSet) -> Environment:
-        lock_key = _digest(wanted.tenant, wanted.runtime.name, wanted.requirements)
+        lock_key = _lock_key(wanted.tenant, wanted.runtime, wanted.requirements)
         # Packages are built for one interpreter. For a new one, the same versions are built again.
         # They also are when the runtime has changed what it makes of them.
         built_for = [await wanted.backend.fingerprint(wanted.runtime)]
@@ -132,7 +156,7 @@ class Installer:
             built_for.append(wanted.runtime.packages.revision)
         key = f"{lock_key}-{_digest(*built_for)[:16]}"
         try:
-            with reporting_full_disk("packages", self._store.folder):
+            with self._reporting_disk_errors():
                 while not (environment := self._store.open(key)):
                     async with (
                         self._semaphores[wanted.tenant],
@@ -142,10 +166,6 @@ class Installer:
                             await self._build(wanted, key, lock_key, folder / "packages.tar")
         except (tarfile.TarError, OverflowError, ValueError) as error:
             raise FailedPreconditionError(f"cannot install {wanted}: {error}.") from None
-        except OSError as error:
-            raise UnavailableError(
-                f"cannot keep packages in {self._store.folder}: {error}."
-            ) from None
         await wanted.backend.add_packages(wanted.runtime, environment)
         return environment
 
@@ -284,6 +304,10 @@ def _spec(wanted: PackageSet, limits: CallLimits) -> CellSpec:
         ports=(wire.PROXY_PORT,),
         **fixed_limits(wanted.backend, limits),
     )
+
+
+def _lock_key(tenant: str, runtime: Runtime, requirements: tuple[str, ...]) -> str:
+    return _digest(tenant, runtime.name, requirements)
 
 
 def _digest(*parts: object) -> str:

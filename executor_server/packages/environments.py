@@ -105,10 +105,14 @@ class EnvironmentStore:
         _unpack(archive, draft / "files", max_size)
         _write(draft / _RECORD, record)
         os.sync()  # After a power cut, the rename must not be there without the files.
-        if self.read_lock(lock_key) is None:
-            _write(archive.with_name("lock"), Lock(FORMAT_VERSION, record.requirements, lock))
-            archive.with_name("lock").rename(self._locks / f"{lock_key}.json")
+        self.add_lock(archive.parent, lock_key, record.requirements, lock)
         draft.rename(self._built / key)
+
+    def add_lock(self, folder: Path, key: str, requirements: tuple[str, ...], lock: str) -> None:
+        """An existing lock stays. `folder` is one that `build_folder` gave."""
+        if self.read_lock(key) is None:
+            _write(folder / "lock", Lock(FORMAT_VERSION, requirements, lock))
+            (folder / "lock").rename(self._locks / f"{key}.json")
 
     def prune(self, unused_for: float, forget: bool) -> Iterator[tuple[str, Record | None]]:
         """Remove the environments that no server holds. `forget` also drops unused locks."""

@@ -9,10 +9,14 @@ from importlib import import_module
 
 
 def main() -> None:
-    user = import_module("layout").USER
-    for folder in ("/cell/prepared", "/scratch", "/etc", "/mnt"):
+    layout = import_module("layout")
+    user = layout.USER
+    for folder in ("/cell/prepared", layout.VOLUME, "/scratch", "/etc", "/mnt"):
         os.makedirs(folder, exist_ok=True)
     os.chmod("/scratch", 0o777)  # runc gives a tmpfs the mode of the folder that it covers.
+    os.chmod(layout.VOLUME, 0o755)  # A volume gets this owner and mode, so tools cannot write.
+    if not os.path.lexists("/cell/packages"):  # The base may itself be a toolcell image.
+        os.symlink(layout.PACKAGES, "/cell/packages")
     if prepare := sys.argv[1:]:
         subprocess.run(prepare, cwd="/cell/prepared", check=True)
     compileall.compile_dir("/cell/cellkit", quiet=2)

@@ -4,7 +4,7 @@ const { request, engine, dirname, readCode } = require("../common/source.js");
 
 const [Module, fs] = ["module", "fs"].map(process.getBuiltinModule);
 const { TOOLCELL_CELL, TOOLCELL_SCRATCH, TOOLCELL_PRELOAD, TOOLCELL_SECRETS = "" } = process.env;
-const ROOT = fs.existsSync(`${TOOLCELL_CELL}/packages`) && fs.realpathSync(`${TOOLCELL_CELL}/packages`);
+const ROOT = fs.existsSync(`${TOOLCELL_CELL}/packages/trials.json`) && fs.realpathSync(`${TOOLCELL_CELL}/packages`);
 const AS_TOOL = `file://${TOOLCELL_SCRATCH}/tool/.packages`;
 const USE = /(?:\b(require)\s*\(|\bimport\s*\(?|\bfrom)\s*["'`](?:npm:)?([^"'`$\n]+)["'`]/g;
 const readJson = (path) => JSON.parse(engine.read(`${ROOT}/${path}`));
