@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from ._agents.types.messages import Message, Messages, ToolCall
     from ._agents.types.options import Options
     from ._agents.types.paused import PausedRun, PendingCall
-    from ._agents.types.results import Run, TextDelta, ToolResult
+    from ._agents.types.results import Run, TextDelta, ToolOutput, ToolResult
     from ._agents.types.usage import TokenUsage
     from ._executor import Executor
     from ._models.scripted import ScriptedModel
@@ -120,6 +120,7 @@ __all__ = [
     "ToolFailedError",
     "ToolInfo",
     "ToolLanguage",
+    "ToolOutput",
     "ToolResult",
     "Toolbox",
     "ToolcellError",

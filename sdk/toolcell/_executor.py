@@ -147,16 +147,19 @@ class Executor:
         prompt: Prompt,
         *,
         output: object = None,
+        tool_output: bool = False,
         **options: Unpack[RunOptions],
     ) -> AsyncGenerator[Event[Any], None]:
         """Yield each `TextDelta`, `ToolCall` and `ToolResult` as it happens, and then the `Run`.
 
+        With `tool_output`, what a sandboxed tool prints comes as `ToolOutput`, before its result.
         A `Message` says that the text so far was no answer, and that the model is asked again.
         Closing the stream cancels the run.
         """
         context = start_context(self, agent, prompt, {**options, "output": output})
         events: asyncio.Queue[Event[Any] | None] = asyncio.Queue()
         run_state(context).emit = events.put_nowait
+        run_state(context).emits_tool_output = tool_output
         task = asyncio.create_task(run_agent(context))
         task.add_done_callback(lambda _: events.put_nowait(None))
         try:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..._shared.errors import InvalidArgumentError
@@ -30,7 +31,7 @@ from ..types.messages import (
 )
 from ..types.options import as_options, options_to_dict
 from ..types.paused import PausedRun, decisions_of, finished_results, snapshot_of
-from ..types.results import Step, ToolResult
+from ..types.results import Step, ToolOutput, ToolResult
 from ..types.usage import TokenUsage
 from .stale_pauses import check_not_moved_on, pause_id, stale
 
@@ -106,12 +107,16 @@ class Turn:
         if why:
             self._record(with_call_details(error_result(why.strip()), call))
             return
+        if run_state(self._context).emits_tool_output:
+            request = replace(
+                request, on_log=lambda stream, text: self._emit(ToolOutput(text, stream, call.id))
+            )
         try:
             self._record(await call_through_interceptors(request))
         except SubAgentPaused as paused:
             self._children[call.id] = paused.stored
 
-    def _emit(self, event: ToolCall | ToolResult) -> None:
+    def _emit(self, event: ToolCall | ToolOutput | ToolResult) -> None:
         if emit := run_state(self._context).emit:
             emit(event)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from ..._client.client import AnyClient, async_client_for
+from ..._client.client import AnyClient, AsyncClient, async_client_for
 from ..._shared.errors import InvalidArgumentError
 from ..._shared.limits import Limits
 from ..._shared.listings import ToolInfo
@@ -39,6 +39,11 @@ def take_sandbox_options(options: Any, kind: Any) -> dict[str, Any]:
     """Remove the options that are meant for the client, and return them."""
     names = kind.__optional_keys__ - ToolOptions.__optional_keys__
     return {name: options.pop(name) for name in names if name in options}
+
+
+def log_option(runner: object, request: ToolRequest) -> dict[str, Any]:
+    """The option that streams a call's output. An app's own runner may not take it."""
+    return {"on_log": request.on_log} if isinstance(runner, AsyncClient) else {}
 
 
 class CodeTool(Tool):
@@ -120,8 +125,9 @@ class CodeTool(Tool):
         value = arguments["input"] if self._wrapped else arguments
         return self._shape.plain(value) if self._shape else value
 
-    def _options(self, request: ToolRequest) -> dict[str, Any]:
-        return self._sandbox | {"files": {**self._sandbox.get("files", {}), **request.files}}
+    def _options(self, runner: object, request: ToolRequest) -> dict[str, Any]:
+        files = {**self._sandbox.get("files", {}), **request.files}
+        return self._sandbox | {"files": files} | log_option(runner, request)
 
     async def prepare(self, context: RunContext) -> Tool:
         # Fail now if there is no client, before any tokens are spent.
@@ -130,7 +136,7 @@ class CodeTool(Tool):
 
     async def call(self, arguments: Any, request: ToolRequest) -> Result:
         runner = await run_services(request.context).runners.runner(self.language, self.name)
-        options = self._options(request)
+        options = self._options(runner, request)
         return await call_runner(
             runner, "execute", self.language, self.source, arguments, name=self.name, **options
         )
@@ -159,4 +165,5 @@ class _ServerTool(CodeTool):
 
     async def call(self, arguments: Any, request: ToolRequest) -> Result:
         server = await self._server(request.context)
-        return await call_runner(server, "call", self.name, arguments, **self._options(request))
+        options = self._options(server, request)
+        return await call_runner(server, "call", self.name, arguments, **options)

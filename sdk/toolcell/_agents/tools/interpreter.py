@@ -18,7 +18,7 @@ from ..types.languages import language_key
 from ..types.messages import ToolCall
 from ..types.results import ToolResult
 from ..types.runners import call_runner, method_of, server_errors_end_run
-from .code_tool import SandboxOptions, take_sandbox_options
+from .code_tool import SandboxOptions, log_option, take_sandbox_options
 from .formatting import as_text, format_sandbox_result
 from .invocation import build_tool_request, call_through_interceptors, needs_approval
 from .toolset import Toolset
@@ -112,6 +112,7 @@ class CodeInterpreter(Tool):
         else:
             options["files"] = {**options.get("files", {}), **request.files}
             options["last_value"] = isinstance(runner, AsyncClient)  # Others may not take it.
+            options |= log_option(runner, request)
             result = await call_runner(runner, "run", language, code, **options)
         if state.fatal:
             raise state.fatal
@@ -170,7 +171,8 @@ class _InterpreterState:
             session, closer = self._sessions[language]
             ended = True
             try:
-                result = await call_runner(session, "run", code, files=request.files)
+                logs = log_option(runner, request)
+                result = await call_runner(session, "run", code, files=request.files, **logs)
                 ended = result.session_ended
             except RunError:
                 raise

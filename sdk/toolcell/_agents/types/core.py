@@ -21,6 +21,7 @@ from typing import (
     runtime_checkable,
 )
 
+from ..._client.callbacks import OnLog
 from ..._shared.errors import InvalidArgumentError
 from ..._utils.concurrency import call_off_loop, maybe_await
 from .catalog import Catalog
@@ -86,13 +87,15 @@ class ToolOptions(TypedDict, total=False):
 class ToolRequest:
     """One call of a tool. `tool` is None if the tool is unknown or denied.
 
-    `files` are put in a code tool's working directory.
+    `files` are put in a code tool's working directory. If there is an `on_log`, a tool that can
+    stream calls it with "stdout" or "stderr" and each piece of its output.
     """
 
     context: "RunContext"
     call: ToolCall
     tool: "Tool | None"
     files: Mapping[str, bytes | str] = field(default_factory=dict)
+    on_log: OnLog | None = None
 
 
 class Tool:

@@ -121,4 +121,13 @@ class TextDelta:
     text: str
 
 
-Event: TypeAlias = TextDelta | ToolCall | ToolResult | Message | Run[T]
+@dataclass(frozen=True)
+class ToolOutput:
+    """A piece of what a tool prints, as it is written. `call_id` is the id of its `ToolCall`."""
+
+    text: str
+    stream: Literal["stdout", "stderr"]
+    call_id: str
+
+
+Event: TypeAlias = TextDelta | ToolCall | ToolOutput | ToolResult | Message | Run[T]

@@ -21,6 +21,8 @@ class RunState:
     delegated: bool = False
     # Receives each event of a streamed run.
     emit: Callable[[Any], None] | None = None
+    # Whether the events include what tools print.
+    emits_tool_output: bool = False
     # State of the layers above, under keys of their own. Unlike `scratch`, no app can clear it.
     slots: dict[object, Any] = field(default_factory=dict)
     _held: list[tuple[asyncio.Event, "asyncio.Task[None]"]] = field(default_factory=list)
