@@ -20,7 +20,7 @@ from ._shared.errors import (
     UnavailableError,
 )
 from ._shared.limits import Limits
-from ._shared.listings import RuntimeInfo, ToolInfo
+from ._shared.listings import FileInfo, RuntimeInfo, SessionInfo, ToolInfo
 from ._shared.result import ErrorInfo, Result, Status, ToolFailedError, Usage
 
 if TYPE_CHECKING:
@@ -84,6 +84,7 @@ __all__ = [
     "ErrorInfo",
     "Executor",
     "FailedPreconditionError",
+    "FileInfo",
     "Interceptor",
     "InvalidArgumentError",
     "Limits",
@@ -110,6 +111,7 @@ __all__ = [
     "ScriptedModel",
     "ServerUnavailableError",
     "Session",
+    "SessionInfo",
     "Status",
     "TextDelta",
     "Tls",

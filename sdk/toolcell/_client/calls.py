@@ -108,8 +108,9 @@ def call(
 
 
 def session(
-    language: str,
+    language: str = "",
     *,
+    name: str | None = None,
     limits: Limits | None = None,
     files: Files | None = None,
     preload: Sequence[str] = (),
@@ -118,7 +119,13 @@ def session(
     secrets: Sequence[str] = (),
     tools: Tools = (),
 ) -> Rpc[Result]:
-    """Steps of code that share variables and files, as in a notebook. Use it in a `with` block."""
+    """Steps of code that share variables and files, as in a notebook. Use it in a `with` block.
+
+    With a `name`, this opens the session or attaches to it, and it outlasts the block. Attaching
+    needs no `language`.
+    """
+    if not (name is None or (name and isinstance(name, str))):
+        raise InvalidArgumentError(f'name must be text such as "chat-42", not {name!r}.')
     registered, functions = split_tools(tools)
     opening = pb.OpenSession(
         language=language,
@@ -129,15 +136,18 @@ def session(
         grants=grants_to_proto(network, secrets, registered),
         functions=functions,
     )
-    request = pb.SessionRequest(open=opening)
+    request = (
+        pb.AttachSessionRequest(name=name, open=opening)
+        if name
+        else pb.SessionRequest(open=opening)
+    )
     return Rpc("Session", request, result_from_proto, callbacks=Callbacks(functions, None))
 
 
-def step(source: str, files: Files | None, limits: Limits | None, logs: bool) -> pb.SessionRequest:
-    message = pb.Step(
+def step(source: str, files: Files | None, limits: Limits | None, logs: bool) -> pb.Step:
+    return pb.Step(
         source=source, files=files_to_proto(files), limits=limits_to_proto(limits), logs=logs
     )
-    return pb.SessionRequest(step=message)
 
 
 def _call(

@@ -1,4 +1,4 @@
-"""The client's operations on a server's tools and runtimes."""
+"""The client's operations on a server's tools, runtimes and sessions."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -6,7 +6,14 @@ from pathlib import Path
 
 from .._shared.errors import InvalidArgumentError
 from .._shared.limits import Limits, limits_to_proto
-from .._shared.listings import RuntimeInfo, ToolInfo, runtime_from_proto, tool_from_proto
+from .._shared.listings import (
+    RuntimeInfo,
+    SessionInfo,
+    ToolInfo,
+    runtime_from_proto,
+    session_from_proto,
+    tool_from_proto,
+)
 from .._shared.rpc import Rpc, register
 from ..v1 import toolcell_pb2 as pb
 from .callbacks import as_names
@@ -92,6 +99,12 @@ def register_runtime(
 def delete_runtime(name: str) -> Rpc[None]:
     """Remove a runtime that `register_runtime` added."""
     return Rpc("DeleteRuntime", pb.DeleteRuntimeRequest(name=name), lambda _: None)
+
+
+def list_sessions() -> Rpc[list[SessionInfo]]:
+    """The tenant's named sessions, live or saved, in order of name."""
+    request = pb.ListSessionsRequest()
+    return Rpc("ListSessions", request, lambda r: [*map(session_from_proto, r.sessions)])
 
 
 def _read_runtime(folder: Path) -> Files:

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import inspect
+import itertools
 import os
+import re
 import threading
 import weakref
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
@@ -12,7 +14,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
 
-from .._shared.contract import DEFAULT_ADDRESS, LARGE_REQUEST, SERVICE, SIZE_HEADER
+from .._shared.contract import DEFAULT_ADDRESS, LARGE_REQUEST, SERVICE, SESSION_HEADER, SIZE_HEADER
 from .._shared.errors import InvalidArgumentError, ToolcellError
 from .._shared.result import Result
 from .._shared.rpc import Rpc
@@ -23,8 +25,8 @@ from . import batches, calls, catalog, forks
 from .credentials import Tls, channel_credentials, token_metadata, trace_metadata
 from .requests import build
 from .rpc_errors import deadline_exceeded, from_rpc
-from .session import AsyncSession, Connector, Session
-from .streams import AsyncStream, Stream, send_when_admitted
+from .session import AsyncSession, Session
+from .streams import AsyncStream, Connector, Stream, send_when_admitted
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -64,12 +66,15 @@ def _kind(method: MethodDescriptor) -> str:
 
 
 def _largest_part(rpc: Rpc[Any]) -> int:
-    return max(part.ByteSize() for part in (rpc.request, *rpc.more))
+    known = () if rpc.blocks else rpc.more
+    return max(part.ByteSize() for part in (rpc.request, *known))
 
 
-async def _each(*messages: object) -> AsyncIterator[object]:
-    for message in messages:
-        yield message
+async def _parts(rpc: Rpc[Any]) -> AsyncIterator[object]:
+    yield rpc.request
+    more = iter(rpc.more)
+    while part := await asyncio.to_thread(next, more, None) if rpc.blocks else next(more, None):
+        yield part
 
 
 def _serialize(request: Any) -> bytes:
@@ -118,17 +123,19 @@ class _Connection:
             for method in SERVICE.methods
         }
 
-    def _start(self, method: str, request: object, deadline: float | None, size: int) -> Any:
+    def _start(self, rpc: Rpc[Any], request: object, deadline: float | None, size: int) -> Any:
         if self._closed:
             raise ToolcellError("this client is closed. Use it inside its `with` block.")
         metadata = self._metadata + trace_metadata()
         if size > LARGE_REQUEST:
             metadata += ((SIZE_HEADER, str(size)),)
-        return self._methods[method](request, timeout=deadline, metadata=metadata or None)
+        if rpc.session and re.fullmatch(r"[!-~]{1,128}", rpc.session):  # The server refuses others.
+            metadata += ((SESSION_HEADER, rpc.session),)
+        return self._methods[rpc.method](request, timeout=deadline, metadata=metadata or None)
 
     def _start_whole(self, rpc: Rpc[Any]) -> Any:
         data = rpc.request.SerializeToString()
-        return self._start(rpc.method, data, self._deadline, len(data))
+        return self._start(rpc, data, self._deadline, len(data))
 
     @contextlib.contextmanager
     def _sending(self, rpc: Rpc[Any]) -> Iterator[None]:
@@ -173,7 +180,8 @@ def _session_method(
     operation: Callable[P, Rpc[Result]], kind: Callable[[Connector[Any], Rpc[Result]], T]
 ) -> Callable[Concatenate[C, P], T]:
     def method(self: C, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return kind(Connector(self._open_stream, self._failure), build(operation, *args, **kwargs))
+        connector = Connector(self._open_stream, self._send, self._failure)
+        return kind(connector, build(operation, *args, **kwargs))
 
     return _documented(method, operation, kind)
 
@@ -206,6 +214,7 @@ class Client(_Connection):
     run_batch = _sync_method(batches.run_batch)
     call_batch = _sync_method(batches.call_batch)
     session = _session_method(calls.session, Session)
+    list_sessions = _sync_method(catalog.list_sessions)
     register_tool = _sync_method(catalog.register_tool)
     get_tool = _sync_method(catalog.get_tool)
     list_tools = _sync_method(catalog.list_tools)
@@ -226,8 +235,8 @@ class Client(_Connection):
                     stream.cancel()
             self._get_ready()
             if rpc.more:
-                parts = iter((rpc.request, *rpc.more))
-                call = self._start(rpc.method, parts, self._deadline, _largest_part(rpc))
+                parts = itertools.chain([rpc.request], rpc.more)
+                call = self._start(rpc, parts, self._deadline, _largest_part(rpc))
             else:
                 call = self._start_whole(rpc)
             if rpc.watch is None:
@@ -245,7 +254,7 @@ class Client(_Connection):
             self._adopt()
         self._get_ready()
         size = _largest_part(rpc)
-        stream = Stream(lambda messages: self._start(rpc.method, messages, deadline, size))
+        stream = Stream(lambda messages: self._start(rpc, messages, deadline, size))
         self._streams.add(stream)
         return stream
 
@@ -293,6 +302,7 @@ class AsyncClient(_Connection):
     run_batch = _async_method(batches.run_batch)
     call_batch = _async_method(batches.call_batch)
     session = _session_method(calls.session, AsyncSession)
+    list_sessions = _async_method(catalog.list_sessions)
     register_tool = _async_method(catalog.register_tool)
     get_tool = _async_method(catalog.get_tool)
     list_tools = _async_method(catalog.list_tools)
@@ -322,7 +332,7 @@ class AsyncClient(_Connection):
                 stream.cancel()
         await self._get_ready()
         if rpc.more:
-            call = self._start_stream(rpc, _each(rpc.request, *rpc.more), self._deadline)
+            call = self._start_stream(rpc, _parts(rpc), self._deadline)
         else:
             call = self._start_whole(rpc)
         if rpc.watch is None:
@@ -330,7 +340,8 @@ class AsyncClient(_Connection):
         reply = None
         try:
             async for reply in call:
-                if inspect.isawaitable(pending := rpc.watch(reply)):
+                pending = asyncio.to_thread(rpc.watch, reply) if rpc.blocks else rpc.watch(reply)
+                if inspect.isawaitable(pending):
                     await pending
         except grpc.RpcError:
             if call.time_remaining() == 0:  # gRPC says INTERNAL if it was sending at the time.
@@ -349,7 +360,7 @@ class AsyncClient(_Connection):
     ) -> Any:
         if (size := _largest_part(rpc)) > LARGE_REQUEST:
             messages = send_when_admitted(messages, lambda: call)
-        call = self._start(rpc.method, messages, deadline, size)
+        call = self._start(rpc, messages, deadline, size)
         return call
 
     async def _get_ready(self) -> None:

@@ -1,88 +1,77 @@
 """Sessions: code that keeps its variables and files from one step to the next."""
 
-import asyncio
-import os
-import threading
-import weakref
+import io
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar, overload
 
-import grpc
-
-from .._shared.errors import FailedPreconditionError, ToolcellError
+from .._shared.errors import FailedPreconditionError
 from .._shared.limits import Limits
-from .._shared.result import Result, result_from_proto
+from .._shared.listings import FileInfo, SessionInfo
+from .._shared.result import Result
 from .._shared.rpc import Rpc
+from ..v1 import toolcell_pb2 as pb
 from .callbacks import Callbacks, OnLog
 from .calls import step
-from .forks import fork_error
+from .named_session import NamedSession, Operation, perform, perform_async
 from .requests import Files, build
-from .streams import AsyncStream, Stream
+from .streams import AsyncStream, Connector, Stream
+from .transfers import Source, Target
+from .unnamed_session import AsyncUnnamedSession, UnnamedSession
 
-S = TypeVar("S")
+T = TypeVar("T")
 
-_STEPPING = ContextVar[tuple["_State", ...]]("sessions within a step", default=())
-
-
-class Connector(NamedTuple, Generic[S]):
-    """What a session needs from its client."""
-
-    open_stream: Callable[[Rpc[Result], float | None], S]
-    to_error: Callable[[grpc.RpcError], ToolcellError]
+_STEPPING = ContextVar[tuple[object, ...]]("sessions within a step", default=())
 
 
-class _State:
+class _Base:
     def __init__(self, client: Connector[Any], opening: Rpc[Result]) -> None:
-        self._failure, self._opening = client.to_error, opening
-        self._functions = opening.callbacks.functions if opening.callbacks else {}
-        self._cancel: Callable[[], object] = lambda: None
-        self._ended = self._closed = False
-        self._opened_by: int | None = None  # A process id.
+        self._send: Callable[[Rpc[Any]], Any] = client.send
+        self._functions = opening.callbacks.functions
+        self._named: NamedSession | None = None
+        if isinstance(opening.request, pb.AttachSessionRequest):
+            self._named = NamedSession(opening.request)
 
     @property
-    def _is_inherited(self) -> bool:
-        return self._opened_by not in (None, os.getpid())
+    def name(self) -> str | None:
+        return self._named.name if self._named else None
 
-    def _check_can_step(self) -> None:
-        if self._is_inherited:
-            raise fork_error("this session was open")
-        if self in _STEPPING.get():
+    def _needing_name(self, method: str) -> NamedSession:
+        if not self._named:
+            instead = "dependencies=" if method == "install" else "files= and Result.files"
+            instead = "close()" if method == "delete" else instead
+            raise FailedPreconditionError(
+                f"{method}() needs a named session. Open it with client.session(language, "
+                f"name=...), or use {instead}."
+            )
+        return self._named
+
+    @contextmanager
+    def _stepping(self) -> Iterator[None]:
+        """A step within a step would wait for the outer one, which waits for it."""
+        identity = (self._send, self.name) if self._named else self
+        if identity in _STEPPING.get():
             raise FailedPreconditionError(
                 "a function that a step calls cannot run a step in the same session. "
                 "Open another session."
             )
-
-    @contextmanager
-    def _exchange(self) -> Iterator[None]:
-        """A step that is interrupted leaves the state unknown, so that ends the session."""
-        if self._ended:
-            raise FailedPreconditionError("this session has ended, and its state is gone.")
-        self._opened_by = os.getpid()
-        outside = _STEPPING.set((*_STEPPING.get(), self))
+        outside = _STEPPING.set((*_STEPPING.get(), identity))
         try:
             yield
-        except BaseException as error:
-            self._ended = True
-            self._cancel()
-            if self._closed and isinstance(error, grpc.RpcError | asyncio.CancelledError):
-                raise FailedPreconditionError("this session was closed during a step.") from None
-            if isinstance(error, grpc.RpcError):
-                raise self._failure(error) from None
-            raise
         finally:
             _STEPPING.reset(outside)
 
 
-class Session(_State):
-    """From `Client.session`. It starts with its `with` block or its first step."""
+class Session(_Base):
+    """From `Client.session`. It starts with its `with` block or its first use.
+
+    Threads may share one. KeyboardInterrupt in a step interrupts it, and keeps the session.
+    """
 
     def __init__(self, client: Connector[Stream], opening: Rpc[Result]) -> None:
         super().__init__(client, opening)
-        self._client = client
-        self._stream: Stream | None = None
-        self._step_lock = threading.Lock()
+        self._unnamed = UnnamedSession(client, opening)
 
     def run(
         self,
@@ -93,53 +82,74 @@ class Session(_State):
         on_log: OnLog | None = None,
     ) -> Result:
         """Run a step. Its last expression is the value. A failed step does not raise."""
-        self._check_can_step()
         message = build(step, source, files, limits, on_log is not None)
-        with self._step_lock, self._exchange():
-            reply = self._open().exchange(message, Callbacks(self._functions, on_log))
-            if reply.session_ended:
-                self._end()
-        return result_from_proto(reply)
+        callbacks = Callbacks(self._functions, on_log)
+        with self._stepping():
+            if self._named:
+                return self._do(self._named.run(message, callbacks))
+            return self._unnamed.run(message, callbacks)
+
+    def interrupt(self) -> None:
+        """Stop the step that is running, if there is one, and keep the variables."""
+        if self._named:
+            return self._do(self._named.interrupt())
+        return self._unnamed.interrupt()
+
+    def upload(self, path: str, source: Source) -> FileInfo:
+        """Store bytes, a local file or the rest of a file object, as `path` in the session."""
+        return self._do(self._needing_name("upload").upload(path, source))
+
+    @overload
+    def download(self, path: str) -> bytes: ...
+    @overload
+    def download(self, path: str, to: Target) -> None: ...
+    def download(self, path: str, to: Target | None = None) -> bytes | None:
+        """Return a file's content, or stream it `to` a local path or a file object."""
+        buffer = io.BytesIO()
+        self._do(self._needing_name("download").download(path, buffer if to is None else to))
+        return buffer.getvalue() if to is None else None
+
+    def list_files(self) -> list[FileInfo]:
+        """The files in and below the working directory, in order of path."""
+        return self._do(self._needing_name("list_files").list_files())
+
+    def delete_file(self, path: str) -> None:
+        self._do(self._needing_name("delete_file").delete_file(path))
+
+    def install(self, *dependencies: str) -> SessionInfo:
+        """Add packages, if the server has `allow_packages`."""
+        return self._do(self._needing_name("install").install(dependencies))
+
+    def delete(self) -> None:
+        """Remove the session from the server, with its variables and files."""
+        self._do(self._needing_name("delete").delete())
 
     def close(self) -> None:
-        if not self._step_lock.acquire(blocking=False):  # A step is running: this kills it.
-            self._closed = True
-            self._cancel()
-            return
-        try:
-            self._end()
-        finally:
-            self._step_lock.release()
+        """End a session that has no name. A named one stays on the server."""
+        if self._named:
+            return self._named.detach()
+        return self._unnamed.close()
 
-    def _end(self) -> None:
-        was_open, self._ended = not self._ended, True
-        if self._stream and was_open:
-            self._stream.finish()
-
-    def _open(self) -> Stream:
-        if not self._stream:
-            self._stream = self._client.open_stream(self._opening, None)
-            self._cancel = weakref.finalize(self, self._stream.cancel)
-            self._stream.exchange(self._opening.request, Callbacks({}, None))
-        return self._stream
+    def _do(self, operation: Operation[T]) -> T:
+        return perform(operation, self._send)
 
     def __enter__(self) -> Self:
-        with self._step_lock, self._exchange():
-            self._open()
+        if self._named:
+            self._do(self._named.attach())
+        else:
+            self._unnamed.open()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
 
-class AsyncSession(_State):
-    """`Session` for asyncio. Cancelling a step ends the session."""
+class AsyncSession(_Base):
+    """`Session` for asyncio. Cancelling a step interrupts it, and keeps the session."""
 
     def __init__(self, client: Connector[Awaitable[AsyncStream]], opening: Rpc[Result]) -> None:
         super().__init__(client, opening)
-        self._client = client
-        self._stream: AsyncStream | None = None
-        self._step_lock = asyncio.Lock()
+        self._unnamed = AsyncUnnamedSession(client, opening)
 
     async def run(
         self,
@@ -150,40 +160,62 @@ class AsyncSession(_State):
         on_log: OnLog | None = None,
     ) -> Result:
         """Run a step. Its last expression is the value. A failed step does not raise."""
-        self._check_can_step()
         message = build(step, source, files, limits, on_log is not None)
-        async with self._step_lock:
-            with self._exchange():
-                stream = await self._open()
-                reply = await stream.exchange(message, Callbacks(self._functions, on_log))
-                if reply.session_ended:
-                    await self._end()
-        return result_from_proto(reply)
+        callbacks = Callbacks(self._functions, on_log)
+        with self._stepping():
+            if self._named:
+                return await self._do(self._named.run(message, callbacks))
+            return await self._unnamed.run(message, callbacks)
+
+    async def interrupt(self) -> None:
+        """Stop the step that is running, if there is one, and keep the variables."""
+        if self._named:
+            return await self._do(self._named.interrupt())
+        return self._unnamed.interrupt()
+
+    async def upload(self, path: str, source: Source) -> FileInfo:
+        """Store bytes, a local file or the rest of a file object, as `path` in the session."""
+        return await self._do(self._needing_name("upload").upload(path, source))
+
+    @overload
+    async def download(self, path: str) -> bytes: ...
+    @overload
+    async def download(self, path: str, to: Target) -> None: ...
+    async def download(self, path: str, to: Target | None = None) -> bytes | None:
+        """Return a file's content, or stream it `to` a local path or a file object."""
+        buffer = io.BytesIO()
+        await self._do(self._needing_name("download").download(path, buffer if to is None else to))
+        return buffer.getvalue() if to is None else None
+
+    async def list_files(self) -> list[FileInfo]:
+        """The files in and below the working directory, in order of path."""
+        return await self._do(self._needing_name("list_files").list_files())
+
+    async def delete_file(self, path: str) -> None:
+        await self._do(self._needing_name("delete_file").delete_file(path))
+
+    async def install(self, *dependencies: str) -> SessionInfo:
+        """Add packages, if the server has `allow_packages`."""
+        return await self._do(self._needing_name("install").install(dependencies))
+
+    async def delete(self) -> None:
+        """Remove the session from the server, with its variables and files."""
+        await self._do(self._needing_name("delete").delete())
 
     async def close(self) -> None:
-        if self._is_inherited:
-            return
-        if self._step_lock.locked():  # A step is running: this kills it.
-            self._closed = True
-            self._cancel()
-        await self._end()
+        """End a session that has no name. A named one stays on the server."""
+        if self._named:
+            return self._named.detach()
+        return await self._unnamed.close()
 
-    async def _end(self) -> None:
-        was_open, self._ended = not self._ended, True
-        if self._stream and was_open:
-            await self._stream.finish()
-
-    async def _open(self) -> AsyncStream:
-        if not self._stream:
-            self._stream = await self._client.open_stream(self._opening, None)
-            self._cancel = self._stream.cancel
-            await self._stream.exchange(self._opening.request, Callbacks({}, None))
-        return self._stream
+    async def _do(self, operation: Operation[T]) -> T:
+        return await perform_async(operation, self._send)
 
     async def __aenter__(self) -> Self:
-        async with self._step_lock:
-            with self._exchange():
-                await self._open()
+        if self._named:
+            await self._do(self._named.attach())
+        else:
+            await self._unnamed.open()
         return self
 
     async def __aexit__(self, *_: object) -> None:

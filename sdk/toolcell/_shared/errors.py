@@ -27,7 +27,7 @@ class InvalidArgumentError(ToolcellError, ValueError):
 
 
 class NotFoundError(ToolcellError):
-    """There is no such tool or language."""
+    """There is no such tool, language, session or file."""
 
     _code = grpc.StatusCode.NOT_FOUND
 

@@ -1,4 +1,4 @@
-"""Descriptions of a server's tools and runtimes."""
+"""Descriptions of a server's tools, runtimes and sessions."""
 
 import json
 from dataclasses import dataclass
@@ -44,6 +44,49 @@ class RuntimeInfo:
     available: bool
     problem: str
     backend: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionInfo:
+    """A named session. Times are seconds since 1970."""
+
+    name: str
+    language: str
+    live: bool  # It has a cell. Otherwise it is saved, and its next step restores it.
+    created: float
+    expires: float
+    saved_size: int  # Its bytes in the session store.
+    dependencies: tuple[str, ...]
+    packages: dict[str, str]  # The version of each.
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileInfo:
+    """A file in a named session."""
+
+    path: str
+    size: int
+    modified: float  # Seconds since 1970.
+    media_type: str
+
+
+def session_from_proto(session: pb.SessionInfo) -> SessionInfo:
+    return SessionInfo(
+        name=session.name,
+        language=session.language,
+        live=session.live,
+        created=session.created,
+        expires=session.expires,
+        saved_size=session.saved_size,
+        dependencies=tuple(session.dependencies),
+        packages=dict(sorted(session.packages.items())),
+    )
+
+
+def file_from_proto(file: pb.FileInfo) -> FileInfo:
+    return FileInfo(
+        path=file.path, size=file.size, modified=file.modified, media_type=file.media_type
+    )
 
 
 def tool_from_proto(tool: pb.Tool) -> ToolInfo:

@@ -1,6 +1,6 @@
 """A request for a client to send. The commands build two that the public methods cannot."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from google.protobuf.message import Message
@@ -21,9 +21,13 @@ class Rpc(NamedTuple, Generic[T]):
     # For a bidirectional streaming method: the client's `Callbacks`.
     callbacks: Any = None
     # For a request that is too large for one message: the parts that follow `request`.
-    more: Sequence[Message] = ()
+    more: Iterable[Message] = ()
     # Adds what had been received to the error that ended the call.
     salvage: Callable[[ToolcellError], None] = lambda _: None
+    # The named session that it is about.
+    session: str = ""
+    # `more` and `watch` read and write files, so they must not run on an event loop.
+    blocks: bool = False
 
 
 def register(

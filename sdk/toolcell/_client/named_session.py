@@ -1,0 +1,150 @@
+"""A named session's operations, written once for the sync and the async client.
+
+Each is a generator that yields the requests to send, and is given each one's reply or error.
+"""
+
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from .._shared.contract import FILE_CHUNK
+from .._shared.errors import NotFoundError
+from .._shared.listings import FileInfo, SessionInfo, file_from_proto, session_from_proto
+from .._shared.result import Result, result_from_proto
+from .._shared.rpc import Rpc
+from ..v1 import toolcell_pb2 as pb
+from .callbacks import Callbacks
+from .requests import build
+from .transfers import Source, Target, reading, writing
+
+T = TypeVar("T")
+Operation = Generator[Rpc[Any], Any, T]
+
+
+def perform(operation: Operation[T], send: Callable[[Rpc[Any]], Any]) -> T:
+    resume: Callable[[Any], Rpc[Any]] = operation.send
+    outcome = None
+    while True:
+        try:
+            rpc = resume(outcome)
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
+        try:
+            resume, outcome = operation.send, send(rpc)
+        except BaseException as error:
+            resume, outcome = operation.throw, error
+
+
+async def perform_async(operation: Operation[T], send: Callable[[Rpc[Any]], Awaitable[Any]]) -> T:
+    resume: Callable[[Any], Rpc[Any]] = operation.send
+    outcome = None
+    while True:
+        try:
+            rpc = resume(outcome)
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
+        try:
+            resume, outcome = operation.send, await send(rpc)
+        except BaseException as error:
+            resume, outcome = operation.throw, error
+
+
+class NamedSession:
+    """It holds no connection and no lock: attaching twice does no harm."""
+
+    def __init__(self, request: pb.AttachSessionRequest) -> None:
+        self.name, self._request = request.name, request
+        self._large_files = _take_large_files(request.open)
+        self._is_attached = False
+
+    def attach(self) -> Operation[None]:
+        if self._is_attached:
+            return
+        yield self._rpc("AttachSession", self._request)
+        if self._large_files:
+            there = {file.path for file in (yield self._listing())}
+            for path, content in self._large_files.items():
+                if path not in there:
+                    yield from self._put(path, content)
+        self._is_attached = True
+
+    def detach(self) -> None:
+        self._is_attached = False
+
+    def run(self, step: pb.Step, callbacks: Callbacks) -> Operation[Result]:
+        yield from self.attach()
+        for path, content in _take_large_files(step).items():
+            yield from self._put(path, content)
+        start = pb.StartStep(name=self.name, step=step, functions=callbacks.functions)
+        rpc = self._rpc("RunStep", pb.StepRequest(start=start), result_from_proto)
+        result: Result = yield rpc._replace(callbacks=callbacks)
+        return result
+
+    def upload(self, path: str, source: Source) -> Operation[FileInfo]:
+        yield from self.attach()
+        return (yield from self._put(path, source))
+
+    def download(self, path: str, target: Target) -> Operation[None]:
+        yield from self.attach()
+        with writing(target) as write:
+            rpc = self._rpc("DownloadFile", build(_file, self.name, path))
+            yield rpc._replace(watch=lambda chunk: write(chunk.content), blocks=True)
+
+    def list_files(self) -> Operation[list[FileInfo]]:
+        yield from self.attach()
+        files: list[FileInfo] = yield self._listing()
+        return files
+
+    def delete_file(self, path: str) -> Operation[None]:
+        yield from self.attach()
+        yield self._rpc("DeleteFile", build(_file, self.name, path))
+
+    def install(self, dependencies: Sequence[str]) -> Operation[SessionInfo]:
+        yield from self.attach()
+        request = pb.InstallPackagesRequest(name=self.name, dependencies=dependencies)
+        info: SessionInfo = yield self._rpc("InstallPackages", request, session_from_proto)
+        return info
+
+    def interrupt(self) -> Operation[None]:
+        yield from self._without_opening("InterruptSession")
+
+    def delete(self) -> Operation[None]:
+        yield from self._without_opening("DeleteSession")
+        self.detach()
+
+    def _without_opening(self, method: str) -> Operation[None]:
+        """There is no point in opening a session only to stop it."""
+        try:
+            yield self._rpc(method, pb.SessionName(name=self.name))
+        except NotFoundError:
+            if self._is_attached:
+                self.detach()
+                raise
+
+    def _put(self, path: str, source: Source) -> Operation[FileInfo]:
+        first = pb.FileChunk(file=build(_file, self.name, path))
+        with reading(source) as chunks:
+            rpc = self._rpc("UploadFile", first, file_from_proto)
+            info: FileInfo = yield rpc._replace(more=chunks, blocks=True)
+        return info
+
+    def _listing(self) -> Rpc[list[FileInfo]]:
+        request = pb.SessionName(name=self.name)
+        return self._rpc("ListFiles", request, lambda reply: [*map(file_from_proto, reply.files)])
+
+    def _rpc(
+        self, method: str, request: Any, read: Callable[[Any], Any] = lambda _: None
+    ) -> Rpc[Any]:
+        return Rpc(method, request, read, session=self.name)
+
+
+def _file(name: str, path: str) -> pb.SessionFile:
+    return pb.SessionFile(name=name, path=path)
+
+
+def _take_large_files(message: pb.OpenSession | pb.Step) -> Mapping[str, bytes]:
+    """Remove the message's files if they should be streamed, and return them."""
+    if message.ByteSize() <= FILE_CHUNK:
+        return {}
+    files = {file.name: file.content for file in message.files}
+    message.ClearField("files")
+    return files
