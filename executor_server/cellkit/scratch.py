@@ -7,6 +7,7 @@ never trust an earlier look at the path.
 
 import os
 import stat
+import time
 from binascii import crc32
 
 from . import wire
@@ -23,6 +24,10 @@ _IMPORTS = f"{ROOT}/imports"
 _FOLDERS = ("work", "tool", "home", "tmp", "shm")
 INODE_COST = 1024  # About what the kernel spends on each file, beyond its content.
 _MAX_WIPE = 2 * wire.MAX_FILES  # With more files than this, starting a new cell is quicker.
+# A file of this size is not read again after each step, unless its inode shows a change.
+_LARGE_FILE = 1 << 20
+_CLOCK_GRAIN_NS = 50_000_000
+MAX_READ = 16 << 30
 
 
 class Scratch:
@@ -46,6 +51,7 @@ class Scratch:
         self._staging = -1
         self._staged_name = ""
         self._known_files: dict[str, tuple[int, int]] = {}
+        self._checked_at: dict[str, tuple[int, int]] = {}  # A large file's inode and its ctime.
 
     @property
     def is_measuring(self) -> bool:
@@ -107,20 +113,32 @@ class Scratch:
             self.end_file()
             os.unlink(self._staged_name)
 
-    def collect(self, link: Link, limit: int) -> bool:
-        """Send the regular files that the tool made or changed. False if they pass a limit."""
+    def note_file(self, path: str, size: int, checksum: int) -> None:
+        """The server has this file, so it is not among the files out."""
+        self._known_files[path] = (size, checksum)
+
+    def collect(self, link: Link, limit: int, in_session: bool) -> bool:
+        """Send the regular files that the tool made or changed. False if they pass a limit.
+
+        A session keeps those that do not fit, which are the largest, and they are only named.
+        """
         try:
-            found = self._changed_files(limit)
-            for path, size in found or ():
-                link.send(wire.CONTROL, wire.FILE + os.fsencode(path.removeprefix(f"{WORK}/")))
+            found = self._changed_files()
+            if found is None or (not in_session and sum(size for size, _ in found) > limit):
+                return False
+            for size, path in sorted(found):
+                limit -= size
+                name = os.fsencode(path.removeprefix(f"{WORK}/"))
+                link.send(wire.CONTROL, (wire.FILE if limit >= 0 else wire.LEFT) + name)
                 checksum = 0
                 for data in self._content(path, size):
-                    link.send(wire.FILES, data)
+                    if limit >= 0:
+                        link.send(wire.FILES, data)
                     checksum = crc32(data, checksum)
                 self._known_files[path] = (size, checksum)
         except OSError:  # Folders nested past the longest path.
             return False
-        return found is not None
+        return True
 
     def collect_imports(self, link: Link) -> None:
         """Send the child's report of the libraries that it loaded, if it left one."""
@@ -133,6 +151,7 @@ class Scratch:
 
     def wipe(self) -> None:
         self._known_files.clear()
+        self._checked_at.clear()
         self._budget = _MAX_WIPE
         for path, was in self._baseline.items():
             now = os.lstat(path)
@@ -151,14 +170,14 @@ class Scratch:
             for name in os.listdir(path):
                 self._record_baseline(f"{path}/{name}")
 
-    def _changed_files(self, limit: int) -> list[tuple[str, int]] | None:
+    def _changed_files(self) -> list[tuple[int, str]] | None:
         try:
             work = os.lstat(WORK)
         except FileNotFoundError:
             return []
         if not stat.S_ISDIR(work.st_mode) or work.st_size == self._empty_size:
             return []
-        found: list[tuple[str, int]] = []
+        found: list[tuple[int, str]] = []
         pending = [(WORK, work)]
         maximum = wire.MAX_FILES + len(self._known_paths_in_work())
         for path, status in pending:
@@ -170,10 +189,9 @@ class Scratch:
                         return None
             elif stat.S_ISREG(status.st_mode) and status.st_dev == work.st_dev:
                 self._allow(path, status, 0o400)
-                if not self._is_unchanged(path, status.st_size):
-                    found.append((path, status.st_size))
-                    limit -= status.st_size
-        return found if limit >= 0 else None
+                if not self._is_unchanged(path, status):
+                    found.append((status.st_size, path))
+        return found
 
     def _known_paths_in_work(self) -> set[str]:
         """The working folder, and the files and folders that the tool did not make in it."""
@@ -184,10 +202,16 @@ class Scratch:
                 path = path.rpartition("/")[0]
         return paths
 
-    def _is_unchanged(self, path: str, size: int) -> bool:
-        known_size, known_checksum = self._known_files.get(path, (-1, 0))
-        if size != known_size:
+    def _is_unchanged(self, path: str, status: os.stat_result) -> bool:
+        size, known_checksum = self._known_files.get(path, (-1, 0))
+        if size != status.st_size:
             return False
+        version = (status.st_ino, status.st_ctime_ns)
+        if self._checked_at.get(path) == version:
+            return True
+        # A write within the same tick of the file system's clock would not show.
+        if size >= _LARGE_FILE and time.time_ns() - status.st_ctime_ns > _CLOCK_GRAIN_NS:
+            self._checked_at[path] = version
         checksum = 0
         for data in self._content(path, size):
             checksum = crc32(data, checksum)
@@ -197,7 +221,9 @@ class Scratch:
         fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
             status = os.fstat(fd)
-            if stat.S_ISREG(status.st_mode) and status.st_dev in self._devices:
+            # A sparse file can claim any size, and reading it would never end.
+            is_plain = stat.S_ISREG(status.st_mode) and size < MAX_READ
+            if is_plain and status.st_dev in self._devices:
                 while size and (data := os.read(fd, min(size, wire.MAX_PAYLOAD))):
                     size -= len(data)
                     yield data

@@ -1,5 +1,6 @@
 """One call, as the supervisor sees it: relay its payloads, watch it, and report how it ended."""
 
+import _signal  # type: ignore[import-not-found]
 import marshal
 import os
 import select
@@ -13,6 +14,7 @@ from .link import CellError, Link
 from .meter import Meter
 from .processes import Child, WarmParent
 from .scratch import Scratch
+from .session_files import SessionFiles
 
 _READ_SIZE = 120_000
 _MAX_LAST_READS = 1000
@@ -76,11 +78,12 @@ class SupervisedCall:
         parent: WarmParent,
         child: Child,
         scratch: Scratch,
+        files: SessionFiles,
         meter: Meter,
         listeners: list[Listener],
     ) -> None:
         self._link, self._parent, self._child = link, parent, child
-        self._scratch, self._meter = scratch, meter
+        self._scratch, self._files, self._meter = scratch, files, meter
         self._outputs: dict[int, _Output] = {}
         self._verdict = wire.EXITED
         self._poll = select.poll()
@@ -90,7 +93,7 @@ class SupervisedCall:
         self._forwarder = Forwarder(listeners, link, self._poll) if listeners else None
         self._cpu_before = meter.cpu
         self._reply = _Reply()
-        self._is_done = self.is_host_busy = False
+        self._is_done = self.is_host_busy = self.in_session = False
         self._reported_runnable, self._reported_memory = True, 0
         # Its CPU seconds and peak bytes, if the child was all there was to kill.
         self._killed_when_done: tuple[float, int] | None = None
@@ -121,8 +124,11 @@ class SupervisedCall:
         if self._forwarder:
             self._forwarder.close()
         verdict = verdict or self._verdict
-        if verdict != wire.OVER_MEMORY and not self._scratch.collect(self._link, self._files_limit):
-            verdict = wire.OVER_FILES if verdict in (wire.EXITED, wire.PAUSED) else verdict
+        if verdict != wire.OVER_MEMORY and not self._collect():
+            if self.in_session:
+                self._link.send(wire.CONTROL, wire.LEFT)
+            elif verdict == wire.EXITED:
+                verdict = wire.OVER_FILES
         self._scratch.collect_imports(self._link)
         self._report(verdict, status)
         if self._killed_when_done:
@@ -131,6 +137,9 @@ class SupervisedCall:
             self._parent.read_exit()
             self._parent.sweep(self._child.is_only_process)
         return verdict == wire.PAUSED
+
+    def _collect(self) -> bool:
+        return self._scratch.collect(self._link, self._files_limit, self.in_session)
 
     def _await_start(self) -> None:
         while not self._outputs:
@@ -173,10 +182,14 @@ class SupervisedCall:
             self._scratch.end_file()
             self._start(*self._limits[3:])
             self.is_host_busy = arguments == wire.BUSY
+        elif command == wire.FILE_REQUEST:
+            self._files.serve(self._link, arguments)
         elif not self._outputs:  # The command is for a call that has ended.
             pass
         elif command == wire.KILL:
             self._stop(wire.KILLED)
+        elif command == wire.INTERRUPT:
+            self._interrupt()
         elif command == wire.STOP:
             self._tick()
             self._activity.pause()
@@ -185,6 +198,12 @@ class SupervisedCall:
             self._reported_runnable = True
             self._next_tick = time.monotonic() + self._meter.interval
 
+    def _interrupt(self) -> None:
+        try:  # noqa: SIM105
+            os.killpg(self._child.pid, _signal.SIGINT)
+        except OSError:  # It has ended.
+            pass
+
     def _restrict(self, memory: int, processes: int, scratch: int) -> None:
         self._meter.restrict(self._child.pid, memory, processes, scratch)
 
@@ -192,7 +211,7 @@ class SupervisedCall:
         self, cpu: float, logs: int, result: int, files: int, prints_result: bool, session: bool
     ) -> None:
         self._cpu_limit, self._files_limit = self._cpu_before + cpu, files
-        self._in_session = session
+        self.in_session = session
         self._activity = Activity(self._parent)
         self._result = _Output(wire.RESULT, result, 0)
         self._stdout = _Output(wire.STDOUT, logs // 2, logs - logs // 2)
@@ -220,7 +239,7 @@ class SupervisedCall:
                 elif not (events & select.POLLIN and self._read(fd)):
                     self._poll.unregister(fd)
                     self._open.remove(fd)
-            if self._in_session:
+            if self.in_session:
                 if self._reply.is_complete and not self._verdict:
                     return ended
             elif self._reply.is_done and not (ended or self._verdict or self._is_done):
@@ -253,7 +272,7 @@ class SupervisedCall:
         self._outputs[fd].add(data, self._link)
         if data and fd == self._child.channel:
             self._reply.add(data)
-        if self._result.cut:
+        if self._result.cut and not self.in_session:
             self._stop(wire.OVER_RESULT)
         return bool(data)
 

@@ -29,6 +29,7 @@ class SupervisedStep(SupervisedCall):
             self._parent.sweep()
             if self._meter.finish(0, 0):
                 raise CellError("the session passed a limit between two steps") from None
+            self.in_session = False
             return False
 
     def _await_start(self) -> None:

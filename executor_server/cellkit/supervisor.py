@@ -15,6 +15,7 @@ from .link import CellError, Link
 from .meter import GvisorMeter, Meter, open_counters
 from .processes import GvisorWarmParent, WarmParent
 from .scratch import Scratch
+from .session_files import SessionFiles
 from .supervised_call import SupervisedCall
 from .supervised_step import SupervisedStep
 
@@ -84,14 +85,16 @@ def serve(
     meter = kind(parent, scratch, open_counters(settings["counters"]))
     child = parent.fork()
     ready = wire.READY + wire.BASELINE.pack(*meter.baseline(child.pid))
+    files = SessionFiles(scratch)
     gc.freeze()
     while True:
         meter.begin(child.pid)
-        call = SupervisedCall(link, parent, child, scratch, meter, listeners)
+        call = SupervisedCall(link, parent, child, scratch, files, meter, listeners)
         link.send_control(ready)
-        if call.run():
-            while SupervisedStep(link, parent, child, scratch, meter, listeners).run():
-                pass
+        while call.run():
+            call = SupervisedStep(link, parent, child, scratch, files, meter, listeners)
+        if call.in_session:  # The process ended during a step.
+            _serve_remains(link, parent, files)
         # The reply has been sent. Yield the core so that the server handles it before we clean up.
         os.sched_yield()
         child.close()
@@ -99,6 +102,15 @@ def serve(
         check_sockets()
         child = parent.fork(call.is_host_busy)
         ready = wire.READY
+
+
+def _serve_remains(link: Link, parent: WarmParent, files: SessionFiles) -> None:
+    """Let the server save a session's files. It then destroys the cell, so this never returns."""
+    parent.kill_tool()
+    while True:
+        for channel, payload in link.receive():
+            if (channel, payload[:1]) == (wire.CONTROL, wire.FILE_REQUEST):
+                files.serve(link, payload[1:])
 
 
 class _Sockets:

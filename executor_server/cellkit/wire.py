@@ -20,6 +20,10 @@ FILE = b"F"  # Down: marshalled (path, link, executable). Up: a name.
 RUN = b"R"  # Down. The request follows.
 BUSY = b"b"  # RUN's argument if calls are short of cells or cores.
 KILL = b"K"  # Down.
+INTERRUPT = b"I"  # Down: send SIGINT to the running step.
+LEFT = b"l"  # Up: a file that stays in the session, or nothing if there are too many to list.
+FILE_REQUEST = b"O"  # Down, between steps: an operation of SessionFiles, marshalled.
+FILE_REPLY = b"o"  # Up: a byte of errno, and the answer.
 CLOSE = b"E"  # Down, between two steps: end the session, and clean up as after a call.
 STOP, CONTINUE = b"P", b"C"  # Down: pause the running tool, and resume it.
 USAGE = b"u"  # Up: USAGE_REPORT, while a job lasts beyond its first tick.
@@ -39,6 +43,8 @@ USAGE_REPORT = struct.Struct("<QQQ?")
 BASELINE = struct.Struct("<QQQ")
 # Verdict, wait status, CPU seconds, peak memory, bytes cut from stdout and from stderr.
 END_REPORT = struct.Struct("<BidQQQ")
+# Mode, size, time of change, CRC-32, and the lengths of the path and link target that follow.
+FILE_ENTRY = struct.Struct("<IQdIHH")
 
 EXITED, KILLED, OVER_CPU, OVER_MEMORY, OVER_PROCESSES, OVER_RESULT, OVER_FILES = range(7)
 # A session lives on after these: its step replied, or could not be given its files.
@@ -52,6 +58,9 @@ DONE = b"done\n"
 FORK, FORK_IN_A_HURRY = b"f", b"h"
 
 MAX_FILES = 10_000
+MAX_SESSION_FILES = 3 * MAX_FILES
+MAX_PATH = 1024
+FILE_PIECE = 100_000  # The most content in one FILE_REQUEST or FILE_REPLY.
 MAX_IMPORTS = 1 << 14  # The bytes of a child's report of the libraries that it loaded.
 
 # A TUNNELS payload is a connection's number, one of these words, and its data. Empty data is the

@@ -15,20 +15,30 @@ from ..cellkit import wire
 from ..config.settings import MIB
 from ..egress.tunnels import Tunnels
 from ..model.limits import CallLimits
-from .cell_frames import job_frames, start_frame
+from ..packages.environments import Environment
+from .cell_frames import GRACE_SECONDS, job_frames, start_frame
 from .clock import CallClock
 from .jobs import Job
 
 # Why the server ended a job for its own sake.
 OUT_OF_MEMORY, STARVED = "out of memory", "starved"
+# Why it interrupted a step.
+TIMEOUT, OVER_CPU, INTERRUPTED = "timeout", "cpu", "interrupted"
 
 _START_SECONDS = 120
 _KILL_SECONDS = 2
+# A step is left this long to begin before its first SIGINT, and gets another at each interval.
+_FIRST_SIGNAL_SECONDS, _SIGNAL_INTERVAL = 0.1, 0.5
+_FILE_SECONDS = 120
 _MIN_TIMER_SECONDS = 0.01
 # The kernel's memory for the idle cell, and the supervisor's buffers other than the logs' tails.
 _MEMORY_MARGIN = 4 * MIB
 # An error reply must get through even when the result's limit is tiny.
 _REPLY_MARGIN = MIB
+
+
+class CellLostError(Exception):
+    """A session's cell has gone, and its files with it."""
 
 
 @dataclass(slots=True)
@@ -39,6 +49,7 @@ class RawResult:
     stdout: bytearray = field(default_factory=bytearray)
     stderr: bytearray = field(default_factory=bytearray)
     files: dict[bytes, bytearray] = field(default_factory=dict)
+    files_left: list[bytes] = field(default_factory=list)
     imports: bytearray = field(default_factory=bytearray)
     verdict: int = wire.KILLED
     wait_status: int = 0
@@ -47,7 +58,8 @@ class RawResult:
     stdout_cut: int = 0
     stderr_cut: int = 0
     wall_time: float = 0.0
-    stopped_for: str = ""  # "timeout", "cancelled", OUT_OF_MEMORY or STARVED.
+    stopped_for: str = ""  # TIMEOUT, "cancelled", OUT_OF_MEMORY or STARVED.
+    interrupted_for: str = ""  # TIMEOUT, OVER_CPU or INTERRUPTED.
     failure: str = ""  # Why the cell died, if it did.
 
     def was_killed_early(self, limits: CallLimits) -> bool:
@@ -94,6 +106,8 @@ class Cell(asyncio.Protocol):
         self._bytes_left = 0
         self._resetting = self._reusable = False
         self.in_session = False
+        self._has_ended = self._has_unused_files = False
+        self._file_reply: asyncio.Future[bytes] | None = None
         self._failure = ""
         self.destruction: asyncio.Task[ExitInfo] | None = None
 
@@ -103,7 +117,13 @@ class Cell(asyncio.Protocol):
 
     @property
     def can_serve_again(self) -> bool:
-        return self._reusable and not (self.destruction or self._raw or self._is_out_of_memory)
+        is_dirty = self._raw or self._is_out_of_memory or self._has_unused_files
+        return self._reusable and not (self.has_ended or is_dirty)
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether its session's process is gone. The files remain until it is destroyed."""
+        return self._has_ended or bool(self.destruction)
 
     async def start(self, limits: CallLimits) -> None:
         """Returns when a child is waiting."""
@@ -160,7 +180,7 @@ class Cell(asyncio.Protocol):
             # A parent that serves only one call would repeat every import for it.
             wire.IMPORTS: raw.imports if self._reusable else bytearray(),
         }
-        self.in_session = job.session
+        self.in_session, self._has_unused_files = job.session, False
         tunnels = self._tunnels = (
             Tunnels(job.ports, lambda data: self._write([data])) if job.ports else None
         )
@@ -182,9 +202,11 @@ class Cell(asyncio.Protocol):
                 tunnels.close()
         raw.wall_time = time.perf_counter() - started
         # A spinning tool reaches equal limits on CPU time and wall time together.
-        is_tie = raw.verdict == wire.OVER_CPU and limits.cpu >= limits.timeout
-        if is_tie and raw.wall_time >= 0.9 * limits.timeout:
-            raw.verdict, raw.stopped_for = wire.KILLED, "timeout"
+        if limits.cpu >= limits.timeout and raw.wall_time >= 0.9 * limits.timeout:
+            if raw.interrupted_for == OVER_CPU:
+                raw.interrupted_for = TIMEOUT
+            elif raw.verdict == wire.OVER_CPU:
+                raw.verdict, raw.stopped_for = wire.KILLED, TIMEOUT
         if self._raw is raw:  # The cell died before it reported the job's end.
             exit_info = await asyncio.shield(self.destroy())
             if exit_info.backend_failure:
@@ -196,12 +218,50 @@ class Cell(asyncio.Protocol):
 
     def _check_time(self, timeout: float) -> None:
         if (left := timeout - self.clock.elapsed) <= 0:
-            self.stop("timeout")
+            (self.interrupt if self.in_session else self.stop)(TIMEOUT)
         elif self.clock.is_starved(timeout):
             self.stop(STARVED)
         else:
             delay = max(left, _MIN_TIMER_SECONDS)
             self._timer = self._loop.call_later(delay, self._check_time, timeout)
+
+    def interrupt(self, reason: str) -> None:
+        """Have the running step stop, and keep its session. One that will not stop is killed."""
+        raw = self._raw
+        if self._job and raw and self._timer and not (raw.interrupted_for or raw.stopped_for):
+            raw.interrupted_for = reason
+            self._timer.cancel()
+            delay = max(0, _FIRST_SIGNAL_SECONDS - self.clock.elapsed)
+            kill_at = self.clock.elapsed + GRACE_SECONDS
+            self._timer = self._loop.call_later(delay, self._signal, reason, kill_at)
+
+    def _signal(self, reason: str, kill_at: float) -> None:
+        if self.clock.elapsed >= kill_at or self.clock.is_starved(kill_at):
+            return self.stop(reason)
+        self._write([wire.frame(wire.CONTROL, wire.INTERRUPT)])
+        self._timer = self._loop.call_later(_SIGNAL_INTERVAL, self._signal, reason, kill_at)
+        return None
+
+    async def ask_about_files(self, request: bytes) -> bytes:
+        """One exchange with the supervisor's SessionFiles, while no job runs."""
+        self._has_unused_files = not self.in_session  # Only the end of a step leads to a wipe.
+        reply = self._file_reply = self._loop.create_future()
+        self._write([wire.frame(wire.CONTROL, wire.FILE_REQUEST + request)])
+        timer = self._loop.call_later(_FILE_SECONDS, self.destroy)
+        try:
+            if self.destruction or not (data := await reply):
+                raise CellLostError(self._failure or "its sandbox ended")
+        except asyncio.CancelledError:
+            self.destroy()
+            raise
+        finally:
+            timer.cancel()
+        return data
+
+    async def add_packages(self, environment: Environment) -> None:
+        self._reusable = False
+        if self._sandbox and not self.destruction:
+            await self._sandbox.add_packages(environment)
 
     def set_paused(self, paused: bool) -> None:
         if self._job and paused != self.is_paused:
@@ -234,13 +294,17 @@ class Cell(asyncio.Protocol):
         if self._raw and not self._raw.stopped_for:
             self._raw.stopped_for = reason
             self._write([wire.frame(wire.CONTROL, wire.KILL)])
-            self._loop.call_later(_KILL_SECONDS, self.destroy)
+            if self._timer:
+                self._timer.cancel()
+            self._timer = self._loop.call_later(_KILL_SECONDS, self.destroy)
 
     def destroy(self) -> "asyncio.Task[ExitInfo]":
         if not self.destruction:
             self.destruction = self._loop.create_task(self._tear_down())
             if not self._baseline.done():
                 self._baseline.set_result(None)
+            if self._file_reply and not self._file_reply.done():
+                self._file_reply.set_result(b"")
             self._end_job()
             self._callbacks.gone(self)
         return self.destruction
@@ -310,6 +374,8 @@ class Cell(asyncio.Protocol):
         elif kind == wire.READY and self._resetting:
             self._resetting = False
             self._callbacks.ready(self)
+        elif kind == wire.FILE_REPLY and self._file_reply and not self._file_reply.done():
+            self._file_reply.set_result(payload[1:])
         elif channel == wire.TUNNELS and self._raw and self._tunnels:
             self._tunnels.receive(payload)
         elif kind == wire.USAGE and self._job:
@@ -317,6 +383,8 @@ class Cell(asyncio.Protocol):
             if self._job.on_delivered and not self.clock.has_reported:
                 self._job.on_delivered(self._job)
             self.clock.report(cpu / 1e6, core_wait / 1e6, runnable)
+            if self.in_session and self.clock.cpu >= self._job.limits.cpu:
+                self.interrupt(OVER_CPU)
             self._callbacks.reported(self)
         elif self._raw:
             self._bytes_left -= wire.HEADER.size + len(payload) if kind else len(payload)
@@ -334,6 +402,8 @@ class Cell(asyncio.Protocol):
                 self._streams[channel] += payload
         elif kind == wire.FILE:
             self._streams[wire.FILES] = raw.files[payload[1:]] = bytearray()
+        elif kind == wire.LEFT:
+            raw.files_left.append(payload[1:])
         elif kind == wire.ENDED:
             (
                 raw.verdict,
@@ -348,8 +418,8 @@ class Cell(asyncio.Protocol):
                 self._tunnels.close()
             self._end_job()
             if self.in_session:
-                if raw.verdict not in (wire.PAUSED, wire.NOT_STAGED) or raw.stopped_for:
-                    self.destroy()
+                goes_on = raw.verdict in (wire.PAUSED, wire.NOT_STAGED) and not raw.stopped_for
+                self._has_ended = not goes_on
             elif raw.verdict != wire.EXITED or raw.stopped_for or not self._reusable:
                 self.destroy()
             else:

@@ -14,6 +14,8 @@ from .jobs import Job
 
 # With larger frames, malloc would map and unmap the supervisor's buffers, faulting in each page.
 _PIECE = 1 << 15
+# How long an interrupted step has to stop.
+GRACE_SECONDS = 3
 
 _ENVIRONMENT = {
     "HOME": "/scratch/home",
@@ -36,8 +38,9 @@ def start_frame(spec: CellSpec, sandbox: Sandbox) -> bytes:
 
 def job_frames(job: Job, reply_limit: int, base: str, is_busy: bool) -> list[bytes | memoryview]:
     limits = job.limits
+    cpu = limits.cpu + GRACE_SECONDS * job.session  # The server interrupts a step at its limit.
     packed = wire.CALL_LIMITS.pack(
-        *(limits.memory, limits.processes, limits.scratch, limits.cpu, limits.logs),
+        *(limits.memory, limits.processes, limits.scratch, cpu, limits.logs),
         *(reply_limit, limits.files_out, job.prints_result, job.session),
     )
     pieces: list[bytes | memoryview] = [wire.frame(wire.CONTROL, wire.LIMITS + packed)]

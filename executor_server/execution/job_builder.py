@@ -55,6 +55,10 @@ def build_job(
     }
     if request.last_value:
         header["last_value"] = True
+    if request.last_value or mode == "session":
+        header["result_limit"] = limits.result
+    if request.action:
+        header["action"] = request.action
     if may_repeat:
         header["may_repeat"] = True
     if command:

@@ -11,16 +11,17 @@ from toolcell._shared.repeated_keys import repeated_key
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..cellkit import wire
-from ..cells.cell import OUT_OF_MEMORY, STARVED, RawResult
+from ..cells.cell import INTERRUPTED, OUT_OF_MEMORY, OVER_CPU, STARVED, TIMEOUT, RawResult
 from ..cells.jobs import Job
 from ..model.files import is_safe_name
 from ..model.json_text import BadJson, check_json, is_json
 from ..model.limits import CallLimits, describe
 from .media_types import media_type
+from .previews import cut_value, note_cuts, shorten
 
 _MAX_MESSAGE = 8_000
 _MAX_TRACEBACK = 32_000
-_REPLY_HEADER = re.compile(rb"(value|text|error|invalid_input|memory_limit) (\d{1,12})\n")
+_REPLY_HEADER = re.compile(rb"(value|shown|text|error|invalid_input|memory_limit) (\d{1,12})\n")
 _NO_NETWORK = re.compile(
     "name resolution|Could not resolve host|Network is unreachable|getaddrinfo E|ENETUNREACH"
 )
@@ -37,6 +38,12 @@ class _ErrorReply(msgspec.Struct):
     message: str
     line: int | None = None
     traceback: str | None = None
+
+
+class _Shown(msgspec.Struct):
+    preview: str = ""
+    cut: bool = False
+    notes: list[str] = []
 
 
 def failed(result: pb.Result, status: pb.Status, type_: str, message: str) -> pb.Result:
@@ -64,20 +71,30 @@ def to_result(
     if raw.stdout or raw.stderr or raw.stdout_cut or raw.stderr_cut:
         result.stdout = _log(raw.stdout, raw.stdout_cut, job)
         result.stderr = _log(raw.stderr, raw.stderr_cut, job)
-    for raw_name, data in raw.files.items():
+    for raw_name, data in sorted(raw.files.items(), key=_natural_order) if raw.files else ():
         if is_safe_name(name := mask.text(raw_name.decode(errors="backslashreplace"))):
             content = mask.file(bytes(data))
             result.files.add(name=name, content=content, media_type=media_type(name, content))
+    if job.session:
+        note_cuts(result, raw, job)
     try:
+        _check_interruption(raw, job)
         _check_verdict(raw, job)
         if raw.verdict == wire.EXITED:
             result.exit_code = _exit_code(raw.wait_status)
-        kind, body = ("printed", bytes(raw.reply)) if job.prints_result else _reply(raw.reply)
+        kind, body = ("printed", bytes(raw.reply)) if job.prints_result else _reply(raw, job)
         _check_reply(kind, body, job)
-        if result.exit_code or (wants_value and not kind):
-            early = wants_value and not kind and not job.session
-            raise _exit_failure(result, source_name, early)
-        if wants_value or kind == "value":  # A script may give its last expression.
+        if result.exit_code or (wants_value and not kind and not job.session):
+            raise _exit_failure(result, source_name, wants_value and not (kind or job.session))
+        if kind == "shown":
+            kind, body = "value", _read_shown(result, body, job)
+        if job.session and len(body) > limits.result:
+            cut_value(result, body, job)
+        if "value" in result.truncated:
+            pass
+        elif job.session and not kind:  # It exited with code 0.
+            result.value_json = "null"
+        elif wants_value or kind == "value":  # A script may give its last expression.
             result.value_json = mask.json(_value(kind, body, job, nesting))
     except _Failure as failure:
         result.MergeFrom(pb.Result(status=failure.status, error=failure.error))
@@ -88,6 +105,26 @@ def to_result(
         if wire.PROXY_PORT not in job.ports and _NO_NETWORK.search(result.error.message):
             result.error.message += "\nThis tool has no network. List its hosts in `network`."
     return result
+
+
+def _natural_order(file: tuple[bytes, bytearray]) -> bytes:
+    """So that figure_2 comes before figure_10."""
+    return re.sub(rb"\d+", lambda digits: digits[0].zfill(20), file[0])
+
+
+def _read_shown(result: pb.Result, body: bytes, job: Job) -> bytes:
+    """Takes in the line that comes before the value, and returns the value."""
+    line, _, value = body.partition(b"\n")
+    try:
+        shown = msgspec.json.decode(line.decode(errors="replace"), type=_Shown)
+    except (msgspec.DecodeError, RecursionError):
+        raise _malformed_reply() from None
+    result.preview = shorten(job.mask.text(shown.preview), _MAX_MESSAGE)
+    result.notes.extend(shorten(job.mask.text(note), 1000) for note in shown.notes[:20])
+    if shown.cut:
+        cut_value(result, b"", job)
+        return b""
+    return value
 
 
 def printed_value(text: str, nesting: int) -> str:
@@ -123,6 +160,30 @@ def _over_result(limits: CallLimits) -> _Failure:
     return _over(pb.STATUS_OUTPUT_LIMIT, "OutputLimit", what, "result", limits)
 
 
+def _over_cpu(limits: CallLimits) -> _Failure:
+    return _over(pb.STATUS_CPU_LIMIT, "CpuLimit", "the tool used up its CPU time", "cpu", limits)
+
+
+def _over_time(limits: CallLimits) -> _Failure:
+    return _over(pb.STATUS_TIMEOUT, "Timeout", "the tool ran past its time", "timeout", limits)
+
+
+def _check_interruption(raw: RawResult, job: Job) -> None:
+    """A step that caught the signal and went on to reply may have done only part of its work."""
+    if not raw.interrupted_for or raw.verdict in (wire.OVER_MEMORY, wire.NOT_STAGED):
+        return
+    failure = {
+        TIMEOUT: _over_time(job.limits),
+        OVER_CPU: _over_cpu(job.limits),
+        INTERRUPTED: _Failure(pb.STATUS_CANCELLED, "Interrupted", "the step was interrupted."),
+    }[raw.interrupted_for]
+    try:
+        _check_reply(*_reply(raw, job), job)
+    except _Failure as reported:  # It may say where the step was.
+        failure.error = reported.error | failure.error
+    raise failure
+
+
 def _check_verdict(raw: RawResult, job: Job) -> None:
     verdict, limits = raw.verdict, job.limits
     if raw.stopped_for == OUT_OF_MEMORY:
@@ -140,16 +201,11 @@ def _check_verdict(raw: RawResult, job: Job) -> None:
     if verdict == wire.OVER_MEMORY:
         raise _over_memory(limits)
     if verdict == wire.OVER_RESULT and re.match(rb"error \d+\n\{", raw.reply):
-        start = raw.reply[:1000].partition(b"\n")[2].decode(errors="replace")
-        start = job.mask.around_cut(start, "")[0]
-        raise _Failure(
-            pb.STATUS_ERROR, "Error", f"an error too long to report, which begins {start}"
-        )
+        raise _error_too_long(raw, job)
     if verdict == wire.OVER_RESULT:
         raise _over_result(limits)
     if verdict == wire.OVER_CPU:
-        what = "the tool used up its CPU time"
-        raise _over(pb.STATUS_CPU_LIMIT, "CpuLimit", what, "cpu", limits)
+        raise _over_cpu(limits)
     if verdict == wire.OVER_FILES:
         what = f"the files out are over {wire.MAX_FILES:,}, too deep, or larger than their limit"
         raise _over(pb.STATUS_OUTPUT_LIMIT, "OutputLimit", what, "files_out", limits)
@@ -159,8 +215,8 @@ def _check_verdict(raw: RawResult, job: Job) -> None:
     if verdict == wire.OVER_PROCESSES:
         what = "the tool went far past its number of processes"
         raise _over(pb.STATUS_CRASHED, "ProcessLimit", what, "processes", limits)
-    if raw.stopped_for == "timeout":
-        raise _over(pb.STATUS_TIMEOUT, "Timeout", "the tool ran past its time", "timeout", limits)
+    if raw.stopped_for == TIMEOUT:
+        raise _over_time(limits)
     if raw.stopped_for == STARVED:
         message = "the server's host was too busy to give this call a core. Try again later."
         raise _Failure(pb.STATUS_CANCELLED, "ServerBusy", message)
@@ -177,11 +233,21 @@ def _exit_code(wait_status: int) -> int:
     raise _Failure(pb.STATUS_CRASHED, name, f"the tool was killed by {name}.")
 
 
-def _reply(data: bytearray) -> tuple[str, bytes]:
-    if data in (b"", wire.DONE):
+def _error_too_long(raw: RawResult, job: Job) -> _Failure:
+    start = raw.reply[:1000].partition(b"\n")[2].decode(errors="replace")
+    start = job.mask.around_cut(start, "")[0]
+    return _Failure(pb.STATUS_ERROR, "Error", f"an error too long to report, which begins {start}")
+
+
+def _reply(raw: RawResult, job: Job) -> tuple[str, bytes]:
+    if (data := raw.reply) in (b"", wire.DONE):
         return "", b""
     header = _REPLY_HEADER.match(data)
     end = header.end() + int(header[2]) if header else 0
+    if header and raw.verdict == wire.PAUSED and end > len(data) > job.limits.result:
+        if header[1] == b"error":
+            raise _error_too_long(raw, job)
+        end = len(data)  # The supervisor has dropped the rest.
     if not header or end > len(data) or data[end : end + 10] not in (b"", wire.DONE):
         raise _malformed_reply()
     return header[1].decode(), bytes(memoryview(data)[header.end() : end])
@@ -204,14 +270,10 @@ def _check_reply(kind: str, body: bytes, job: Job) -> None:
     raise _Failure(
         pb.STATUS_ERROR if kind == "error" else pb.STATUS_INVALID_INPUT,
         job.mask.text(error.type)[:200],
-        _shorten(job.mask.text(error.message), _MAX_MESSAGE),
+        shorten(job.mask.text(error.message), _MAX_MESSAGE),
         line=error.line if 0 < (error.line or 0) < 1 << 31 else None,
-        traceback=_shorten(job.mask.text(error.traceback or ""), _MAX_TRACEBACK),
+        traceback=shorten(job.mask.text(error.traceback or ""), _MAX_TRACEBACK),
     )
-
-
-def _shorten(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
 
 
 def _exit_failure(result: pb.Result, source_name: str, early: bool) -> _Failure:

@@ -26,6 +26,8 @@ class ExecutionRequest(msgspec.Struct, frozen=True):
     traceparent: str = ""
     logs: LiveLogs | None = None
     tool_calls: Handler | None = None  # Serves its calls to tools and to the client's functions.
+    session_port: Handler | None = None
+    action: str = ""  # In a session, "save" or "restore" in place of a step.
     # A call that holds a cell may be waiting for this one, so queueing it could deadlock.
     nested: bool = False
     last_value: bool = False  # Whether a script's last expression is wanted.

@@ -19,6 +19,7 @@ from .cell_specs import CellSpecs
 from .compiler import Compiler
 from .job_builder import build_job
 from .outcome import to_result
+from .previews import preview
 from .request import ExecutionRequest
 from .warm_imports import WarmImports
 
@@ -68,6 +69,8 @@ class Runner:
             ports[wire.PROXY_PORT] = proxy.serve
         if request.tool_calls:
             ports[wire.TOOLS_PORT] = request.tool_calls
+        if request.session_port:
+            ports[wire.SESSION_PORT] = request.session_port
         command = runtime.command and runtime.command_for(mode)
         words = command and spec.backend.expand(runtime, command)
         warm = None if cell else self._imports.choose(spec, program)
@@ -105,6 +108,8 @@ class Runner:
         result = to_result(job, raw, program.source_name, wants_value, self._settings.max_nesting)
         result.usage.queue_time, result.backend = queue_time, spec.backend.name
         result.engine = spec.fast_engine.name if spec.fast_engine else runtime.engine
+        if request.last_value and result.value_json and not result.preview:
+            result.preview = preview(result.value_json)
         if proxy and proxy.denials:
             _add_denials(result, job.mask.text("\n".join(proxy.denials)))
         return result

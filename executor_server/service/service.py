@@ -30,7 +30,9 @@ from .client_stream import ClientStream
 from .dispatcher import CallOrigin, Dispatcher
 from .intake import Intake
 from .provisioner import Provisioner
-from .sessions import Sessions
+from .sessions.live import SessionHost
+from .sessions.slots import SessionSlots
+from .sessions.unnamed import UnnamedSessions
 
 
 class Service:
@@ -47,7 +49,9 @@ class Service:
         self._tasks = BackgroundTasks()
         self._provisioner = Provisioner(catalog, execution, self._tasks, settings.prewarm)
         self._dispatcher = Dispatcher(settings, catalog, execution, authenticator)
-        self._sessions = Sessions(settings, self._dispatcher, execution, authenticator)
+        slots = SessionSlots(settings)
+        host = SessionHost(settings, self._dispatcher, execution, authenticator, slots)
+        self._sessions = UnnamedSessions(host)
         self.intake = Intake(settings)
         self.readiness = Readiness(execution.backends, execution.pool)
         self.sinks = self._dispatcher.sinks
