@@ -34,7 +34,7 @@ TRIALS = {
         "knowledge/test_documents.py",
         "state/test_contract.py",
     ],
-    "server,langchain,pydantic-ai": ["agents/test_adapters.py"],
+    "server,langchain,pydantic-ai,ag-ui": ["agents/test_adapters.py", "agents/test_ag_ui.py"],
 }
 TEST_TOOLS = ("pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "trustme", "httpx")
 TEST_TOOLS += ("opentelemetry-sdk", "reportlab", "email-validator")
