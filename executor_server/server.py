@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from .access.authenticator import Authenticator
 from .access.certificates import tls_context
 from .config.disk import reporting_full_disk
-from .config.settings import Settings, state_folder
+from .config.settings import Settings
 from .execution.stack import ExecutionStack
 from .model.languages import load_languages
 from .registry.catalog import Catalog
@@ -37,11 +37,11 @@ async def open_service(settings: Settings, stored: bool) -> AsyncIterator[Servic
         # SQLAlchemy is slow to import, and a private server does without.
         from .registry.store import Store
 
-        store = Store(settings.database or str(state_folder() / "registry.db"))
+        store = Store(settings.registry_location)
     execution = ExecutionStack(settings, authenticator.quotas)
     inspector = Inspector(settings, execution.runner)
     catalog = Catalog(settings, languages, ToolFolder(settings, languages, inspector), store)
-    service = Service(settings, catalog, execution, inspector, authenticator)
+    service = Service(settings, catalog, execution, inspector, authenticator, is_private=not stored)
     try:
         with reporting_full_disk("the server's own files", tempfile.gettempdir()):
             await service.start()
@@ -86,6 +86,9 @@ async def serve(
         drained = asyncio.create_task(_stop_all(stops, settings.drain + _LAST_REPLIES_SECONDS))
         forced = asyncio.create_task(force.wait())
         await asyncio.wait([drained, forced], timeout=settings.drain, return_when="FIRST_COMPLETED")
+        saved = asyncio.create_task(service.save_sessions())
+        await asyncio.wait([saved, forced], return_when="FIRST_COMPLETED")
+        saved.cancel()
         forced.cancel()
         service.cancel_calls()
         if not (await asyncio.wait([drained], timeout=_LAST_REPLIES_SECONDS))[0]:

@@ -26,6 +26,7 @@ class Principal(msgspec.Struct, frozen=True):
     tools: tuple[str, ...] = ()
     quota: Quota | None = None
     traceparent: str = ""  # The W3C trace context of the request.
+    authorization: str = ""  # Its header, for passing the request on to another worker.
     holds: Holds | None = None  # The room that the request has in the server's memory.
 
     @contextlib.contextmanager

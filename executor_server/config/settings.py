@@ -167,8 +167,12 @@ class Settings:
     warm_imports: bool = _setting(True, _switch, "Keep the libraries that tools import loaded.")
     warm_memory: int = _setting(1024 * MIB, parse_size, "The most memory for those libraries.")
     idle: float = _setting(300.0, parse_duration, "How long an extra cell may stay idle.")
-    sessions: int = _setting(16, _count_or_zero, "The most sessions at once.")
+    sessions: int = _setting(16, _count_or_zero, "The most live sessions at once.")
     session_idle: float = _setting(600.0, parse_duration, "How long a session may wait for a step.")
+    session_store: str | None = _setting(None, _text, "For named sessions: a folder, or a URL.")
+    session_expiry: float = _setting(604_800.0, parse_duration, "How long an unused one is kept.")
+    named_sessions: int = _setting(10_000, _count_or_zero, "The most that a tenant may have.")
+    max_session_size: int = _setting(2048 * MIB, parse_size, "The most that is saved of one.")
     drain_delay: float | None = _setting(None, _time_or_zero, "How long to serve on after SIGTERM.")
     drain: float = _setting(30.0, parse_duration, "How long running calls get after SIGTERM.")
 
@@ -206,6 +210,14 @@ class Settings:
     @property
     def packages_folder(self) -> Path:
         return self.packages or state_folder() / "packages"
+
+    @property
+    def registry_location(self) -> str:
+        return self.database or str(state_folder() / "registry.db")
+
+    def worker_address(self, index: int) -> str:
+        """Where a worker serves the requests that other workers pass on."""
+        return f"unix:{self.shared_file(f'grpc-{index}')}"
 
     def shared_file(self, name: str) -> Path | None:
         """The path of a file that all workers share, or None if there is only one process."""
@@ -262,6 +274,7 @@ def _from_file(config: Path | None) -> dict[str, Any]:
 def _resolve_relative(folder: Path, key: str, value: object) -> object:
     """A relative path in the file starts from the file's folder."""
     prefixes = {"database": r"sqlite:///|(?![\w+]+://)", "listen": "unix:", "http": "unix:"}
+    prefixes["session_store"] = r"(?![\w+]+(://|::))"
     if isinstance(value, str) and key in prefixes and (prefix := re.match(prefixes[key], value)):
         return f"{prefix[0]}{folder / Path(value[prefix.end() :]).expanduser()}"
     return folder / value if isinstance(value, Path) else value

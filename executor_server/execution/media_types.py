@@ -51,8 +51,12 @@ def _table() -> dict[str, str]:
     return mimetypes.MimeTypes().types_map[True] | _BY_EXTENSION
 
 
+def media_type_of_name(name: str) -> str | None:
+    return _table().get(posixpath.splitext(name)[1].lower())
+
+
 def media_type(name: str, content: bytes) -> str:
-    if known := _table().get(posixpath.splitext(name)[1].lower()):
+    if known := media_type_of_name(name):
         return known
     for start, kind in _BY_START.items():
         if content.startswith(start):

@@ -1,15 +1,29 @@
-"""The names of tools, and of the functions that stand in for them."""
+"""The names of tools, of the functions that stand in for them, and of sessions."""
 
 import re
 
-from toolcell import InvalidArgumentError
+from toolcell import InvalidArgumentError, NotFoundError
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
 
 
 def check_tool_name(name: str) -> str:
+    return _check_name("tool", name)
+
+
+def check_session_name(name: str) -> str:
+    return _check_name("session", name)
+
+
+def missing_session(name: str) -> NotFoundError:
+    return NotFoundError(
+        f'there is no session "{name}". It may have been deleted, or have expired. Open it again.'
+    )
+
+
+def _check_name(kind: str, name: str) -> str:
     if not _NAME.fullmatch(name):
         raise InvalidArgumentError(
-            f'the tool name {name[:200]!r} must be 1 to 128 letters, digits, "_", "-" and ".".'
+            f'the {kind} name {name[:200]!r} must be 1 to 128 letters, digits, "_", "-" and ".".'
         )
     return name

@@ -1,9 +1,10 @@
 """The server's secrets: reading them, and keeping them out of what goes back to a caller."""
 
+import codecs
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 
@@ -66,6 +67,27 @@ class Mask:
             return self.text(content.decode()).encode() if self._variants else content
         except UnicodeDecodeError:
             return content
+
+    async def stream(self, content: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
+        """Like `file`, but the size stays the same, since it has been announced."""
+        decoder, held_back = codecs.getincrementaldecoder("utf-8")(), ""
+        is_text = bool(self._variants)
+        async for data in content:
+            if is_text:
+                undecoded = decoder.getstate()[0]
+                try:
+                    text = held_back + decoder.decode(data)
+                except UnicodeDecodeError:
+                    data, held_back, is_text = held_back.encode() + undecoded + data, "", False
+                else:
+                    end = self.safe_prefix_length(text)
+                    data, held_back = self._starred(text[:end]), text[end:]
+            yield data
+        if is_text:
+            yield self._starred(held_back) + decoder.getstate()[0]
+
+    def _starred(self, text: str) -> bytes:
+        return self._pattern.sub(lambda found: "*" * len(found[0].encode()), text).encode()
 
     def around_cut(self, head: str, tail: str) -> tuple[str, str]:
         """Mask both parts of a truncated log, including a secret that the cut has split."""

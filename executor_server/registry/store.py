@@ -44,17 +44,20 @@ class Change(NamedTuple):
 class Store:
     def __init__(self, location: str) -> None:
         """`location` is a path, or a URL that begins with sqlite:// or postgresql://."""
-        self._database = _open(location)
+        self._database = open_database(location)
         self.shared = self._database.shared
         # The stamps of what this process has read or written.
         self._head: str | None = None
         self._seen: dict[Kind, dict[tuple[str, str], str]] = {kind: {} for kind in DEFINITIONS}
-        with self._as_unavailable(), self._database.migrating(_TRANSFER_SECONDS) as connection:
+        with (
+            as_unavailable(self._database),
+            self._database.migrating(_TRANSFER_SECONDS) as connection,
+        ):
             self._bring_up_to_date(connection)
 
     def changes(self) -> list[Change]:
         """The changes by other servers since the last call. The first call returns every row."""
-        with self._as_unavailable():
+        with as_unavailable(self._database):
             with self._database.reading(_POLL_SECONDS) as connection:
                 if self._read_head(connection) == self._head:
                     return []
@@ -123,23 +126,25 @@ class Store:
     @contextlib.contextmanager
     def _changing(self) -> Iterator[tuple[sql.Connection, str]]:
         self._head, stamp = None, secrets.token_hex(12)
-        with self._as_unavailable(), self._database.writing(_TRANSFER_SECONDS) as connection:
+        with (
+            as_unavailable(self._database),
+            self._database.writing(_TRANSFER_SECONDS) as connection,
+        ):
             self._read_head(connection, lock=True)
             connection.execute(HEAD.update().values(stamp=stamp))
             yield connection, stamp
 
-    @contextlib.contextmanager
-    def _as_unavailable(self) -> Iterator[None]:
-        try:
-            yield
-        except (SQLAlchemyError, OSError) as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0].rstrip(".")
-            raise UnavailableError(
-                f"cannot use the registry {self._database.name}: {cause}."
-            ) from None
+
+@contextlib.contextmanager
+def as_unavailable(database: _Database) -> Iterator[None]:
+    try:
+        yield
+    except (SQLAlchemyError, OSError) as error:
+        cause = str(getattr(error, "orig", error)).partition("\n")[0].rstrip(".")
+        raise UnavailableError(f"cannot use the registry {database.name}: {cause}.") from None
 
 
-def _open(location: str) -> _Database:
+def open_database(location: str) -> _Database:
     if re.match(r"postgres(ql)?(\+psycopg)?://", location):
         try:
             from .postgres import Postgres

@@ -1,11 +1,13 @@
 """A client's stream: logs and calls to its functions go out, and its answers come in."""
 
 import asyncio
+import contextlib
 import itertools
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterable
 from typing import Any
 
+from toolcell import InvalidArgumentError
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..execution.live_logs import LiveLogs
@@ -42,6 +44,14 @@ class ClientStream:
         waiting = self._unanswered.get(answer.id)
         if waiting and not waiting.done():
             waiting.set_result(answer)
+
+    async def read_answers(
+        self, requests: AsyncIterator[pb.StreamRequest | pb.StepRequest]
+    ) -> None:
+        with contextlib.suppress(InvalidArgumentError):
+            async for request in requests:
+                self.answer(request.answer)
+        self.disconnect()
 
     def disconnect(self) -> None:
         self._disconnected = True

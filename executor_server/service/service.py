@@ -30,9 +30,13 @@ from .client_stream import ClientStream
 from .dispatcher import CallOrigin, Dispatcher
 from .intake import Intake
 from .provisioner import Provisioner
+from .sessions.files import NamedFiles
+from .sessions.keeper import Keeper
 from .sessions.live import SessionHost
+from .sessions.named import NamedSessions
 from .sessions.slots import SessionSlots
 from .sessions.unnamed import UnnamedSessions
+from .sessions.workers import WorkerRouter
 
 
 class Service:
@@ -43,6 +47,7 @@ class Service:
         execution: ExecutionStack,
         inspector: Inspector,
         authenticator: Authenticator,
+        is_private: bool,
     ) -> None:
         self._settings, self._catalog, self._execution = settings, catalog, execution
         self._inspector, self._authenticator = inspector, authenticator
@@ -66,13 +71,29 @@ class Service:
             self._dispatcher.call,
         )
         self.session = self._sessions.serve
+        self._keeper, self._router = Keeper(host, is_private), WorkerRouter(settings)
+        named, files = NamedSessions(host, self._keeper), NamedFiles(host, self._keeper)
+        answering, streaming = self._router.answering, self._router.streaming
+        self.attach_session = answering("AttachSession", named.attach)
+        self.get_session, self.list_sessions = answering("GetSession", named.get), named.list_all
+        self.delete_session = answering("DeleteSession", named.delete)
+        self.interrupt_session = answering("InterruptSession", named.interrupt)
+        self.install_packages = answering("InstallPackages", named.install)
+        self.run_step = streaming("RunStep", named.run_step)
+        self.upload_file = answering("UploadFile", files.upload)
+        self.download_file = streaming("DownloadFile", files.download)
+        self.list_files = answering("ListFiles", files.list_all)
+        self.delete_file = answering("DeleteFile", files.delete)
+        self.save_sessions = self._keeper.finish
 
     def authenticate(self, authorization: str | None, traceparent: object = None) -> Principal:
         """The principal of a request with these headers. Every other method takes it."""
         principal = self._authenticator.authenticate(authorization)
         parent = str(traceparent) if traceparent and is_traceparent(traceparent) else ""
         holds = self.intake.holds(principal.tenant)
-        return replace(principal, traceparent=parent, holds=holds)
+        return replace(
+            principal, traceparent=parent, authorization=authorization or "", holds=holds
+        )
 
     def metrics(self, principal: Principal) -> bytes:
         """In Prometheus's text format. They are kept only if the server has `http`."""
@@ -92,13 +113,7 @@ class Service:
         async def run(logs: LiveLogs | None) -> pb.Result:
             return await self._dispatcher.perform(principal, unsent.pop(), CallOrigin(client, logs))
 
-        async def read_answers() -> None:
-            with contextlib.suppress(InvalidArgumentError):
-                async for request in requests:
-                    client.answer(request.answer)
-            client.disconnect()
-
-        reader = asyncio.create_task(read_answers())
+        reader = asyncio.create_task(client.read_answers(requests))
         try:
             async with contextlib.aclosing(client.events(run, wants_logs)) as events:
                 async for event in events:
@@ -211,6 +226,7 @@ class Service:
         return pb.DeleteRuntimeResponse()
 
     async def start(self) -> None:
+        self._keeper.start()
         await self._execution.backends.start()
         tenant = self._authenticator.first_tenant
         await self._provisioner.provision_all(tenant)
@@ -227,6 +243,7 @@ class Service:
 
     def drain(self) -> None:
         self._sessions.drain()
+        self._keeper.drain()
 
     def cancel_calls(self) -> None:
         self._tasks.cancel()
@@ -234,6 +251,8 @@ class Service:
 
     async def close(self) -> None:
         self.cancel_calls()
+        await self._keeper.close()
+        await self._router.close()
         await self._execution.close()
         self._catalog.close()
 

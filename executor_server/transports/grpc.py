@@ -47,6 +47,17 @@ def _operations(service: Service) -> dict[str, Callable[..., Any]]:
         "Batch": service.batch,
         "BatchStream": service.batch_stream,
         "Session": service.session,
+        "AttachSession": service.attach_session,
+        "GetSession": service.get_session,
+        "ListSessions": service.list_sessions,
+        "DeleteSession": service.delete_session,
+        "RunStep": service.run_step,
+        "InterruptSession": service.interrupt_session,
+        "InstallPackages": service.install_packages,
+        "UploadFile": service.upload_file,
+        "DownloadFile": service.download_file,
+        "ListFiles": service.list_files,
+        "DeleteFile": service.delete_file,
         "RegisterTool": service.register_tool,
         "RegisterToolWithProgress": service.register_tool_with_progress,
         "GetTool": service.get_tool,
@@ -71,11 +82,12 @@ class GrpcTransport:
         handlers = {
             method.name: Method(service, settings, method, operations[method.name]).handler()
             for method in SERVICE.methods
-            if method.name in operations
         }
         generic = grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
         self._server.add_generic_rpc_handlers([generic])
         self._readiness, self._credentials = service.readiness, _credentials(settings)
+        group = settings.worker_group
+        self._worker_address = group and settings.worker_address(group.index)
         self._health = health.aio.HealthServicer()
         public: Any = StrangerGuard(self._server, service) if settings.tokens else self._server
         health_pb2_grpc.add_HealthServicer_to_server(self._health, public)
@@ -92,6 +104,8 @@ class GrpcTransport:
                 port = self._server.add_secure_port(address, self._credentials)
             else:
                 port = self._server.add_insecure_port(address)
+            if self._worker_address:
+                self._server.add_insecure_port(self._worker_address)
             await self._set_health(self._readiness.problem is None)
             self._readiness.listeners.append(self._set_health)
             await self._server.start()

@@ -64,14 +64,24 @@ class Method:
             await self._abort(context, error)
         assert principal.holds
         request_hold, result_hold = principal.holds
+        messages = None
         try:
             await self._service.intake.reserve(request_hold, size)
-            reply = await self._operation(principal, await self._first(context, request_hold))
+            if self._is_two_way:
+                await context.send_initial_metadata(())
+                messages = _Messages(
+                    await self._first(context, request_hold), context, self._decode
+                )
+            reply = await self._operation(
+                principal, messages or await self._first(context, request_hold)
+            )
             data: bytes = reply.SerializeToString()
         except BaseException as error:
             result_hold.close()
             if not isinstance(error, Exception):
                 raise
+            if messages:
+                await messages.skip_rest()
             await self._abort(context, error)
         finally:
             request_hold.release()

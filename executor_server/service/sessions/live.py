@@ -33,10 +33,12 @@ from ...packages.requirements import read_requirements
 from ...telemetry.observer import CallObserver
 from ..client_stream import ClientStream
 from ..dispatcher import CallOrigin, Dispatcher
+from .manifest import Manifest
 from .port import read_dependencies, send_variables, serve_port
 from .slots import SessionSlots
 
 _TRANSFER_SECONDS = 120
+_FIXED = ("memory", "processes", "scratch")  # The limits that belong to the whole session.
 _PACKAGE_NAME = re.compile(r"@?[\w./-]*")
 
 
@@ -79,6 +81,15 @@ class SessionHost:
         is_same = wanted == program.dependencies
         return program if is_same else dataclasses.replace(program, dependencies=wanted)
 
+    def with_packages(self, tenant: str, manifest: Manifest, program: Program) -> Manifest:
+        installer, options = self.execution.installer, manifest.options
+        options.dependencies[:] = program.dependencies
+        return manifest.changed(
+            opening=options.SerializeToString(),
+            packages=installer.versions(program),
+            lock=(program.dependencies and installer.read_lock(tenant, program)) or "",
+        )
+
 
 class LiveSession:
     cell: Cell
@@ -106,6 +117,19 @@ class LiveSession:
 
     def close(self) -> None:
         self._held.close()
+
+    def try_to_change(self, options: pb.OpenSession) -> bool:
+        """False if these options need another cell."""
+        limits = self._host.execution.specs.with_room_for_logs(
+            self._host.dispatcher.limits(options)
+        )
+        own = self._opening
+        if any(getattr(limits, name) != getattr(self.limits, name) for name in (*_FIXED, "logs")):
+            return False
+        if any(getattr(options, n) != getattr(own, n) for n in ("grants", "preload", "functions")):
+            return False
+        self._opening = options
+        return True
 
     async def suit_cell(self, first_step: str) -> None:
         """Move to a plain cell if this step might change how libraries load."""
@@ -260,9 +284,7 @@ class LiveSession:
     def _limits(self, step: pb.Step) -> CallLimits:
         limits = resolve_limits(self._host.settings, self._opening.limits, step.limits)
         own = self.limits
-        fixed = [
-            n for n in ("memory", "processes", "scratch") if getattr(limits, n) != getattr(own, n)
-        ]
+        fixed = [name for name in _FIXED if getattr(limits, name) != getattr(own, name)]
         if fixed or limits.logs > own.logs:
             name = fixed[0] if fixed else "logs"
             raise InvalidArgumentError(f"set the limit {name} for the session, not for a step.")

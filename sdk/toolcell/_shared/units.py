@@ -11,6 +11,7 @@ for _power, _prefix in enumerate("kmgt", 1):
     _SIZES |= {_prefix + "b": 1000**_power}
     _SIZES |= dict.fromkeys((_prefix, _prefix + "i", _prefix + "ib"), 1024**_power)
 _MILLISECONDS = {"": 1000, "ms": 1, "s": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000}
+_MILLISECONDS["d"] = 24 * _MILLISECONDS["h"]
 MAX_QUANTITY = 2**62
 
 
