@@ -245,7 +245,7 @@ class Cell(asyncio.Protocol):
     async def ask_about_files(self, request: bytes) -> bytes:
         """One exchange with the supervisor's SessionFiles, while no job runs."""
         self._has_unused_files = not self.in_session  # Only the end of a step leads to a wipe.
-        reply = self._file_reply = self._loop.create_future()
+        reply = self._file_reply = asyncio.Future[bytes]()
         self._write([wire.frame(wire.CONTROL, wire.FILE_REQUEST + request)])
         timer = self._loop.call_later(_FILE_SECONDS, self.destroy)
         try:

@@ -33,6 +33,7 @@ async def serve(settings: Settings) -> None:
         await asyncio.wait([conversation, *others], return_when="FIRST_COMPLETED")
         for task in others:
             task.cancel()
+        await service.save_sessions()
     if not conversation.done():
         os._exit(0)  # A thread is reading stdin, and nothing can interrupt it.
     conversation.result()

@@ -191,7 +191,7 @@ class SessionTable:
 
     def _find(
         self, connection: sql.Connection, key: tuple[str, str], *columns: Any, lock: bool = False
-    ) -> sql.Row[Any] | None:
+    ) -> Any:
         query = sql.select(*columns).where(_ROW.tenant == key[0], _ROW.name == key[1], _exists())
         return connection.execute(query.with_for_update(of=_SESSIONS) if lock else query).first()
 

@@ -65,14 +65,13 @@ class NamedFiles:
                 chunk = await _next_chunk(chunks)
 
         async def add(held: HeldSession) -> None:
-            nonlocal unused
             if held.id != id:  # It was deleted, and another has its name.
                 raise missing_session(key[1])
             await held.save_files()
             add_file(files := dict(held.manifest.files), path, file)
             check_space(files, self._host.dispatcher.limits(held.manifest.options), settings)
             await self._put_in_cell(held, path, file)
-            unused = []
+            unused.clear()
             await held.commit(held.manifest.changed({blob: size}, files=files))
 
         async with self._transfers[key[0]]:
@@ -88,7 +87,7 @@ class NamedFiles:
         self, principal: Principal, request: pb.SessionFile
     ) -> AsyncGenerator[pb.FileChunk, None]:
         key, path = session_key(principal, request.name), _checked_path(request)
-        async with self._transfers[key[0]], AsyncExitStack() as opened:
+        async with AsyncExitStack() as opened:
 
             async def find(held: HeldSession) -> tuple[SavedFile, AsyncIterator[bytes] | None]:
                 check_access(principal, held.manifest)
@@ -105,6 +104,7 @@ class NamedFiles:
 
             blobs = self._keeper.storage.blobs
             file, content = await self._keeper.in_turn(key, find)
+            await opened.enter_async_context(self._transfers[key[0]])
             yield pb.FileChunk(info=_info(request.path, file))
             if content:
                 async for data in content:

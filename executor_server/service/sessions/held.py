@@ -132,7 +132,8 @@ class HeldSession:
 
     async def save_files(self) -> None:
         if self.live and self.has_unsaved_files:
-            if (manifest := await self._snapshot(self.live, variables=False)) != self.manifest:
+            manifest = await self._snapshot(self.live, variables=False)
+            if manifest != self.manifest:
                 await self.commit(manifest)
         self.has_unsaved_files = False
 

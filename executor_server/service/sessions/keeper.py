@@ -203,7 +203,7 @@ class Keeper:
         async def run() -> None:
             try:
                 async with held.turn, self._saves:
-                    await (held.save(release=True) if self.is_stopping else save())
+                    await save()
                     if self.is_stopping:  # It may have begun as a save of the files alone.
                         await held.save(release=True)
             except Exception as error:

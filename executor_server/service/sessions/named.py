@@ -10,6 +10,7 @@ from toolcell import (
     AlreadyExistsError,
     FailedPreconditionError,
     InvalidArgumentError,
+    ResourceExhaustedError,
     UnavailableError,
 )
 from toolcell.v1 import toolcell_pb2 as pb
@@ -183,15 +184,16 @@ class NamedSessions:
             FORMAT_VERSION, _merged(options, given).SerializeToString(), time.time()
         )
         manifest = host.with_packages(key[0], manifest, program)
-        created = False
+        limits, most = host.dispatcher.limits(given), host.settings.named_sessions
+        manifest = await store_files(storage.blobs, id, manifest, files)
+        info, created = manifest.summary(key[1]), True
         try:
-            manifest = await store_files(storage.blobs, id, manifest, files)
-            check_space(manifest.files, host.dispatcher.limits(given), host.settings)
-            info = manifest.summary(key[1])
+            check_space(manifest.files, limits, host.settings)
             row = (info.SerializeToString(), encode(manifest))
-            most = host.settings.named_sessions
-            created = True  # Unless the database says that it was not, its files must stay.
             created = await storage.call(storage.table.create, key, id, *row, most)
+        except (InvalidArgumentError, ResourceExhaustedError):
+            created = False  # After any other error, the row may be there and need its files.
+            raise
         finally:
             if files and not created:
                 await storage.blobs.remove_session(id)

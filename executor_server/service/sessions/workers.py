@@ -82,7 +82,7 @@ class WorkerRouter:
         if principal.holds:  # Two workers must not each hold room that the other waits for.
             principal.holds.request.release()
         reply_type = GetMessageClass(SERVICE.methods_by_name[rpc].output_type)
-        method = self._channels[worker].stream_stream(
+        method: Any = self._channels[worker].stream_stream(
             f"/{SERVICE.full_name}/{rpc}",
             lambda sent: sent.SerializeToString(),
             reply_type.FromString,
