@@ -18,6 +18,7 @@ if __name__ == "__main__":
         if not name.startswith(("import:", "require:")):  # Inspection writes these.
             sys.exit(f"cannot preload {name!r}: list npm packages in `dependencies` instead.")
     os.environ.update(DENO_ENVIRONMENT, DENO_TLS_CA_STORE="system,mozilla")
+    os.environ["PATH"] = f"{FOLDER}/commands:{os.environ['PATH']}"
     os.environ["TOOLCELL_WARM_UP"] = json.dumps(WARM_UP | {"typescript": "typescript" in sys.argv})
     command = [find_deno_bin(), *DENO_RUN, f"{FOLDER}/on_deno/main.mjs"]
     fork_children()

@@ -16,6 +16,7 @@ import exits
 import heap
 import import_hooks
 import json_values
+import session_packages
 import tool_calls
 import warm_imports
 import warm_ups
@@ -41,6 +42,7 @@ def preload() -> None:
         from import_recorder import ImportRecorder
     del sys.path[:2]
     import_hooks.install()
+    session_packages.install()
     for folder in filter(os.path.isdir, sys.path):
         try:  # noqa: SIM105
             calls.installed_modules.update(file.partition(".")[0] for file in os.listdir(folder))

@@ -25,6 +25,7 @@ module Toolcell
     # Never returns.
     def serve(request)
       while request
+        Packages.refresh
         reply = run(request.source)
         Shutdown.flush
         request.reply(*reply)

@@ -29,7 +29,13 @@ def run_deno(*arguments: str) -> None:
 
 def transpile(path: str, target: str) -> None:
     os.makedirs(os.path.dirname(target), exist_ok=True)
-    run_deno("transpile", *OFFLINE, "--source-map", "separate", "--output", target, path)
+    try:
+        run_deno("transpile", *OFFLINE, "--source-map", "separate", "--output", target, path)
+    except SystemExit as error:
+        if not drop_npm_line(path, str(error)):
+            raise
+        transpile(path, target)
+        return
     with open(target, "rb") as file:
         code = file.read()
     # Deno leaves `import a = require("a")` and `export = a` as they are, outside .cts files.
@@ -39,6 +45,20 @@ def transpile(path: str, target: str) -> None:
         code = re.sub(rb"(?m)^import (?=[\w$]+ = require\()", b"const  ", code)
         with open(target, "wb") as file:
             file.write(re.sub(rb"(?m)^export = ", b"module.exports = ", code))
+
+
+def drop_npm_line(path: str, error: str) -> bool:
+    """The error may be at a session's line such as `!npm install a`, which the harness runs."""
+    import re
+
+    place = re.search(rf"{re.escape(path)}:(\d+):", error)
+    with open(path, "rb") as file:
+        lines, at = [*file, b""], int(place[1]) - 1 if place else -1
+    if at >= len(lines) or not re.match(rb"[ \t]*[!%]npm[ \t]+(install|i|add)\b", lines[at]):
+        return False
+    with open(path, "wb") as file:
+        file.writelines([*lines[:at], b";\n", *lines[at + 1 :]])
+    return True
 
 
 def is_typescript(path: str) -> bool:

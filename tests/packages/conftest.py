@@ -63,3 +63,8 @@ class Tools:
 @pytest.fixture
 def tools(packaged, request):
     return Tools(packaged.client, request.module.LANGUAGE)
+
+
+@pytest.fixture(scope="session")
+def publish():
+    return runpy.run_path(str(Path(__file__).with_name("pypi_index.py")))["publish"]

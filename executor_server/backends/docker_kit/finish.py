@@ -11,7 +11,7 @@ from importlib import import_module
 def main() -> None:
     layout = import_module("layout")
     user = layout.USER
-    for folder in ("/cell/prepared", layout.VOLUME, "/scratch", "/etc", "/mnt"):
+    for folder in ("/cell/prepared", layout.PACKAGES, "/scratch", "/etc", "/mnt"):
         os.makedirs(folder, exist_ok=True)
     os.chmod("/scratch", 0o777)  # runc gives a tmpfs the mode of the folder that it covers.
     os.chmod(layout.VOLUME, 0o755)  # A volume gets this owner and mode, so tools cannot write.

@@ -33,6 +33,7 @@ function begin() {
   Object.assign(process.env, fields.env);
   process.argv.splice(1, Infinity, fields.source);
   current = Object.assign(request, fields) && fields;
+  if (fields.mode === "session") require("./npm.js").takeCommands();
   if (compile && !(request.compiled ??= compile(fields.source))) return reply("needs_compile", "");
   const source = fields.mode === "script" ? engine.read(fields.source) : "";
   // A script that shows no sign of output runs as a session's step, for its last value.

@@ -3,24 +3,38 @@ const { named } = require("../common/errors.js");
 const { request, engine, dirname, readCode } = require("../common/source.js");
 
 const [Module, fs] = ["module", "fs"].map(process.getBuiltinModule);
-const { TOOLCELL_CELL, TOOLCELL_SCRATCH, TOOLCELL_PRELOAD, TOOLCELL_SECRETS = "" } = process.env;
-const ROOT = fs.existsSync(`${TOOLCELL_CELL}/packages/trials.json`) && fs.realpathSync(`${TOOLCELL_CELL}/packages`);
+const { TOOLCELL_CELL, TOOLCELL_SCRATCH, TOOLCELL_PRELOAD, TOOLCELL_SESSIONS, TOOLCELL_SECRETS = "" } = process.env;
 const AS_TOOL = `file://${TOOLCELL_SCRATCH}/tool/.packages`;
 const USE = /(?:\b(require)\s*\(|\bimport\s*\(?|\bfrom)\s*["'`](?:npm:)?([^"'`$\n]+)["'`]/g;
 const readJson = (path) => JSON.parse(engine.read(`${ROOT}/${path}`));
 /** What trial.py found of each dependency: its `error`, whether it is `quiet`, and the `variables` it reads. */
-const trials = new Map(Object.entries(ROOT ? readJson("trials.json") : {}));
+let trials = new Map();
+let ROOT; // The packages' folder, if there are any.
 const requirePackage = Module.createRequire(AS_TOOL);
-// This serves what the hooks do not: workers, and ES modules that are required.
-if (ROOT) fs.symlinkSync(`${ROOT}/node_modules`, `${TOOLCELL_SCRATCH}/node_modules`);
-process.noDeprecation = Boolean(ROOT); // A tool's author cannot mend what a package uses.
+
+function findPackages() {
+  if (!fs.existsSync(`${TOOLCELL_CELL}/packages/trials.json`)) return;
+  if (!ROOT) {
+    ROOT = fs.realpathSync(`${TOOLCELL_CELL}/packages`);
+    // This serves what the hooks do not: workers, and ES modules that are required.
+    const link = `${TOOLCELL_SCRATCH}/node_modules`;
+    if (!fs.existsSync(link)) fs.symlinkSync(`${ROOT}/node_modules`, link);
+    process.noDeprecation = true; // A tool's author cannot mend what a package uses.
+  }
+  trials = new Map(Object.entries(readJson("trials.json")));
+}
+findPackages();
+
 const nameIn = (specifier) => /^(@[^/@]*\/)?[^/@]*/.exec(specifier)[0];
 
 /** `resolve` is that of `import`, and is absent for `require`. False means that `import` must use `require`. */
 function locatePackage(given, importer, resolve) {
   const specifier = given.replace(/^npm:(@?[^@]+)(@[^/]*)?/, "$1");
-  const [name, from] = [nameIn(specifier), `file://${ROOT}/node_modules/tool.js`];
-  const message = `Cannot find package '${name}'. List it in the tool's \`dependencies\`.`;
+  const name = nameIn(specifier);
+  if (TOOLCELL_SESSIONS && !trials.has(name)) findPackages(); // It may have been installed since.
+  const from = `file://${ROOT}/node_modules/tool.js`;
+  const advice = TOOLCELL_SESSIONS ? `Run \`!npm install ${name}\`, or list it in` : "List it in the tool's";
+  const message = `Cannot find package '${name}'. ${advice} \`dependencies\`.`;
   if (!trials.has(name)) throw Object.assign(new Error(message), { code: "MODULE_NOT_FOUND" });
   // A file that both imports and requires a package gets one copy of it.
   const isRequired = () => importer.matchAll(USE).some(([, required, it]) => required && it === specifier);
@@ -77,6 +91,6 @@ async function checkPackages() {
 }
 
 module.exports = {
-  ...{ locatePackage, requirePackage, preload, checkPackages, usesZod: trials.has("zod") },
+  ...{ nameIn, locatePackage, requirePackage, preload, checkPackages, usesZod: trials.has("zod") },
   otherSources: () => (request.compiled ? ownFiles(/\.[cm]?ts$/).map((it) => `\n;${engine.read(it)}`).join("") : ""),
 };

@@ -57,7 +57,9 @@ async function step() {
   if (request.compiled) loadSourceMap(request.step, compiledPath(request.source));
   const { script, hasValue } = rewrite(readCode(request.source), request.compiled);
   // The compiler drops the imports that this step does not use, but a later one may.
-  for (const each of importsOf(engine.read(request.source))) {
+  const imports = importsOf(engine.read(request.source));
+  require("./npm.js").runInstalls(imports);
+  for (const each of imports) {
     await runImport(each).catch((it) => Promise.reject(at(engine.withPlace(it), `${request.step}:${each.line}:1`)));
   }
   const outcome = await evaluate(script);

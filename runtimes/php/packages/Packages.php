@@ -13,6 +13,9 @@ final class Packages
     public static int $autoloaders = 0;
     /** Classes that were declared after this one are the tool's. */
     public static string $lastClass = EntryPoint::class;
+    /** Composer names this class anew for each set of packages. */
+    private static string $initializer = '';
+    private static ?object $loader = null;
 
     public static function preload(): void
     {
@@ -21,10 +24,8 @@ final class Packages
         if (!is_file($list)) {
             return;
         }
-        // For a tool that says `require 'vendor/autoload.php'` out of habit.
-        set_include_path(get_include_path() . PATH_SEPARATOR . $folder);
         try {
-            require $folder . '/vendor/autoload.php';
+            self::refresh();
             foreach (file($list, FILE_IGNORE_NEW_LINES) as $class) {
                 @class_exists($class);
             }
@@ -37,5 +38,27 @@ final class Packages
         self::$autoloaders = count(spl_autoload_functions());
         $classes = get_declared_classes();
         self::$lastClass = end($classes);
+    }
+
+    /** Registers the packages' autoloader. A session's packages can change between two steps. */
+    public static function refresh(): void
+    {
+        $folder = getenv('TOOLCELL_CELL') . '/packages';
+        $autoload = "$folder/vendor/autoload.php";
+        $text = is_file($autoload) ? file_get_contents($autoload) : '';
+        if (!preg_match('/ComposerAutoloaderInit\w+/', $text, $found) || $found[0] === self::$initializer) {
+            return;
+        }
+        if (!self::$initializer) {
+            // For a tool that says `require 'vendor/autoload.php'` out of habit.
+            set_include_path(get_include_path() . PATH_SEPARATOR . $folder);
+        }
+        self::$initializer = $found[0];
+        if (!class_exists($found[0], false)) { // Composer's `require_once` would skip the new file.
+            require "$folder/vendor/composer/autoload_real.php";
+        }
+        self::$loader?->unregister();
+        self::$loader = require $autoload;
+        self::$loader->register(true);
     }
 }

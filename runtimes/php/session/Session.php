@@ -33,6 +33,7 @@ final class Session
     public static function load(): string
     {
         clearstatcache(true); // Files came with the step.
+        Packages::refresh();
         $path = self::$request->source;
         $code = Source::withOpeningTag(file_get_contents($path));
         self::$step = $step = new Step($code, self::$imports, self::$declarations->forNextStep());

@@ -14,7 +14,23 @@ module Toolcell
       def rows(path) = File.readlines(path).map(&:split)
 
       def activate
+        @activated = listed
         each_gem { |name, version| gem name, version }
+      end
+
+      # A session's gems can change between two steps.
+      def refresh
+        return if listed == @activated
+
+        Gem.clear_paths
+        (listed - @activated).each do |name, version|
+          old = Gem.loaded_specs[name]&.version
+          next if old.nil? || old.to_s == version
+
+          warn "Note: #{name} #{version} is installed, but this session has already loaded version #{old}. " \
+               "For #{version}, open a new session that has it in `dependencies`."
+        end
+        activate
       end
 
       def preload
@@ -23,10 +39,10 @@ module Toolcell
 
       private
 
-      def each_gem
-        return unless File.exist?("#{FOLDER}/#{LIST}")
+      def listed = File.exist?("#{FOLDER}/#{LIST}") ? rows("#{FOLDER}/#{LIST}") : []
 
-        rows("#{FOLDER}/#{LIST}").each do |row|
+      def each_gem
+        listed.each do |row|
           yield row
         rescue Exception # rubocop:disable Lint/RescueException
           next # The tool's own `require` meets this again, and reports it.
