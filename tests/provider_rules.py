@@ -1,6 +1,8 @@
 """What OpenAI's, Anthropic's and compatible APIs refuse, as their libraries describe it."""
 
+import base64
 import hashlib
+import io
 import json
 import re
 
@@ -22,9 +24,41 @@ class Refused(Exception):
 
 
 def check(api, body):
+    check_images(body)
     {"completions": check_openai, "messages": check_anthropic, "responses": check_responses}[api](
         body
     )
+
+
+def images_in(value):
+    """The media type and the bytes of each image in a request, in any API's form."""
+    match value:
+        case {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}:
+            return [(kind, base64.b64decode(data))]
+        case {"type": "image_url", "image_url": {"url": url}} | {
+            "type": "input_image",
+            "image_url": url,
+        }:
+            kind, data = url.removeprefix("data:").split(";base64,")
+            return [(kind, base64.b64decode(data))]
+        case dict() | list():
+            inside = value.values() if isinstance(value, dict) else value
+            return [image for each in inside for image in images_in(each)]
+    return []
+
+
+def check_images(body):
+    for kind, data in images_in(body):
+        from PIL import Image
+
+        assert kind in ("image/png", "image/jpeg", "image/gif", "image/webp")
+        assert len(base64.b64encode(data)) <= 5 << 20
+        try:
+            with Image.open(io.BytesIO(data)) as image:
+                image.load()
+        except (OSError, SyntaxError):
+            raise Refused("Could not process image") from None
+        assert image.get_format_mimetype() == kind and max(image.size) <= 8000
 
 
 def seal(value):
@@ -93,6 +127,7 @@ def check_openai(body):
     for message in body["messages"]:
         if message["role"] == "tool":
             waiting.remove(message["tool_call_id"])
+            assert not images_in(message), "a tool's message holds only text"
             continue
         assert not waiting, "a call has no result"
         if body["model"].startswith("deepseek") and message["role"] == "assistant":
@@ -126,6 +161,7 @@ def check_anthropic(body):
         calls = [block for block in blocks if block["type"] == "tool_use"]
         assert all(NAME.fullmatch(call["id"]) and isinstance(call["input"], dict) for call in calls)
         assert all(block.get("content") for block in blocks if block.get("is_error"))
+        assert not images_in([block for block in blocks if block.get("is_error")])
         waiting = {call["id"] for call in calls}
         assert not waiting & used, "ids must be unique"
         used |= waiting

@@ -180,7 +180,7 @@ def test_what_would_not_come_back_the_same_is_refused(metadata):
         (EVERY_KIND.to_json()[:-9], "damaged"),
         ("[]", "damaged"),
         (EVERY_KIND.to_json().replace('"user"', '"robot"'), "robot"),
-        (EVERY_KIND.to_json().replace('"version": 1', '"version": 2'), "Upgrade toolcell"),
+        (EVERY_KIND.to_json().replace('"version": 1', '"version": 3'), "Upgrade toolcell"),
     ],
     ids=["cut", "list", "role", "version"],
 )

@@ -72,11 +72,12 @@ def test_a_session_lasts_for_one_run(client):
 
 def test_a_session_that_ends_is_reported_and_started_again(client):
     interpreter = CodeInterpreter(session=True, limits=Limits(timeout=1), files={"a": "kept"})
-    calls = code("x = 1"), code("while True: pass"), code("['x' in dir(), open('a').read()]")
-    _, ended, fresh = told(run_with(client, interpreter, *calls))
-    assert "(timeout)" in ended
+    look, die = "print('x' in dir(), open('a').read())", "import os; os.kill(os.getpid(), 9)"
+    calls = map(code, ["x = 1", "while True: pass", look, die, look])
+    _, slow, kept, ended, fresh = told(run_with(client, interpreter, *calls))
+    assert "(timeout)" in slow and kept == "stdout:\nTrue kept\n"
     assert "The session has ended" in ended
-    assert fresh == '[false,"kept"]'
+    assert fresh == "stdout:\nFalse kept\n"
 
 
 def test_a_resumed_run_is_told_that_its_session_is_new(client):

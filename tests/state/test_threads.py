@@ -262,7 +262,7 @@ async def test_a_collection_holds_only_its_type():
         ({"not": "a list"}, "not a list"),
         (["bare"], "has no version and value"),
         ([{"version": 1, "value": {"role": "robot"}}], "not a message"),
-        ([{"version": 2, "value": {}}], "Upgrade toolcell"),
+        ([{"version": 3, "value": {}}], "Upgrade toolcell"),
     ],
 )
 async def test_a_thread_that_cannot_be_read_stops_the_run_and_stays(stored, message):

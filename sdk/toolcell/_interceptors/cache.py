@@ -97,7 +97,8 @@ def _key_parts(message: Message) -> object:
     Ids are left out, since they differ between runs.
     """
     calls = [(call.name, call.arguments) for call in message.tool_calls]
-    return message.role, message.content, message.is_error, calls
+    images = {name: hashlib.sha256(data).hexdigest() for name, data in message.images.items()}
+    return message.role, message.content, message.is_error, calls, images
 
 
 def _key(*parts: object) -> str:

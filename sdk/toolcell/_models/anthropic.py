@@ -11,6 +11,7 @@ from .._agents.types.messages import Message, ToolCall
 from .._agents.types.results import Finish, ModelReply
 from .._agents.types.usage import TokenUsage
 from .errors import IncompleteReply
+from .images import content_parts, images_after_results
 from .profiles import Profile
 from .provider import Provider
 from .wire import (
@@ -48,7 +49,8 @@ class AnthropicModel(Provider):
     async def _exchange(self, client: Any, request: ModelRequest, profile: Profile) -> ModelReply:
         fields = self._fields(request, profile)
         turns = _Turns(fields, profile.binds_thinking)
-        for message in request.messages:
+        # The API takes only text in the result of a call that failed.
+        for message in images_after_results(request.messages, lambda result: result.is_error):
             turns.add(message)
         reply, messages = _Reply(request, turns.digest()), turns.sent
         for _ in range(MAX_PAUSES):
@@ -144,7 +146,10 @@ def _blocks(message: Message) -> list[Block]:
         result = {"type": "tool_result", "tool_use_id": wire_name(message.call_id)}
         # The API rejects blank text, and an error result with no text.
         text = message.content if message.content.strip() else "It failed." * message.is_error
-        return [result | ({"content": text} if text else {}) | {"is_error": message.is_error}]
+        content = content_parts(message, "text", _image) if message.images else text
+        return [result | ({"content": content} if content else {}) | {"is_error": message.is_error}]
+    if message.images:
+        return content_parts(message, "text", _image)
     blocks = [{"type": "text", "text": message.content}] if message.content.strip() else []
     blocks += [
         _tool_use(call.id, wire_name(call.name), call.arguments) for call in message.tool_calls
@@ -153,6 +158,10 @@ def _blocks(message: Message) -> list[Block]:
     if _text_and_calls(kept) == _text_and_calls(blocks):
         return kept
     return [*(block for block in kept if block["type"] in _THINKING), *blocks]
+
+
+def _image(media_type: str, data: str) -> Block:
+    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
 
 
 def _tool_use(call_id: str, name: str, arguments: Any) -> Block:

@@ -9,6 +9,7 @@ from .._agents.types.messages import Message, ToolCall
 from .._agents.types.results import Finish, ModelReply
 from .._agents.types.usage import TokenUsage
 from .errors import IncompleteReply, message_in
+from .images import content_parts, data_url, images_after_results
 from .profiles import Profile
 from .strict import strict_schema
 from .wire import (
@@ -70,7 +71,9 @@ def _body(request: ModelRequest, model: str, strict: bool, profile: Profile) -> 
     if schema := wanted and strict_schema(request.output_schema or {}, all_required=True):
         described = {"name": "output", "schema": schema, "strict": True}
         optional["response_format"] = {"type": "json_schema", "json_schema": described}
-    messages = [_to_wire(each, profile) for each in (*system, *request.messages)]
+    # A tool's message holds only text.
+    given = images_after_results(request.messages, lambda _: True)
+    messages = [_to_wire(each, profile) for each in (*system, *given)]
     # A server that wants this field back refuses a turn without it, such as another model's.
     if profile.requires_reasoning or any("reasoning_content" in each for each in messages):
         for each in messages:
@@ -89,6 +92,8 @@ def _to_wire(message: Message, profile: Profile) -> dict[str, Any]:
     reasoning = kept.get("message", {})
     written: dict[str, Any] = {"role": role, "content": message.content}
     written |= {name: reasoning[name] for name in profile.reasoning_fields if name in reasoning}
+    if message.images:
+        written["content"] = content_parts(message, "text", _image)
     if role == "tool":
         written["tool_call_id"] = wire_name(message.call_id, _CALL_ID_LENGTH)
     if message.tool_calls:
@@ -109,6 +114,10 @@ def _to_wire(message: Message, profile: Profile) -> dict[str, Any]:
         thinking = {"type": "thinking", "thinking": _parts(kept["thinking"])}
         written["content"] = [thinking, *_parts(message.content)]
     return written
+
+
+def _image(media_type: str, data: str) -> dict[str, Any]:
+    return {"type": "image_url", "image_url": {"url": data_url(media_type, data)}}
 
 
 def _parts(content: str | list[Any] | None) -> list[Any]:

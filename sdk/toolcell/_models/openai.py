@@ -35,6 +35,7 @@ class OpenAIModel(Provider):
         timeout: float = 600,
         headers: Mapping[str, str] | None = None,
         api: Literal["responses", "chat"] | None = None,
+        accepts_images: bool | None = None,
     ) -> None:
         if api is not None and api not in _APIS:
             raise InvalidArgumentError(unknown("api", str(api), _APIS))
@@ -47,6 +48,7 @@ class OpenAIModel(Provider):
             max_retries=max_retries,
             timeout=timeout,
             headers=headers,
+            accepts_images=accepts_images,
         )
 
     async def _exchange(self, client: Any, request: ModelRequest, profile: Profile) -> ModelReply:

@@ -30,6 +30,8 @@ class Profile:
 
     # Whether the model takes `temperature` and `top_p` while it reasons.
     sampling: bool = True
+    # Whether the model accepts images.
+    images: bool = False
 
 
 _OPENAI_HOSTS = r"\.(openai|azure)\.com$"
@@ -51,6 +53,11 @@ _QUIRKS: list[tuple[str, str, dict[str, Any]]] = [
     ("", r"claude-(3|4|\w+-4)", {"binds_thinking": False}),
     ("", r"claude-(3|4|\w+-4(?![-.][78]))", {"sampling": True}),
     ("", r"claude-(3|4|\w+-4(?![-.][5-9]))", {"default_max_tokens": 8192}),
+    ("", r"claude-|gemini-|(^|[/:])((chat)?gpt-(4o|4\.\d|4-turbo|[5-9])|o\d)", {"images": True}),
+    ("", r"(?i)pixtral|llava|vision|[-.\d]vl\b", {"images": True}),
+    ("", r"o1-(mini|preview)|o3-mini|turbo-preview|-(audio|search)-", {"images": False}),
+    # It answers to Claude's names too.
+    (r"(^|\.)deepseek\.com$", "", {"images": False}),
 ]
 
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
+from urllib.parse import urlsplit
 
 from .._agents.types.core import ModelRequest
 from .._agents.types.errors import ModelError
@@ -42,12 +43,14 @@ class Provider:
         max_retries: int = 2,
         timeout: float = 600,
         headers: Mapping[str, str] | None = None,
+        accepts_images: bool | None = None,
     ) -> None:
         """The key and the URL default to the vendor's environment variables. No key or header
         from the environment is sent to a `base_url` that is given here.
 
         Turn `strict` off for a model or server that refuses strict schemas. `max_retries` is
-        the library's own, which honours Retry-After.
+        the library's own, which honours Retry-After. Set `accepts_images` for a model that
+        toolcell does not know, or to False to send none.
         """
         if base_url is not None and not base_url.startswith(("http://", "https://")):
             raise InvalidArgumentError(
@@ -59,6 +62,13 @@ class Provider:
         self._max_retries, self._timeout, self._headers = max_retries, timeout, dict(headers or {})
         self._clients: dict[tuple[str | None, str], PerLoop[Any]] = {}
         self._profiles: dict[str, Profile] = {}
+        self._accepts_images = accepts_images
+
+    @property
+    def accepts_images(self) -> bool:
+        if self._accepts_images is not None:
+            return self._accepts_images
+        return profile_of(urlsplit(self._address()[0] or "").hostname or "", self._model).images
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._model!r})"

@@ -9,6 +9,7 @@ from .._agents.types.options import Options
 from .._agents.types.results import Finish, ModelReply
 from .._agents.types.usage import TokenUsage
 from .errors import IncompleteReply, message_in
+from .images import content_parts, data_url
 from .profiles import Profile
 from .strict import strict_schema
 from .wire import (
@@ -106,10 +107,15 @@ def _flattened(tool: Item) -> Item:
     return {"type": "function", **tool["function"]} if "function" in tool else tool
 
 
+def _image(media_type: str, data: str) -> Item:
+    return {"type": "input_image", "image_url": data_url(media_type, data), "detail": "auto"}
+
+
 def _items(message: Message) -> list[Item]:
+    content = content_parts(message, "input_text", _image) if message.images else message.content
     if message.role == "tool":
         call_id = wire_name(message.call_id)
-        return [{"type": "function_call_output", "call_id": call_id, "output": message.content}]
+        return [{"type": "function_call_output", "call_id": call_id, "output": content}]
     calls = [
         {
             "type": "function_call",
@@ -123,7 +129,7 @@ def _items(message: Message) -> list[Item]:
     kept: list[Item] = message.provider_data.get(_KEPT, [])
     if kept and (_text(kept), _calls(kept)) == (message.content, _calls(calls)):
         return kept
-    return [{"role": message.role, "content": message.content}] * bool(message.content) + calls
+    return [{"role": message.role, "content": content}] * bool(content) + calls
 
 
 def _calls(items: list[Item]) -> list[tuple[str, Any, str]]:

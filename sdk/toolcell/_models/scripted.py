@@ -33,9 +33,13 @@ class ScriptedModel:
     """
 
     def __init__(
-        self, *script: ScriptedReply, repeat: bool = False, name: str = "scripted"
+        self,
+        *script: ScriptedReply,
+        repeat: bool = False,
+        name: str = "scripted",
+        accepts_images: bool = True,
     ) -> None:
-        self.name = name
+        self.name, self.accepts_images = name, accepts_images
         self.requests: list[ModelRequest] = []
         self._script, self._repeat = script, repeat
 

@@ -1,6 +1,7 @@
 """Errors for a model that wrote the code, and can change nothing else about the call."""
 
 import re
+from collections.abc import Mapping
 
 from .result import Result, Status
 
@@ -24,9 +25,10 @@ _BY_STATUS = {
 }
 
 
-def for_a_model(text: str) -> str:
-    """Replaces advice about settings with advice about the code."""
-    return _FOR_THE_AUTHOR.sub(lambda found: f" {_INSTEAD.get(found[1], '')}".rstrip(), text)
+def for_a_model(text: str, instead: Mapping[str, str] | None = None) -> str:
+    """Replaces advice about settings with advice about the code. `instead` is by setting."""
+    advice = {**_INSTEAD, **(instead or {})}
+    return _FOR_THE_AUTHOR.sub(lambda found: f" {advice.get(found[1], '')}".rstrip(), text)
 
 
 def next_step(result: Result) -> str:

@@ -14,6 +14,7 @@ from .._agents.loop.steps import add_usage
 from .._agents.tools.formatting import as_text
 from .._agents.types.core import Model, ModelRequest, RunContext, run_services, run_state
 from .._agents.types.errors import RunError
+from .._agents.types.images import for_model
 from .._agents.types.messages import Message, Messages
 from .._agents.types.results import ModelReply, Run
 from .._agents.types.usage import EXTRA_USAGE
@@ -59,7 +60,8 @@ class Condense(Interceptor):
     async def model(
         self, request: ModelRequest, next: Next[ModelRequest, ModelReply]
     ) -> ModelReply:
-        context, whole, budget = request.context, request.messages, self._budget(request)
+        context, budget = request.context, self._budget(request)
+        whole = for_model(request.messages, request.model)  # Only images that are sent count.
         if tokens_of(whole, self._count) <= budget:
             return await next(request)
         key = context.agent.name, whole[0].id

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from .._agents.types.images import image_tokens, without
 from .._agents.types.messages import Message, Messages
 from .._shared.errors import InvalidArgumentError
 from .._utils.text_search import relevance
@@ -58,6 +59,10 @@ class Selection:
         def fits(maximum: int) -> bool:
             return tokens_of(cut(self.kept, maximum), self._count) <= budget
 
+        for index in sorted(self._kept):  # An image cannot be cut, so the oldest go whole.
+            if sum(map(image_tokens, self.kept)) > budget // 2:
+                group = self._groups[index]
+                self._groups[index] = [without(each, each.images, "no room") for each in group]
         last = len(self._groups) - 1
         if not fits(0) and self._groups[last][0].tool_calls and len(self._kept) > 1:
             self._kept.remove(last)  # Its arguments are too long, and cannot be cut.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from .._agents.tools.formatting import as_text, truncate_middle
+from .._agents.types.images import image_tokens
 from .._agents.types.messages import Message
 
 Count = Callable[[str], int]
@@ -25,6 +26,7 @@ def text_of(message: Message) -> str:
 def tokens_of(messages: Iterable[Message], count: Count) -> int:
     return sum(
         _MESSAGE_OVERHEAD
+        + image_tokens(each)
         + count(text_of(each) + (as_text(each.provider_data) if each.provider_data else ""))
         for each in messages
     )

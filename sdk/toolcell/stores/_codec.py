@@ -11,21 +11,19 @@ from ._record import DamagedRecordError
 
 T = TypeVar("T")
 
-_VERSION = 1
+
+def wrap(value: Any, version: int = 1) -> dict[str, Any]:
+    return {"version": version, "value": value}
 
 
-def wrap(value: Any) -> dict[str, Any]:
-    return {"version": _VERSION, "value": value}
-
-
-def unwrap(stored: Any, where: str) -> Any:
+def unwrap(stored: Any, where: str, newest: int = 1) -> Any:
     match stored:
-        case {"version": int(version)} if version > _VERSION:
+        case {"version": int(version)} if version > newest:
             raise FailedPreconditionError(
-                f"{where} has version {version}, and this toolcell reads version {_VERSION}. "
+                f"{where} has version {version}, and this toolcell reads version {newest}. "
                 "Upgrade toolcell."
             )
-        case {"version": 1, "value": value}:
+        case {"version": int(version), "value": value} if version >= 1:
             return value
     raise damaged(where, "it has no version and value fields")
 

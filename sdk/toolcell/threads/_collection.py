@@ -8,11 +8,13 @@ from typing import Any, Generic, TypeVar
 from urllib.parse import unquote
 
 from .._agents.types.messages import Message, message_from_dict, message_to_dict
+from .._agents.types.serialization import VERSION, version_of
 from .._agents.types.usage import TokenUsage
 from .._shared.errors import InvalidArgumentError
 from ..stores import Store
 from ..stores._codec import TypedCodec, damaged, unwrap, wrap
 from ..stores._names import escape
+from ._sessions import ThreadSessions
 
 T = TypeVar("T")
 
@@ -51,10 +53,11 @@ class _StoredMessage:
     def dump(self, message: object) -> dict[str, Any]:
         if not isinstance(message, Message):
             raise InvalidArgumentError(f"a thread holds Message objects, not {message!r:.80}.")
-        return wrap(message_to_dict(message))
+        fields = message_to_dict(message)
+        return wrap(fields, version_of(fields))
 
     def load(self, stored: Any, where: str) -> Any:
-        fields = unwrap(stored, where)
+        fields = unwrap(stored, where, VERSION)
         try:
             return message_from_dict(fields)
         except (TypeError, ValueError, AttributeError) as error:
@@ -69,8 +72,11 @@ def _codec(kind: Any) -> TypedCodec[Any]:
 class Collection(Generic[T]):
     """Get one from `Threads.collection`. Each change is in the store when its call returns."""
 
-    def __init__(self, store: Store, key: ThreadKey, item_type: Any) -> None:
+    def __init__(
+        self, store: Store, key: ThreadKey, item_type: Any, _sessions: ThreadSessions | None = None
+    ) -> None:
         self.key, self._store = key, store
+        self._sessions = _sessions or ThreadSessions(store, None)
         self._codec = _StoredMessage() if key.kind == "messages" else _codec(item_type)
 
     async def add(self, *items: T) -> None:
@@ -90,14 +96,16 @@ class Collection(Generic[T]):
         return await self._store.length(NAMESPACE, str(self.key))
 
     async def save(self, items: Iterable[T]) -> None:
-        """Replace all the items."""
+        """Replace all the items. A thread that is left with no messages loses its sessions."""
         new = [self._codec.dump(item) for item in items]
 
         def replace(old: Any) -> list[Any]:
             for item, where in self._labelled([] if old is None else old):
-                unwrap(item, where)
+                unwrap(item, where, VERSION if self.key.kind == "messages" else 1)
             return new
 
+        if not new and self.key.kind == "messages":
+            await self._sessions.forget(str(self.key))
         await self._store.update(NAMESPACE, str(self.key), replace)
 
     def _labelled(self, stored: Any) -> list[tuple[Any, str]]:

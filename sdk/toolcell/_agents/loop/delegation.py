@@ -57,7 +57,7 @@ def child_context(parent: RunContext, agent: Agent, output: Any) -> RunContext:
         memory=parent.memory,
         parent=parent,
     )
-    run_state(child).delegated = True
+    run_state(child).delegated, run_state(child).files = True, run_state(parent).files
     run_state(child).output = None if output in (None, str) else Validator(output, "the output")
     return child
 

@@ -11,6 +11,7 @@ from ..types.messages import Message, Messages, new_id
 from ..types.options import Options, as_options
 from ..types.paused import PausedRun
 from ..types.schemas import Validator
+from ..types.user_files import UserFiles, as_user_files
 from ..types.validation import as_list
 from .turn import restore
 
@@ -27,8 +28,10 @@ class Caller(TypedDict, total=False):
 
 
 class RunOptions(Caller, total=False):
-    """`context` goes into the prompt. `options` override the agent's."""
+    """`context` goes into the prompt. `options` override the agent's. `files` are the user's:
+    paths, or a mapping of names to bytes or paths."""
 
+    files: UserFiles | None
     history: Iterable[Message] | None
     context: str | Mapping[str, Any] | None
     options: Options | Mapping[str, Any] | None
@@ -39,7 +42,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
     "thread": (str, "text"),
     "state": (Mapping, "a dict"),
     "context": (str | Mapping, "text or a dict"),
-    **dict.fromkeys(("memory", "history", "options"), (object, "")),
+    **dict.fromkeys(("memory", "files", "history", "options"), (object, "")),
 }
 
 
@@ -89,7 +92,7 @@ def new_context(
     history = Messages(as_list("history", options.get("history") or ()))
     if not all(isinstance(each, Message) for each in history):
         raise InvalidArgumentError("history must hold Message objects, as run.messages does.")
-    return RunContext(
+    context = RunContext(
         executor=executor,
         agent=executor.registry.agents.get(agent) if isinstance(agent, str) else agent,
         user=options.get("user"),
@@ -100,3 +103,6 @@ def new_context(
         options=as_options(options.get("options")),
         history=history,
     )
+    if options.get("files") is not None:
+        run_state(context).files = as_user_files(options["files"])
+    return context

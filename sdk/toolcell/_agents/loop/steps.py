@@ -14,9 +14,12 @@ from ..types.errors import (
     RunError,
     RunTimeoutError,
 )
+from ..types.images import for_model
 from ..types.messages import Message, Messages, new_id
 from ..types.results import ModelReply, Run, Step, TextDelta
 from ..types.usage import TokenUsage
+from .attachments import attach_files
+from .refused_images import reply_despite_images
 from .stale_pauses import cancel_pause_in_history
 from .turn import Turn
 
@@ -60,6 +63,7 @@ async def run_agent(context: RunContext) -> Run[Any]:
 
 async def run_steps(context: RunContext) -> Run[Any]:
     agent = context.agent
+    await attach_files(context)
     while context.steps < agent.max_steps or Turn in context.scratch:
         step = await run_services(context).step(context)
         if step.final or step.paused:
@@ -137,9 +141,8 @@ async def ask_model(request: ModelRequest) -> ModelReply:
     """
     if request.model is None:
         raise ModelError("the request has no model. Keep InjectModel in the executor's pipeline.")
-    reply = await request.model.reply(
-        replace(request, messages=Messages(request.messages).paired())
-    )
+    messages = for_model(Messages(request.messages).paired(), request.model)
+    reply = await reply_despite_images(request.model, replace(request, messages=messages))
     calls = reply.message.tool_calls
     if len({call.id for call in calls if call.id}) < len(calls):
         # Some local servers repeat or omit ids.

@@ -1,5 +1,6 @@
 """Turns a tool's return value or failure into the text that the model gets."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ..._shared.advice import for_a_model, next_step
@@ -10,6 +11,7 @@ from ..types.results import ToolResult
 # The most of one result that a model is shown, however large its context window is.
 MAX_RESULT_CHARACTERS = 50_000
 _LOG_CHARACTERS = 4000
+_INSTALL = "Try `%pip install` with its name."
 
 
 def to_tool_result(value: Any) -> ToolResult:
@@ -40,10 +42,13 @@ def failure(error: Exception) -> ToolResult:
     return ToolResult(f"{kind}: {error}", ok=False, error=error)
 
 
-def format_sandbox_result(result: Result, *, script: bool = False) -> ToolResult:
+def format_sandbox_result(
+    result: Result, *, script: bool = False, installs: bool = False
+) -> ToolResult:
     """Format a sandbox's result.
 
-    A script's stdout and stderr are always shown, and a tool's only if it fails.
+    A script's stdout and stderr are always shown, and a tool's only if it fails. `installs` says
+    that the code can ask for packages itself.
     """
     parts = []
     if not result.ok:
@@ -52,6 +57,8 @@ def format_sandbox_result(result: Result, *, script: bool = False) -> ToolResult
             parts.append(advice)
         if result.error and (traceback := result.error.traceback.strip()):
             parts.append(truncate_middle(traceback, _LOG_CHARACTERS))
+    elif script and result.preview not in ("", "null"):
+        parts.append(result.preview)
     elif not script or result.value is not None:
         parts.append(result.value if isinstance(result.value, str) else result.text)
     if script or not result.ok:
@@ -61,12 +68,20 @@ def format_sandbox_result(result: Result, *, script: bool = False) -> ToolResult
                     f"{name}:\n{log if result.ok else truncate_middle(log, _LOG_CHARACTERS)}"
                 )
     if result.files:
-        listed = (f"{name} ({len(content):,} bytes)" for name, content in result.files.items())
-        parts.append(f"Files written: {', '.join(listed)}")
+        sizes = {name: len(content) for name, content in result.files.items()}
+        parts.append(f"Files written: {list_sizes(sizes)}")
+    if result.files_left:
+        left = ", ".join(result.files_left)
+        parts.append(f"Files too large to send, which stay in the working directory: {left}")
+    parts += [f"Note: {for_a_model(note)}" for note in result.notes]
     content = "\n".join(parts) if parts else "It ran, and printed nothing."
     if script and not result.ok:
-        content = for_a_model(content)
+        content = for_a_model(content, {"dependencies": _INSTALL} if installs else {})
     return ToolResult(content, ok=result.ok, value=result.value, files=result.files, result=result)
+
+
+def list_sizes(files: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} ({size:,} bytes)" for name, size in files.items())
 
 
 def truncate_middle(text: str, maximum: int) -> str:

@@ -1,37 +1,54 @@
 """A tool with which the model writes and runs code."""
 
 import asyncio
-import contextlib
 import copy
 import json
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
 from ..._client.client import AsyncClient
 from ..._shared.errors import InvalidArgumentError
-from ..._shared.result import Result
 from ..._shared.suggestions import unknown
-from ..types.core import RunContext, Tool, ToolLike, ToolRequest, as_tools, run_services
+from ..types.core import RunContext, Tool, ToolLike, ToolRequest, as_tools, run_services, run_state
 from ..types.errors import RunError, ToolError
-from ..types.languages import language_key
+from ..types.languages import ToolLanguage, language_key
 from ..types.messages import ToolCall
 from ..types.results import ToolResult
-from ..types.runners import call_runner, method_of, server_errors_end_run
+from ..types.runners import call_runner
 from .code_tool import SandboxOptions, log_option, take_sandbox_options
 from .formatting import as_text, format_sandbox_result
+from .interpreter_sessions import (
+    RunSession,
+    ThreadSession,
+    name_by_first_message,
+    stored_thread_namer,
+    with_user_files,
+)
 from .invocation import build_tool_request, call_through_interceptors, needs_approval
 from .toolset import Toolset
 
-_STATE_LOST = "Its variables and files are gone, and the next call starts afresh."
+# A custom runtime may have none, so it gets a session only if the app asks.
+_HAVE_SESSIONS = {*ToolLanguage} - {ToolLanguage.SHELL}
+_FOR_A_CALL = "are not kept between calls"
+_FOR_A_RUN = "are kept from one call to the next"
+_FOR_A_THREAD = "are kept for the whole conversation, unless a result says otherwise"
+_LASTS = {type(None): _FOR_A_CALL, RunSession: _FOR_A_RUN, ThreadSession: _FOR_A_THREAD}
+_NOTEBOOK = (
+    "Python runs as in a notebook: you get the last expression, display(x) and a chart's show() "
+    "make files, and `%pip install NAME` adds a package if the server allows that."
+)
 
 
 class CodeInterpreter(Tool):
     """Lets the model run its own code in the sandbox, in any of `languages`.
 
-    With `session`, variables and files last from one call to the next, until the run ends or
-    pauses. The code can call `tools`, past their gates and the interceptors. What it writes to
-    its working directory ends up in `run.files`.
+    If the executor has `Threads`, variables and files last as long as the thread. Otherwise each
+    call starts afresh, unless `session` is True: then they last through a conversation that has a
+    `thread`, or else until the run ends or pauses. With `session=False` they never last.
+
+    The code can call `tools`, past their gates and the interceptors. What it writes to its working
+    directory ends up in `run.files`.
     """
 
     _state: "_InterpreterState"
@@ -40,7 +57,7 @@ class CodeInterpreter(Tool):
         self,
         languages: str | Iterable[str] = "python",
         *,
-        session: bool = False,
+        session: bool | None = None,
         tools: Iterable[ToolLike] = (),
         name: str = "run_code",
         description: str = "",
@@ -57,30 +74,62 @@ class CodeInterpreter(Tool):
             properties = {"language": {"type": "string", "enum": [*self.languages]}} | properties
         schema = {"type": "object", "properties": properties, "required": [*properties]}
         rest: Any = options
-        super().__init__(name, f"{self._describe()} {description}".strip(), schema, **rest)
+        lasts = dict.fromkeys(self.languages, _FOR_A_RUN if session else _FOR_A_CALL)
+        self._described = self._describe(lasts)
+        super().__init__(name, f"{self._described} {description}".strip(), schema, **rest)
 
-    def _describe(self) -> str:
-        kept = (
-            "are kept from one call to the next" if self._session else "are not kept between calls"
-        )
+    def _describe(self, lasts: Mapping[str, str], has_files: bool = False) -> str:
+        """`lasts` says, for each language, how long its state is kept."""
         sentences = [
-            f"Run {' or '.join(self.languages)} code in a sandbox, and get what it prints.",
-            f"Variables and files {kept}.",
-            "Files that it writes in the working directory are given to the user.",
+            f"Run {' or '.join(self.languages)} code in a sandbox, and get what it prints."
         ]
+        for kept in dict.fromkeys(lasts.values()):
+            names = [language for language in lasts if lasts[language] == kept]
+            where = "" if len(names) == len(lasts) else f" in {' and '.join(names)}"
+            sentences.append(f"Variables and files{where} {kept}.")
+        if len(lasts) > 1 and {*lasts.values()} != {_FOR_A_CALL}:
+            sentences.append("Each language has its own.")
+        if lasts.get("python", _FOR_A_CALL) != _FOR_A_CALL:
+            sentences.append(_NOTEBOOK)
+        if _FOR_A_THREAD in lasts.values():
+            sentences.append("Files that the user attaches are in the working directory.")
+        elif has_files:
+            sentences.append("The files attached to the last message are in the working directory.")
+        sentences.append("Files that it writes in the working directory are given to the user.")
         listed = {"files": "Files there", "dependencies": "Packages", "network": "Reachable hosts"}
         for option, heading in listed.items():
-            if names := self._sandbox.get(option):
-                sentences.append(f"{heading}: {', '.join(names)}.")
+            if given := self._sandbox.get(option):
+                sentences.append(f"{heading}: {', '.join(given)}.")
         if not self._sandbox.get("network"):
             sentences.append("There is no network.")
         return " ".join(sentences)
 
+    async def _session_for(
+        self, context: RunContext, language: str
+    ) -> RunSession | ThreadSession | None:
+        runner = await run_services(context).runners.runner(language, self.name)
+        if self._session is not None and not self._session:
+            return None
+        # A sub-agent's run and the app's own call are no part of a thread.
+        if (
+            isinstance(runner, AsyncClient)
+            and context.messages
+            and not run_state(context).delegated
+        ):
+            namer = stored_thread_namer(context)
+            if not namer and self._session and context.thread is not None:
+                namer = name_by_first_message
+            if namer and (self._session or language in _HAVE_SESSIONS):
+                return ThreadSession(context, runner, language, self.name, namer)
+        return RunSession(context, runner, language) if self._session else None
+
     async def prepare(self, context: RunContext) -> Tool:
-        for language in self.languages:
-            await run_services(context).runners.runner(language, self.name)
+        sessions = {each: await self._session_for(context, each) for each in self.languages}
         made = copy.copy(self)
-        made._state = _InterpreterState(context)
+        made._state = _InterpreterState(context, sessions)
+        lasts = {language: _LASTS[type(session)] for language, session in sessions.items()}
+        described = self._describe(lasts, bool(run_state(context).files))
+        made.description = self.description.replace(self._described, described, 1)
         await made._state.toolset.add(context, self._tools)
         if offered := await made._state.toolset.allowed(context):
             how = (
@@ -104,33 +153,51 @@ class CodeInterpreter(Tool):
 
     async def call(self, arguments: tuple[str, str], request: ToolRequest) -> ToolResult:
         (language, code), state = arguments, self._state
-        runner = await run_services(request.context).runners.runner(language, self.name)
-        options = self._sandbox | {"tools": state.functions()}
-        note = ""
-        if self._session:
-            result, note = await state.run_in_session(runner, language, code, options, request)
+        options, note = self._options(), ""
+        if session := state.sessions[language]:
+            async with state.lock:  # One turn's calls run in the order in which they were written.
+                result, note = await session.run(code, options, request)
         else:
-            options["files"] = {**options.get("files", {}), **request.files}
+            runner = await run_services(request.context).runners.runner(language, self.name)
+            options = await with_user_files(request.context, options)
+            options["files"] |= request.files
             options["last_value"] = isinstance(runner, AsyncClient)  # Others may not take it.
             options |= log_option(runner, request)
             result = await call_runner(runner, "run", language, code, **options)
         if state.fatal:
             raise state.fatal
-        formatted = format_sandbox_result(result, script=True)
+        installs = bool(session) and language == "python"
+        formatted = format_sandbox_result(result, script=True, installs=installs)
         return replace(formatted, content=f"{formatted.content}\n{note}") if note else formatted
+
+    def _options(self) -> dict[str, Any]:
+        return self._sandbox | {"tools": self._state.functions()}
+
+
+async def store_user_files(interpreter: CodeInterpreter) -> list[str]:
+    """Put the run's files in the thread's sessions now, since only a later run may use them.
+
+    Return what the model should know about those sessions.
+    """
+    notes = []
+    for session in interpreter._state.sessions.values():
+        if isinstance(session, ThreadSession):
+            await session.attach(interpreter._options())
+            notes.append(session.note)
+    return [*filter(None, notes)]
 
 
 class _InterpreterState:
     """An interpreter's state for one run: its sessions, and the tools that its code can call."""
 
-    def __init__(self, context: RunContext) -> None:
-        self._context = context
+    def __init__(
+        self, context: RunContext, sessions: Mapping[str, RunSession | ThreadSession | None]
+    ) -> None:
+        self._context, self.sessions = context, sessions
         self.toolset = Toolset()
         # An error from a nested tool call that must end the run, even if the code caught it.
         self.fatal: RunError | None = None
-        self._sessions: dict[str, tuple[Any, contextlib.AsyncExitStack]] = {}
-        self._used: set[str] = set()
-        self._lock = asyncio.Lock()
+        self.lock = asyncio.Lock()
 
     def functions(self) -> dict[str, Callable[[Any], Awaitable[Any]]]:
         return {name: self._function(name) for name in self.toolset.names}
@@ -155,42 +222,6 @@ class _InterpreterState:
             return _plain(result)
 
         return function
-
-    async def run_in_session(
-        self, runner: Any, language: str, code: str, options: dict[str, Any], request: ToolRequest
-    ) -> tuple[Result, str]:
-        """The result, and what the model should know about the session."""
-        async with self._lock:  # One turn's calls run in the order in which they were written.
-            note = ""
-            if self._context.resumed and language not in self._used:
-                note = "This is a new session: any earlier one ended when the run paused."
-            self._used.add(language)
-            with server_errors_end_run():
-                if language not in self._sessions:
-                    self._sessions[language] = await self._open(runner, language, options)
-            session, closer = self._sessions[language]
-            ended = True
-            try:
-                logs = log_option(runner, request)
-                result = await call_runner(session, "run", code, files=request.files, **logs)
-                ended = result.session_ended
-            except RunError:
-                raise
-            except Exception as error:
-                raise ToolError(f"{error} The session has ended. {_STATE_LOST}") from error
-            finally:
-                if ended:
-                    del self._sessions[language]
-                    await closer.aclose()
-            return result, f"The session has ended. {_STATE_LOST}" if ended else note
-
-    async def _open(self, runner: Any, language: str, options: dict[str, Any]) -> Any:
-        closer = await self._context.hold(contextlib.AsyncExitStack())
-        chosen = {name: value for name, value in options.items() if value}
-        session = method_of(runner, "session")(language, **chosen)
-        if hasattr(session, "__aenter__"):
-            return await closer.enter_async_context(session), closer
-        return closer.enter_context(session), closer
 
 
 def _plain(result: ToolResult) -> Any:

@@ -12,6 +12,7 @@ from ..._utils.concurrency import maybe_await
 from ..types.arguments import as_object, decode
 from ..types.core import RunContext, ToolRequest, run_services, run_state
 from ..types.errors import RunError, ToolError
+from ..types.images import with_images
 from ..types.messages import Message, ToolCall
 from ..types.results import ToolResult
 from ..types.schemas import explain
@@ -112,4 +113,5 @@ def as_message(context: RunContext, result: ToolResult) -> Message:
     content = truncate_middle(
         result.content, min(MAX_RESULT_CHARACTERS, context.agent.context_window)
     )
-    return Message.tool_result(content, result.call_id, result.name, is_error=not result.ok)
+    message = Message.tool_result(content, result.call_id, result.name, is_error=not result.ok)
+    return with_images(message, result.files)

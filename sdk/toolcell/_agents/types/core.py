@@ -248,7 +248,10 @@ class ModelRequest:
 
 
 class Model(Protocol):
-    """The interface of a model. `reply` raises `ModelError` if it fails."""
+    """The interface of a model. `reply` raises `ModelError` if it fails.
+
+    Its messages have `images` only if it also has a true attribute `accepts_images`.
+    """
 
     @property
     def name(self) -> str: ...

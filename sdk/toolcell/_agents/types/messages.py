@@ -1,5 +1,6 @@
 """The messages of a conversation."""
 
+import base64
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -33,7 +34,10 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Message:
-    """One message. `metadata` is for the app, and is never sent to a model."""
+    """One message. `metadata` is for the app, and is never sent to a model.
+
+    `images`, by name, go with a user's message or a tool's result to a model that accepts them.
+    """
 
     role: Role
     content: str = ""
@@ -46,6 +50,7 @@ class Message:
     # name.
     provider_data: dict[str, Any] = field(default_factory=dict, repr=False)
     id: str = field(default_factory=new_id, compare=False, repr=False)
+    images: Mapping[str, bytes] = field(default_factory=dict, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.role not in _ROLES:
@@ -55,6 +60,14 @@ class Message:
         if not isinstance(self.content, str):
             raise InvalidArgumentError(
                 f"a message's content must be text, not {type(self.content).__name__}."
+            )
+        if self.images and not (
+            self.role in ("user", "tool")
+            and isinstance(self.images, Mapping)
+            and all(isinstance(k, str) and isinstance(v, bytes) for k, v in self.images.items())
+        ):
+            raise InvalidArgumentError(
+                "images must map names to bytes, in a user's message or a tool's result."
             )
 
     @classmethod
@@ -98,12 +111,19 @@ class Message:
 
 def message_to_dict(message: Message) -> dict[str, Any]:
     fields = vars(message) | {"tool_calls": [dict(vars(call)) for call in message.tool_calls]}
+    fields["images"] = {
+        name: base64.b64encode(data).decode() for name, data in message.images.items()
+    }
     return {name: value for name, value in fields.items() if value}
 
 
 def message_from_dict(fields: Mapping[str, Any]) -> Message:
     calls = tuple(ToolCall(**call) for call in fields.get("tool_calls", ()))
-    return Message(**{**fields, "tool_calls": calls})
+    images = {
+        name: base64.b64decode(text, validate=True)
+        for name, text in fields.get("images", {}).items()
+    }
+    return Message(**{**fields, "tool_calls": calls, "images": images})
 
 
 class Messages(list[Message]):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from .paused import PausedRun
 from .schemas import Validator
+from .user_files import UserFile
 
 T = TypeVar("T")
 
@@ -19,6 +20,8 @@ class RunState:
     resumed_from: PausedRun | None = None
     # Unlike `RunContext.parent`, this survives when the app resumes a sub-agent's run directly.
     delegated: bool = False
+    # The `files` that the run was given, by name.
+    files: dict[str, UserFile] = field(default_factory=dict)
     # Receives each event of a streamed run.
     emit: Callable[[Any], None] | None = None
     # Whether the events include what tools print.

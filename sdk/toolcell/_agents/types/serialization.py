@@ -8,7 +8,17 @@ from ..._shared.errors import InvalidArgumentError
 
 T = TypeVar("T")
 
-_VERSION = 1
+# Version 2 adds a message's images.
+VERSION = 2
+
+
+def version_of(value: object) -> int:
+    """The lowest version that can hold the value, so that an older toolcell reads all it can."""
+    if isinstance(value, dict):
+        if "role" in value and value.get("images"):
+            return 2
+        value = list(value.values())
+    return max(map(version_of, value), default=1) if isinstance(value, list) else 1
 
 
 def write_document(kind: str, body: dict[str, Any]) -> str:
@@ -17,7 +27,7 @@ def write_document(kind: str, body: dict[str, Any]) -> str:
     Raises if a value, such as a tuple, would not survive a round trip through JSON.
     """
     _check_plain(body, kind)
-    return json.dumps({"format": f"toolcell.{kind}", "version": _VERSION, **body})
+    return json.dumps({"format": f"toolcell.{kind}", "version": version_of(body), **body})
 
 
 def read_document(kind: str, text: str | bytes, read: Callable[[Any], T]) -> T:
@@ -25,7 +35,7 @@ def read_document(kind: str, text: str | bytes, read: Callable[[Any], T]) -> T:
         document = json.loads(text)
         if document["format"] != f"toolcell.{kind}":
             raise ValueError(f"its format is {document['format']!r}")
-        if (version := document["version"]) == _VERSION:
+        if (version := document["version"]) in (1, VERSION):
             return read(document)
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         why = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
@@ -33,8 +43,8 @@ def read_document(kind: str, text: str | bytes, read: Callable[[Any], T]) -> T:
             f"this is not a stored toolcell.{kind}, or it is damaged: {why}."
         ) from None
     raise InvalidArgumentError(
-        f"this toolcell.{kind} has version {version!r}, and this toolcell reads version "
-        f"{_VERSION}. Upgrade toolcell."
+        f"this toolcell.{kind} has version {version!r}, and this toolcell reads up to "
+        f"version {VERSION}. Upgrade toolcell."
     )
 
 
