@@ -23,7 +23,7 @@ COPY executor_server executor_server
 COPY runtimes runtimes
 RUN uv venv --python /usr/bin/python3 /opt/toolcell \
  && uv pip install --python /opt/toolcell --no-cache --compile-bytecode \
-      --constraint constraints.txt '.[server,data,postgres]' \
+      --constraint constraints.txt '.[server,data,postgres,s3]' \
  && chmod -R a+rX /opt/toolcell
 
 FROM system

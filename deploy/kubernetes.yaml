@@ -31,6 +31,9 @@ spec:
             - name: TOOLCELL_DATABASE
               valueFrom:
                 secretKeyRef: {name: toolcell, key: database}
+            - name: TOOLCELL_SESSION_STORE
+              valueFrom:
+                secretKeyRef: {name: toolcell, key: session_store, optional: true}
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: http, containerPort: 8080}

@@ -19,7 +19,7 @@ from toolcell import ResourceExhaustedError
 from ..model.names import missing_session
 from .store import as_unavailable, open_database
 
-LEASE_SECONDS = 10
+_LEASE_SECONDS = 10
 _QUERY_SECONDS = 30
 # A server that waits for a session says so again within this time, or loses its place.
 _CLAIM_SECONDS = 2
@@ -73,9 +73,10 @@ class Requests(NamedTuple):
 class SessionTable:
     def __init__(self, location: str, lifetime: float) -> None:
         self._database, self._lifetime = open_database(location), lifetime
+        self.is_shared = self._database.shared
         self._holder = secrets.token_hex(12)
         self._has_tables = False
-        self.lease_ends = 0.0
+        self._lease_ends = 0.0
 
     def create(
         self, key: tuple[str, str], id: str, summary: bytes, manifest: bytes, most: int
@@ -156,15 +157,16 @@ class SessionTable:
             row = self._find(connection, key, _ROW.interrupt & _is_held())
         return bool(row and row[0])
 
-    def poll(self) -> dict[str, Requests]:
-        """Renews the lease when that is due. Returns the sessions that this server holds."""
-        if self.lease_ends - time.time() < 0.8 * LEASE_SECONDS:
+    def poll(self) -> tuple[float, dict[str, Requests]]:
+        """Renews the lease when that is due. Returns its end, and the sessions that it covers."""
+        if self._lease_ends - time.time() < 0.8 * _LEASE_SECONDS:
             with self._writing() as connection:
                 self._renew(connection)
         is_claimed = _ROW.claimed > time.time() - _CLAIM_SECONDS
         query = sql.select(_ROW.id, is_claimed, _ROW.interrupt).where(_ROW.holder == self._holder)
         with self._reading() as connection:
-            return {id: Requests(*wants) for id, *wants in connection.execute(query)}
+            held = {id: Requests(*wants) for id, *wants in connection.execute(query)}
+        return self._lease_ends, held
 
     def delete(self, id: str) -> None:
         with self._writing() as connection:
@@ -183,7 +185,7 @@ class SessionTable:
 
     def close(self) -> None:
         try:
-            if self.lease_ends > time.time():
+            if self._lease_ends > time.time():
                 with self._writing() as connection:
                     connection.execute(_LEASES.delete().filter_by(holder=self._holder))
         finally:
@@ -196,11 +198,11 @@ class SessionTable:
         return connection.execute(query.with_for_update(of=_SESSIONS) if lock else query).first()
 
     def _renew(self, connection: sql.Connection) -> None:
-        own = {"holder": self._holder, "expires": time.time() + LEASE_SECONDS}
+        own = {"holder": self._holder, "expires": (ends := time.time() + _LEASE_SECONDS)}
         update = _LEASES.update().filter_by(holder=self._holder).values(**own)
         if not connection.execute(update).rowcount:
             connection.execute(_LEASES.insert().values(**own))
-        self.lease_ends = time.time() + LEASE_SECONDS
+        self._lease_ends = ends
 
     def _expiry(self) -> float:
         return time.time() + self._lifetime

@@ -43,6 +43,7 @@ class Keeper:
         self._saves = asyncio.Semaphore(_SAVES_AT_ONCE)
         self._saving: set[HeldSession] = set()
         self._has_sessions = asyncio.Event()
+        self._lease_ends = 0.0  # As of the last poll, which showed what this server still holds.
         self._is_polling = True  # False while the database does not answer.
         self.is_stopping = self._is_closed = False
         host.slots.on_wanted = self._make_room
@@ -57,7 +58,15 @@ class Keeper:
         database = folder / "sessions.db" if self._is_private else settings.registry_location
         storage = Storage(settings, str(database), settings.session_store or str(folder))
         self._tasks.start(self._watch())
+        if storage.table.is_shared and not settings.session_store:
+            log.warning(
+                "sessions are saved in %s. Unless replicas share it, set session_store", folder
+            )
         return storage
+
+    @property
+    def _has_lease(self) -> bool:
+        return self._lease_ends > time.time()
 
     def start(self) -> None:
         if self._host.settings.session_store:  # A mistake in it should stop the server now.
@@ -66,7 +75,11 @@ class Keeper:
 
     def held(self, key: Key) -> HeldSession | None:
         found = self._sessions.get(key)
-        return found if found and found.id and self.storage.has_lease else None
+        return found if found and found.id and self._has_lease else None
+
+    def interrupt(self, key: Key) -> None:
+        if key in self._sessions:
+            self._sessions[key].interrupt()
 
     def adopt(self, key: Key, id: str, manifest: Manifest) -> None:
         """Note a session that this process has just made."""
@@ -88,7 +101,7 @@ class Keeper:
             async with held.turn:
                 if self._is_closed:
                     raise UnavailableError("the server is stopping.")
-                if held.id and not self.storage.has_lease:  # Another server may have taken it.
+                if held.id and not self._has_lease:  # Another server may have taken it.
                     await self._poll()
                 if not held.id:
                     await held.acquire()
@@ -157,7 +170,7 @@ class Keeper:
     async def _poll(self) -> None:
         storage, table = self.storage, self.storage.table
         before = {held.id for held in self._sessions.values()}
-        asked = await storage.call(table.poll)
+        self._lease_ends, asked = await storage.call(table.poll)
         by_id = {held.id: held for held in self._sessions.values() if held.id}
         for id in (before & by_id.keys()) - asked.keys():  # Another server has taken it over.
             by_id[id].drop()

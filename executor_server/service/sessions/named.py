@@ -105,9 +105,8 @@ class NamedSessions:
         if not (found := await peek(self._keeper, key)):
             raise missing_session(request.name)
         check_access(principal, found[1])
-        if held := self._keeper.held(key):
-            held.interrupt()
-        elif await storage.call(storage.table.ask_to_interrupt, key):
+        self._keeper.interrupt(key)
+        if not self._keeper.held(key) and await storage.call(storage.table.ask_to_interrupt, key):
             # Wait for its holder, or the request could stop the caller's next step instead.
             deadline = time.monotonic() + _INTERRUPT_SECONDS
             while await storage.call(storage.table.awaits_interrupt, key):

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -26,10 +25,6 @@ class Storage:
         self.blobs = Blobs(store)
         self.table = SessionTable(database, settings.session_expiry)
         self._thread = ThreadPoolExecutor(1)  # So changes happen in the order they were asked for.
-
-    @property
-    def has_lease(self) -> bool:
-        return self.table.lease_ends > time.time()
 
     def call(self, method: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
         """Call a method of `table`."""
