@@ -32,7 +32,7 @@ services:
         target: /etc/toolcell/tokens.toml
     volumes:
       - ${TOOLS:-../examples/tools}:/etc/toolcell/tools:ro
-      # Shared, so that every replica runs the same versions of tools' packages.
+      # Shared, so that every replica has the same packages and saved sessions.
       - packages:/var/lib/toolcell
     read_only: true
     tmpfs:
@@ -40,8 +40,8 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     init: true
-    # Longer than drain_delay plus drain, so that running calls can end.
-    stop_grace_period: 45s
+    # Long enough for running calls to end, and sessions to be saved.
+    stop_grace_period: 160s
     restart: unless-stopped
     depends_on:
       postgres:

@@ -18,8 +18,8 @@ spec:
       automountServiceAccountToken: false
       # Otherwise the Services would set TOOLCELL_* variables.
       enableServiceLinks: false
-      # Longer than drain_delay plus drain, so that running calls can end.
-      terminationGracePeriodSeconds: 45
+      # Long enough for running calls to end, and sessions to be saved.
+      terminationGracePeriodSeconds: 160
       securityContext:
         runAsNonRoot: true
         fsGroup: 10001
