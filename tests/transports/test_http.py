@@ -5,7 +5,10 @@ import json
 import re
 import shlex
 import shutil
+import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 import jsonschema
 import openapi_spec_validator
@@ -29,16 +32,20 @@ def hold_to(document, response):
         jsonschema.Draft202012Validator(document | schema).validate(value)
 
     request = response.request
+    if request.method == "HEAD":
+        return
     operations = [
         verbs[request.method.lower()]
         for path, verbs in document["paths"].items()
-        if re.fullmatch(path.replace("{name}", "[^/]+"), request.url.path)
+        if re.fullmatch(path.format(name="[^/]+", path="(?s:.+)"), request.url.path)
         and request.method.lower() in verbs
     ]
     if response.is_success:
         (operation,) = operations
         described = operation["responses"][str(response.status_code)]
-        if request.content:
+        if "*/*" in described.get("content", {}):
+            return
+        if request.content and "/files/" not in request.url.path:
             body = operation["requestBody"]["content"]["application/json"]
             check(json.loads(request.content), body["schema"])
     else:
@@ -81,14 +88,18 @@ def test_the_document_is_valid_openapi(document):
         (pb.Error, replies.ToolError),
         (pb.Usage, replies.Usage),
         (pb.Runtime, replies.Runtime),
+        (pb.OpenSession, bodies.OpenSession),
+        (pb.Step, bodies.Step),
+        (pb.SessionInfo, replies.Session),
+        (pb.FileInfo, replies.SessionFile),
     ],
 )
 def test_the_json_has_every_field_of_the_proto(message, shape):
     fields = {name.removesuffix("_json") for name in message.DESCRIPTOR.fields_by_name}
     if "grants" in fields:
         fields ^= {"grants", *pb.Grants.DESCRIPTOR.fields_by_name}
-    elsewhere = {pb.CallRequest: {"name"}, pb.Result: {"session_ended"}}.get(message, set())
-    assert fields - set(shape.__struct_fields__) == elsewhere
+    elsewhere = {pb.CallRequest: {"name"}, pb.OpenSession: {"functions"}, pb.Step: {"logs"}}
+    assert fields - set(shape.__struct_fields__) == elsewhere.get(message, set())
 
 
 def test_probes_and_metrics(http):
@@ -225,6 +236,105 @@ def test_errors(http, path, body, status, words, accept):
     response = http.post(path, content=body, headers=JSON | accept)
     assert response.status_code == status
     assert words in response.json()["error"]["message"]
+
+
+@pytest.fixture
+def chat(http):
+    """The path of a Python session."""
+    path, limits = "/v1/sessions/chat", {"timeout": 200}
+    http.put(path, json={"language": "python", "limits": limits}).raise_for_status()
+    yield path
+    assert http.delete(path).status_code == 204
+    assert http.get(path).status_code == 404
+
+
+def test_a_session_keeps_variables_and_files(http, chat):
+    assert http.put(f"{chat}/files/in/a.csv", content=b"40").json()["size"] == 2
+    assert http.post(f"{chat}/run", json={"source": "x = int(open('in/a.csv').read())"}).json()[
+        "ok"
+    ]
+    assert http.put(chat).json()["language"] == "python"
+    step = {"source": "print('hi'); x + 2"}
+    log, *_, last = lines(http.post(f"{chat}/run", json=step, headers=NDJSON))
+    assert log["log"]["text"].startswith("hi")
+    assert (last["result"]["value"], last["result"]["preview"]) == (42, "42")
+    step = {"source": "open('big', 'w').write('x' * 9999)", "limits": {"files_out": 1024}}
+    result = http.post(f"{chat}/run", json=step).json()
+    assert result["files_left"] == ["big"] and result["notes"]
+    assert http.get(f"{chat}/files/big").content == b"x" * 9999
+    assert http.head(f"{chat}/files/big").headers["content-length"] == "9999"
+    assert http.delete(f"{chat}/files/big").status_code == 204
+    assert [each["path"] for each in http.get(f"{chat}/files").json()["files"]] == ["in/a.csv"]
+    assert "chat" in [each["name"] for each in http.get("/v1/sessions").json()["sessions"]]
+
+
+@pytest.mark.full
+def test_a_sessions_errors(http, chat):
+    for status, response in [
+        (404, http.post("/v1/sessions/other/run", json={"source": "1"}, headers=NDJSON)),
+        (404, http.put("/v1/sessions/other/files/a", content=bytes(3_000_000))),
+        (404, http.get(f"{chat}/files/missing")),
+        (400, http.put(f"{chat}/files/a/%2E%2E/%2E%2E/b", content=b"x")),
+        (400, http.put(f"{chat}/files/", content=b"x")),
+        (400, http.put("/v1/sessions/a%20b", json={"language": "python"})),
+        (400, http.post(f"{chat}/run", json={"code": "1"})),
+        (403, http.post(f"{chat}/install", json={"dependencies": ["six"]})),
+        (403, http.put(f"{chat}/files/a", content=b"x", headers={"origin": "https://other.test"})),
+    ]:
+        assert response.status_code == status, (response.url, response.text)
+    assert http.get(f"{chat}/files").json() == {"files": []}
+
+
+@pytest.mark.full
+def test_interrupting_or_hanging_up_stops_a_step_and_keeps_the_session(web_server, http, chat):
+    step = {"source": "import subprocess; x += 1; subprocess.run(['sleep', '7106'])"}
+    http.post(f"{chat}/run", json={"source": "x = 40"})
+    with ThreadPoolExecutor() as threads:
+        pending = threads.submit(http.post, f"{chat}/run", json=step)
+        eventually(lambda: web_server.running("sleep 7106"))
+        assert http.post(f"{chat}/interrupt").status_code == 204
+        assert pending.result().json()["status"] == "cancelled"
+    body = json.dumps({"source": "x += 1; subprocess.run(['sleep', '7107'])"})
+    with begun(web_server, f"POST {chat}/run", len(body), body):
+        eventually(lambda: web_server.running("sleep 7107"))
+    eventually(lambda: not web_server.running("sleep 7107"))
+    assert http.post(f"{chat}/run", json={"source": "x"}).json()["value"] == 42
+
+
+@pytest.mark.full
+def test_an_upload_that_is_cut_off_stores_nothing(web_server, http, chat):
+    http.put(f"{chat}/files/a", content=b"old")
+    for name in ("a", "b"):
+        with begun(web_server, f"PUT {chat}/files/{name}", 9_000_000, "x" * 8_000_000) as sender:
+            sender.shutdown(socket.SHUT_WR)
+            assert b" 200 " not in sender.recv(100)
+    assert http.post(f"{chat}/run", json={"source": "import os; os.listdir()"}).json()["value"] == [
+        "a"
+    ]
+    assert http.get(f"{chat}/files/a").content == b"old"
+
+
+def test_a_download_is_never_a_page_and_its_name_stays_text(http, chat):
+    name = 'é"; x=1;%0d.html'
+    step = {"source": f"open({name!r}, 'w').write('<script>alert(1)</script>')"}
+    assert http.post(f"{chat}/run", json=step).json()["ok"]
+    headers = http.get(f"{chat}/files/{quote(name)}").raise_for_status().headers
+    assert headers["content-disposition"] == (
+        'attachment; filename="___ x_1__0d.html"; '
+        "filename*=UTF-8''%C3%A9%22%3B%20x%3D1%3B%250d.html"
+    )
+    assert headers["x-content-type-options"] == "nosniff"
+    assert headers["content-security-policy"].startswith("sandbox;")
+    assert headers["cross-origin-resource-policy"] == "same-origin"
+
+
+def begun(server, request, length, body):
+    """A connection on which this much of a request has been sent."""
+    host, port = http_address(server).split(":")
+    sender = socket.create_connection((host, port), timeout=60)
+    headers = f"host: {host}\r\ncontent-type: application/json\r\ncontent-length: {length}"
+    sender.sendall(f"{request} HTTP/1.1\r\n{headers}\r\n\r\n{body}".encode())
+    return sender
 
 
 def test_the_commands_in_the_docs_work():

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
@@ -28,19 +29,26 @@ GuardedHandler = Callable[[Principal, Request, Send], Awaitable[Response | None]
 _PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
 
 
+class _FilePath(PathConvertor):
+    regex = "(?s:.*)"  # Starlette's own would drop a line break from the end of a name.
+
+
+register_url_convertor("file", _FilePath())
+
+
 def handlers(
     service: Service, settings: Settings, mcp: GuardedHandler
 ) -> dict[str, dict[str, Handler]]:
     """By path, and then by verb."""
     document = openapi.document()
 
-    def with_token(handle: GuardedHandler) -> Handler:
+    def with_token(handle: GuardedHandler, is_upload: bool = False) -> Handler:
         async def admit(request: Request, send: Send) -> Response | None:
             header = request.headers.get
             principal = service.authenticate(header("authorization"), header("traceparent"))
             request.scope[AUTHENTICATED] = True
             with principal.releasing_holds() as holds:
-                receive = within_budget(service, holds.request, request)
+                receive = within_budget(service, holds.request, request, is_upload)
                 response = await handle(principal, Request(request.scope, receive), send)
                 if response and not holds.result.is_small:
                     await exchange.send_and_drain(response, send)
@@ -72,20 +80,22 @@ def handlers(
     }
     for route in ROUTES:
         handle = partial(exchange.handle_route, route, service, settings.largest_request)
-        table.setdefault(route.path, {})[route.verb] = with_token(handle)
+        table.setdefault(route.path, {})[route.verb] = with_token(handle, route.is_upload)
     return table
 
 
 def application(table: dict[str, dict[str, Handler]], settings: Settings) -> ASGIApp:
-    routes = [Route(path, _Path(verbs)) for path, verbs in table.items()]
+    routes = [
+        Route(path.replace("{path}", "{path:file}"), _Path(verbs)) for path, verbs in table.items()
+    ]
     app: ASGIApp = Router(routes, redirect_slashes=False, default=_not_found)
     if settings.http_origins:
         app = CORSMiddleware(
             app,
             allow_origins=settings.http_origins,
-            allow_methods=["GET", "POST", "DELETE"],
+            allow_methods=["GET", "POST", "PUT", "DELETE"],
             allow_headers=["*"],
-            expose_headers=["mcp-session-id"],
+            expose_headers=["mcp-session-id", "content-disposition"],
         )
     return HostGuard(app, settings)
 

@@ -46,9 +46,8 @@ class _Job(Body, kw_only=True):
         return {"limits": limits_to_proto(given), "files": _files(self.files)}
 
 
-class _Code(_Job, kw_only=True):
+class _Sandbox(_Job, kw_only=True):
     language: str = ""
-    source: str = ""
     preload: list[str] = []
     dependencies: list[str] = []
     network: list[str] = []
@@ -56,10 +55,17 @@ class _Code(_Job, kw_only=True):
     tools: list[str] = []
 
     def fields(self) -> dict[str, Any]:
-        fields = super().fields() | _pick(self, "language", "source", "preload", "dependencies")
+        fields = super().fields() | _pick(self, "language", "preload", "dependencies")
         if self.network or self.secrets or self.tools:
             fields["grants"] = pb.Grants(**_pick(self, "network", "secrets", "tools"))
         return fields
+
+
+class _Code(_Sandbox, kw_only=True):
+    source: str = ""
+
+    def fields(self) -> dict[str, Any]:
+        return super().fields() | {"source": self.source}
 
 
 class Call(_Job, kw_only=True):
@@ -160,6 +166,27 @@ class NewRuntime(Body, kw_only=True):
     def request(self) -> pb.RegisterRuntimeRequest:
         folder = pb.RuntimeFolder(files=_files(self.files))
         return pb.RegisterRuntimeRequest(folder=folder, replace=self.replace)
+
+
+class OpenSession(_Sandbox, kw_only=True):
+    """If the session exists, `language` may be left out, and `files` are ignored."""
+
+    def request(self, name: str) -> pb.AttachSessionRequest:
+        return pb.AttachSessionRequest(name=name, open=pb.OpenSession(**self.fields()))
+
+
+class Step(_Job, kw_only=True):
+    source: str
+
+    def request(self, logs: bool) -> pb.Step:
+        return pb.Step(source=self.source, logs=logs, **self.fields())
+
+
+class Install(Body, kw_only=True):
+    dependencies: list[str]
+
+    def request(self, name: str) -> pb.InstallPackagesRequest:
+        return pb.InstallPackagesRequest(name=name, dependencies=self.dependencies)
 
 
 _Shape = TypeVar("_Shape", bound=Body)

@@ -18,6 +18,7 @@ from ..disconnect import cancel_on_disconnect
 from . import bodies
 from .connection import LOST
 from .errors import failure, json_response
+from .files import receive_file, send_file
 from .replies import BatchResult
 from .request_body import NDJSON, content_type, read_lines, read_whole
 from .routes import Route, batch_request
@@ -32,6 +33,11 @@ async def handle_route(
     if route.is_batch and content_type(request) == NDJSON:
         await _batch_in_lines(route, service, largest, principal, request, send)
         return None
+    if route.is_upload:
+        assert route.unary and principal.holds
+        chunks = receive_file(request, principal.holds.request)
+        stored = await route.unary.invoke(service, principal, chunks)
+        return json_response(route.unary.shape.of(stored), route.status)
     body = route.body and bodies.decode(await read_whole(request, largest), route.body)
     is_streamed = route.streaming and NDJSON in request.headers.get("accept", "")
     operation = route.streaming if is_streamed or not route.unary else route.unary
@@ -40,6 +46,9 @@ async def handle_route(
     del body  # The call frees its files once they are in its cell.
     if operation is route.streaming:
         await cancel_on_disconnect(request.receive, _stream(asked, operation.shape, send))
+        return None
+    if route.is_download:
+        await cancel_on_disconnect(request.receive, send_file(asked, request.method, send))
         return None
     reply = await cancel_on_disconnect(request.receive, asked)
     if not operation.shape:

@@ -1,5 +1,6 @@
 """The OpenAPI document, made from the routes and from the types that read and write their JSON."""
 
+import re
 from importlib.metadata import version
 from typing import Any
 
@@ -11,7 +12,8 @@ from .routes import ROUTES, Route
 
 _JSON = "application/json"
 _REFERENCE = "#/components/schemas/{name}"
-_NAME = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
+_PARAMETER = {"in": "path", "required": True, "schema": {"type": "string"}}
+_BYTES: dict[str, Any] = {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}}
 _ABOUT = (
     "What a tool did, failures included, is a Result with the status 200. What the service could "
     "not do is a Failure. A server that has tokens wants one; a server that has none ignores it."
@@ -49,14 +51,18 @@ def _operation(route: Route) -> dict[str, Any]:
         done = responses[str(route.status)] = {"description": "Done."}
         if route.unary.shape:
             done |= _content(route.unary.shape)
+        if route.is_download:
+            done |= _BYTES
     if route.streaming:
         done = responses.setdefault("200", {"description": "Done."})
         done["description"] += f" As {NDJSON}, the schema is each line's; a Failure is the last."
         line = {"anyOf": [_reference(route.streaming.shape), _reference(Failure)]}
         done.setdefault("content", {})[NDJSON] = {"schema": line}
     operation = _described(route.name, route.summary, responses)
-    if "{name}" in route.path:
-        operation["parameters"] = [_NAME]
+    if names := re.findall(r"{(\w+)}", route.path):
+        operation["parameters"] = [{"name": name, **_PARAMETER} for name in names]
+    if route.is_upload:
+        operation["requestBody"] = {"required": True, **_BYTES}
     if route.body:
         operation["requestBody"] = {"required": True, **_content(route.body)}
     if route.is_batch:

@@ -46,6 +46,11 @@ class Result(Struct):
     backend: str
     engine: str
     call_id: str
+    preview: str
+    notes: tuple[str, ...]
+    truncated: tuple[str, ...]
+    files_left: tuple[str, ...]
+    session_ended: bool
 
     @classmethod
     def of(cls, message: pb.Result) -> Self:
@@ -131,6 +136,50 @@ class Runtimes(Struct):
     @classmethod
     def of(cls, listing: pb.ListRuntimesResponse) -> Self:
         return cls([Runtime.of(runtime) for runtime in listing.runtimes])
+
+
+class Session(Struct):
+    """Times are seconds since 1970. One that is not `live` is saved, and a step restores it."""
+
+    name: str
+    language: str
+    live: bool
+    created: float
+    expires: float
+    saved_size: int
+    dependencies: list[str]
+    packages: dict[str, str]
+
+    @classmethod
+    def of(cls, info: pb.SessionInfo) -> Self:
+        return _copy(cls, info, packages=dict(info.packages), **_lists(info, "dependencies"))
+
+
+class Sessions(Struct):
+    sessions: list[Session]
+
+    @classmethod
+    def of(cls, listing: pb.ListSessionsResponse) -> Self:
+        return cls([Session.of(info) for info in listing.sessions])
+
+
+class SessionFile(Struct):
+    path: str
+    size: int
+    modified: float
+    media_type: str
+
+    @classmethod
+    def of(cls, info: pb.FileInfo) -> Self:
+        return _copy(cls, info)
+
+
+class SessionFiles(Struct):
+    files: list[SessionFile]
+
+    @classmethod
+    def of(cls, listing: pb.ListFilesResponse) -> Self:
+        return cls([SessionFile.of(info) for info in listing.files])
 
 
 class Log(Struct):

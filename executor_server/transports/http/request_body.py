@@ -20,9 +20,9 @@ def content_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-def within_budget(service: Service, hold: Hold, request: Request) -> Receive:
+def within_budget(service: Service, hold: Hold, request: Request, is_upload: bool) -> Receive:
     """It also drops a sender that stalls."""
-    is_whole = content_type(request) != NDJSON
+    is_whole = not is_upload and content_type(request) != NDJSON
     declared = int(request.headers.get("content-length", 0)) if is_whole else 0
     has_more = True
 

@@ -8,6 +8,7 @@ from toolcell.v1 import toolcell_pb2 as pb
 
 from ...access.principal import Principal
 from ...service.service import Service
+from ..steps import step_events, step_result
 from . import bodies, replies
 
 
@@ -29,6 +30,8 @@ class Route:
     unary: Operation | None = None
     streaming: Operation | None = None  # As NDJSON. If there are both, the caller's Accept chooses.
     status: int = 200
+    is_upload: bool = False  # The body is raw bytes, which `invoke` gets as chunks.
+    is_download: bool = False  # `invoke` gives chunks, which are sent as raw bytes.
 
     @property
     def is_batch(self) -> bool:
@@ -192,6 +195,127 @@ ROUTES = (
             lambda s, principal, _, name: s.delete_runtime(
                 principal, pb.DeleteRuntimeRequest(name=name)
             )
+        ),
+        status=204,
+    ),
+    Route(
+        "GET",
+        "/v1/sessions",
+        "list_sessions",
+        "List the tenant's named sessions.",
+        unary=Operation(
+            lambda s, principal, _: s.list_sessions(principal, pb.ListSessionsRequest()),
+            replies.Sessions,
+        ),
+    ),
+    Route(
+        "PUT",
+        "/v1/sessions/{name}",
+        "attach_session",
+        "Open a session, or attach to the one that has this name.",
+        bodies.OpenSession,
+        Operation(
+            lambda s, principal, body, name: s.attach_session(principal, body.request(name)),
+            replies.Session,
+        ),
+    ),
+    Route(
+        "GET",
+        "/v1/sessions/{name}",
+        "get_session",
+        "Describe a session.",
+        unary=Operation(
+            lambda s, principal, _, name: s.get_session(principal, pb.SessionName(name=name)),
+            replies.Session,
+        ),
+    ),
+    Route(
+        "DELETE",
+        "/v1/sessions/{name}",
+        "delete_session",
+        "Delete a session, with its variables and files.",
+        unary=Operation(
+            lambda s, principal, _, name: s.delete_session(principal, pb.SessionName(name=name))
+        ),
+        status=204,
+    ),
+    Route(
+        "POST",
+        "/v1/sessions/{name}/run",
+        "run_step",
+        "Run a step, after those that came before it. Disconnecting interrupts it.",
+        bodies.Step,
+        Operation(
+            lambda s, principal, body, name: step_result(
+                step_events(s, principal, name, body.request(logs=False))
+            ),
+            replies.Result,
+        ),
+        Operation(
+            lambda s, principal, body, name: step_events(
+                s, principal, name, body.request(logs=True)
+            ),
+            replies.CallEvent,
+        ),
+    ),
+    Route(
+        "POST",
+        "/v1/sessions/{name}/interrupt",
+        "interrupt_session",
+        "Stop the step that is running, if there is one, and keep the variables.",
+        unary=Operation(
+            lambda s, principal, _, name: s.interrupt_session(principal, pb.SessionName(name=name))
+        ),
+        status=204,
+    ),
+    Route(
+        "POST",
+        "/v1/sessions/{name}/install",
+        "install_packages",
+        "Add packages to a session, if the operator allows that.",
+        bodies.Install,
+        Operation(
+            lambda s, principal, body, name: s.install_packages(principal, body.request(name)),
+            replies.Session,
+        ),
+    ),
+    Route(
+        "GET",
+        "/v1/sessions/{name}/files",
+        "list_files",
+        "List the files in and below a session's working directory.",
+        unary=Operation(
+            lambda s, principal, _, name: s.list_files(principal, pb.SessionName(name=name)),
+            replies.SessionFiles,
+        ),
+    ),
+    Route(
+        "PUT",
+        "/v1/sessions/{name}/files/{path}",
+        "upload_file",
+        "Store the body as a file. An upload that is cut off changes nothing.",
+        unary=Operation(
+            lambda s, principal, chunks: s.upload_file(principal, chunks), replies.SessionFile
+        ),
+        is_upload=True,
+    ),
+    Route(
+        "GET",
+        "/v1/sessions/{name}/files/{path}",
+        "download_file",
+        "Get a file, as an attachment.",
+        unary=Operation(
+            lambda s, principal, _, **file: s.download_file(principal, pb.SessionFile(**file))
+        ),
+        is_download=True,
+    ),
+    Route(
+        "DELETE",
+        "/v1/sessions/{name}/files/{path}",
+        "delete_file",
+        "Delete a file.",
+        unary=Operation(
+            lambda s, principal, _, **file: s.delete_file(principal, pb.SessionFile(**file))
         ),
         status=204,
     ),
