@@ -158,6 +158,29 @@ async def test_run_code(client):
     assert texts(await client.call_tool("run_code", program)) == ["cba\n"]
 
 
+@pytest.mark.full
+async def test_run_code_in_a_session(client):
+    def step(code, **more):
+        return client.call_tool("run_code", session | {"code": code} | more)
+
+    session = {"language": "python", "session": f"s{id(client)}"}
+    await step("import subprocess; x = 41")
+    async with anyio.create_task_group() as calls:
+        calls.start_soon(step, "x += 1; subprocess.run(['sleep', '7108'])")
+        await asyncio.to_thread(eventually, lambda: running("sleep 7108"))
+        calls.cancel_scope.cancel()
+    await asyncio.to_thread(eventually, lambda: not running("sleep 7108"))
+    assert texts(await step("x")) == ["42"]
+    files = "for name in 'f_10.png', 'f_2.html', 'f_1.png': open(name, 'w').write('x')\n"
+    result = await step(files + "list(range(3_000_000))")
+    preview, note, *names = texts(result)
+    assert preview.startswith("[0") and len(preview) < 10_000 and note.startswith("note: ")
+    assert [name.split()[1] for name in names] == ["f_1.png", "f_2.html", "f_10.png"]
+    assert [block.type for block in result.content[3::2]] == ["image", "resource", "image"]
+    assert "no stdin" in texts(await step("x", stdin="1"))[0]
+    assert (await step("x", language="shell")).is_error
+
+
 async def test_cancelling_kills_the_tool(client):
     async with anyio.create_task_group() as calls:
         calls.start_soon(client.call_tool, "nap", {"seconds": 7104})

@@ -1,4 +1,4 @@
-"""A call's result as a model should read it: the value or the error, then logs, then files."""
+"""A call's result as a model should read it: the value or the error, logs, notes, then files."""
 
 import base64
 import contextlib
@@ -32,7 +32,7 @@ def refusal(message: str) -> types.CallToolResult:
 
 def of_tool(message: pb.Result, schema: ObjectSchema | None) -> types.CallToolResult:
     result = result_from_proto(message)
-    rest = [*_logs(_LOG, stdout=result.stdout, stderr=result.stderr), *_files(result)]
+    rest = [*_logs(_LOG, stdout=result.stdout, stderr=result.stderr), *_notes_and_files(result)]
     if not result.ok:
         return types.CallToolResult(content=[_text(_failure(result)), *rest], is_error=True)
     data = result.text.encode()
@@ -50,10 +50,13 @@ def of_tool(message: pb.Result, schema: ObjectSchema | None) -> types.CallToolRe
     return types.CallToolResult(content=content, is_error=bool(schema))
 
 
-def of_script(message: pb.Result) -> types.CallToolResult:
+def of_code(message: pb.Result, is_step: bool) -> types.CallToolResult:
     result = result_from_proto(message)
     if result.ok:
         value = "" if message.value_json in ("", "null") else result.text
+        # A session can be asked for more of a value. A script has only this one chance to show it.
+        if is_step or not 0 < len(value) <= _SCRIPT_OUTPUT:
+            value = result.preview or value
         shown = "\n".join(filter(None, [result.stdout, value]))
         printed = _clipped(shown, _SCRIPT_OUTPUT) or "It ran, and printed nothing."
         content = [_text(printed), *_logs(_LOG, stderr=result.stderr)]
@@ -61,7 +64,9 @@ def of_script(message: pb.Result) -> types.CallToolResult:
         stderr = "" if result.error and result.stderr == result.error.traceback else result.stderr
         failure = for_a_model(_failure(result))
         content = [_text(failure), *_logs(_LOG, stdout=result.stdout, stderr=for_a_model(stderr))]
-    return types.CallToolResult(content=[*content, *_files(result)], is_error=not result.ok)
+    return types.CallToolResult(
+        content=[*content, *_notes_and_files(result)], is_error=not result.ok
+    )
 
 
 def _failure(result: Result) -> str:
@@ -81,8 +86,8 @@ def _clipped(text: str, limit: int) -> str:
     return f"{text[:half]}\n[{len(text) - limit:,} characters left out]\n{text[-half:]}"
 
 
-def _files(result: Result) -> list[types.ContentBlock]:
-    blocks: list[types.ContentBlock] = []
+def _notes_and_files(result: Result) -> list[types.ContentBlock]:
+    blocks = [_text(f"note: {_clipped(note, _LOG)}") for note in result.notes]
     for name, content in result.files.items():
         kind = result.media_types[name]
         blocks.append(_text(f"file: {name} ({kind}, {format_size(len(content))})"))

@@ -5,11 +5,16 @@ from typing import Any
 import msgspec
 from mcp import types
 
+from toolcell import InvalidArgumentError
 from toolcell.v1 import toolcell_pb2 as pb
 
+from ...access.principal import Principal
 from ...config.documents import convert
 from ...config.settings import Settings
 from ...model.limits import describe
+from ...service.service import Service
+from ..steps import step_events, step_result
+from . import results
 
 NAME = "run_code"
 
@@ -18,6 +23,7 @@ class _Arguments(msgspec.Struct):
     language: str
     code: str
     stdin: str = ""
+    session: str | None = None
 
 
 def definition(runtimes: pb.ListRuntimesResponse, settings: Settings) -> types.Tool:
@@ -27,8 +33,8 @@ def definition(runtimes: pb.ListRuntimesResponse, settings: Settings) -> types.T
         description=(
             "Run a program in a fresh sandbox, and get what it prints. Files that it writes in its "
             "working directory, such as charts, come back too. It has no network, and nothing is "
-            f"kept between calls. It may use {describe('timeout', settings.timeout)} and "
-            f"{describe('memory', settings.memory)}."
+            "kept between calls, unless they name a session. It may use "
+            f"{describe('timeout', settings.timeout)} and {describe('memory', settings.memory)}."
         ),
         input_schema={
             "type": "object",
@@ -36,6 +42,14 @@ def definition(runtimes: pb.ListRuntimesResponse, settings: Settings) -> types.T
                 "language": {"type": "string", "enum": languages},
                 "code": {"type": "string", "description": "The whole program."},
                 "stdin": {"type": "string", "description": "Its standard input."},
+                "session": {
+                    "type": "string",
+                    "description": (
+                        "A name of your choice: letters, digits, _ and -. Calls with the same name "
+                        "share variables and files, as a notebook's cells do, and show their last "
+                        "expression. A session has one language, and no stdin."
+                    ),
+                },
             },
             "required": ["language", "code"],
             "additionalProperties": False,
@@ -43,8 +57,19 @@ def definition(runtimes: pb.ListRuntimesResponse, settings: Settings) -> types.T
     )
 
 
-def request(arguments: dict[str, Any]) -> pb.RunRequest:
+async def perform(
+    service: Service, principal: Principal, arguments: dict[str, Any]
+) -> types.CallToolResult:
     given = convert(arguments, _Arguments, f"the input of {NAME}")
-    return pb.RunRequest(
-        language=given.language, source=given.code, stdin=given.stdin.encode(), last_value=True
-    )
+    if not given.session:
+        request = pb.RunRequest(
+            language=given.language, source=given.code, stdin=given.stdin.encode(), last_value=True
+        )
+        return results.of_code(await service.run(principal, request), is_step=False)
+    if given.stdin:
+        raise InvalidArgumentError("a session has no stdin. Put the data in the code instead.")
+    opening = pb.OpenSession(language=given.language)
+    attach = pb.AttachSessionRequest(name=given.session, open=opening)
+    await service.attach_session(principal, attach)
+    events = step_events(service, principal, given.session, pb.Step(source=given.code))
+    return results.of_code(await step_result(events), is_step=True)

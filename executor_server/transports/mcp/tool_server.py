@@ -146,7 +146,7 @@ class ToolServer(Server[Any]):
     ) -> types.CallToolResult:
         value: Any = arguments or {}
         if name == run_code.NAME and self._settings.mcp_run_code:
-            return results.of_script(await self._service.run(principal, run_code.request(value)))
+            return await run_code.perform(self._service, principal, value)
         tool = pb.Tool()
         with contextlib.suppress(ToolcellError):  # The call reports and logs this error.
             tool = await self._service.definition(principal, name)
