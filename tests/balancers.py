@@ -31,21 +31,34 @@ class HAProxy:
         (self._folder / "stats.cfg").write_text(f"global\n  stats socket {self._folder}/stats\n")
         command = ["setpriv", "--pdeathsig=KILL", program, "-db"]
         command += ["-f", ROOT / "deploy/haproxy.cfg", "-f", self._folder / "stats.cfg"]
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            self.address = f"127.0.0.1:{listener.getsockname()[1]}"
-            variables |= {"BIND": f"fd@{listener.fileno()}", "PATH": os.environ["PATH"]}
+        with (
+            socket.create_server(("127.0.0.1", 0)) as grpc,
+            socket.create_server(("127.0.0.1", 0)) as http,
+        ):
+            self.address = f"127.0.0.1:{grpc.getsockname()[1]}"
+            self.http_address = f"127.0.0.1:{http.getsockname()[1]}"
+            variables |= {"BIND": f"fd@{grpc.fileno()}", "HTTP_BIND": f"fd@{http.fileno()}"}
+            variables["PATH"] = os.environ["PATH"]
             env = {name: str(value) for name, value in variables.items()}
-            self.process = subprocess.Popen(command, env=env, pass_fds=[listener.fileno()])
+            self.process = subprocess.Popen(
+                command, env=env, pass_fds=[grpc.fileno(), http.fileno()]
+            )
 
     def healthy(self):
-        """The hosts of the replicas that have passed a check, and get calls."""
+        """The hosts of the replicas that have passed a check, and get calls.
+
+        Each backend makes its own checks. While they disagree, this is None.
+        """
         assert self.process.poll() is None, "HAProxy has exited"
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
             connection.connect(f"{self._folder}/stats")
             connection.sendall(b"show servers state\n")
             rows = [line.split() for line in connection.makefile().read().splitlines()[2:]]
             running, passed = "2", "3"
-            return {row[4] for row in rows if row and (row[5], row[11]) == (running, passed)}
+            up = [row for row in rows if row and (row[5], row[11]) == (running, passed)]
+            backends = {row[1] for row in rows if row}
+            hosts = {row[4] for row in up}
+            return hosts if len(up) == len(hosts) * len(backends) else None
         return set()
 
     def wait_for(self, *hosts):

@@ -9,10 +9,12 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 import trustme
 from balancers import HOSTS, HAProxy, free_ports, name_server
 from servers import Server, eventually, run_command
+from web_clients import MCP_ACCEPT, bearer, open_mcp_session
 
 from toolcell import (
     Client,
@@ -39,6 +41,7 @@ class Fleet(contextlib.ExitStack):
         scopes = ("--scope=call", "--scope=run", "--scope=tools")
         self.token = run_command("tokens", "new", "app", *scopes, tokens).stdout.strip()
         self._flags = (tokens, f"--database={database}", "--prewarm=false", f"--tools={folder}/t")
+        self._flags += (f"--session-store={folder}/sessions", "--mcp-run-code")
         (folder / "t").mkdir()
         # A secret is a variable of the server's, so with part of one a tool can say where it ran.
         (folder / "t/tool.toml").write_text(
@@ -181,6 +184,87 @@ def test_a_session_outlasts_the_timeouts_that_end_a_call(fleet):
             where(client, sleep=20)
         time.sleep(2)  # Its idle connection is closed, and the client makes another.
         assert client.list_tools()
+
+
+def web_client(fleet, haproxy):
+    url = f"http://{haproxy.http_address}"
+    return httpx.Client(base_url=url, headers=bearer(fleet.token), trust_env=False, timeout=60)
+
+
+@pytest.mark.parametrize("by_dns", [False, True], ids=["listed", "dns"])
+def test_a_name_keeps_its_session_on_one_replica_over_grpc_and_http(fleet, by_dns):
+    with (
+        name_server(HOSTS) as dns,
+        fleet.balanced(
+            **{"REPLICAS_NAME": "toolcell.test", "NAMESERVER": dns} if by_dns else {}
+        ) as (haproxy, client),
+        web_client(fleet, haproxy) as http,
+    ):
+        sessions = [client.session("shell", name=f"chat-{n}") for n in range(6)]
+        for session in sessions:
+            session.run("x=42; sleep 7109 &")  # A move would lose both.
+            step = {"source": "echo $x"}
+            for _ in range(2):
+                assert (
+                    http.post(f"/v1/sessions/{session.name}/run", json=step).json()["value"] == 42
+                )
+                assert session.run(**step).value == 42
+        assert set(fleet.running("sleep 7109")) == set(HOSTS)
+        for session in sessions:
+            session.delete()
+
+
+def test_a_named_sessions_steps_and_uploads_outlast_the_timeouts_that_end_a_call(fleet):
+    def slowly():
+        yield b"4"
+        time.sleep(2)
+        yield b"2"
+
+    with (
+        fleet.balanced(CALL_TIMEOUT="1s", IDLE_TIMEOUT="1s") as (haproxy, client),
+        web_client(fleet, haproxy) as http,
+    ):
+        session, step = client.session("shell", name="slow"), {"source": "sleep 2; cat a"}
+        session.upload("large", bytes(20_000_000))
+        http.put("/v1/sessions/slow/files/a", content=slowly()).raise_for_status()
+        assert http.post("/v1/sessions/slow/run", json=step).json()["value"] == 42
+        assert session.run(**step).value == 42
+        session.delete()
+
+
+def test_http_callers_are_balanced_and_heard_hanging_up_and_mcp_sessions_stay_put(fleet):
+    with fleet.balanced() as (haproxy, client), web_client(fleet, haproxy) as http:
+        served = {http.post("/v1/tools/where/call", json={}).json()["value"][1] for _ in range(4)}
+        assert served == {2, 3}
+        with pytest.raises(httpx.ReadTimeout):
+            call = {"language": "shell", "source": "sleep 7110", "limits": {"timeout": 200}}
+            http.post("/v1/run", json=call, timeout=2)
+        eventually(lambda: not fleet.running("sleep 7110"))
+
+        def run_code(name, code, headers, **params):
+            arguments = {"language": "shell", "session": name, "code": code}
+            params |= {"name": "run_code", "arguments": arguments}
+            message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+            reply = http.post("/mcp", json=message, headers=headers).raise_for_status()
+            return reply.json()["result"]["content"][0]["text"]
+
+        older = open_mcp_session(http)
+        version = "2026-07-28"
+        newer = {
+            "mcp-protocol-version": version,
+            "mcp-method": "tools/call",
+            "mcp-name": "run_code",
+        }
+        meta = {
+            "io.modelcontextprotocol/protocolVersion": version,
+            "io.modelcontextprotocol/clientCapabilities": {},
+        }
+        for n in range(3):
+            assert "42" in run_code(f"older-{n}", "echo 42", older)
+            client.session("shell", name=f"newer-{n}").run("x=42")
+            assert "42" in run_code(f"newer-{n}", "echo $x", MCP_ACCEPT | newer, _meta=meta)
+        for each in client.list_sessions():
+            client.session(name=each.name).delete()
 
 
 def test_tls_ends_at_haproxy(fleet, tmp_path):
