@@ -1,7 +1,8 @@
 """Every method, on every transport, for every kind of caller.
 
-The tenant "acme" has a tool and a language that are both named "acmes". Each request uses or lists
-one of them where it can, so that another tenant's token shows whether they are kept apart.
+The tenant "acme" has a tool, a language, a session and a file in it that are all named "acmes".
+Each request uses or lists one of them where it can, so that another tenant's token shows whether
+they are kept apart.
 """
 
 import asyncio
@@ -41,7 +42,7 @@ def runtime(name):
 class Row:
     method: str
     scopes: tuple[str, ...]  # Any one of them will do. None is needed if there are none.
-    grpc: dict | None = None
+    grpc: dict | list | None = None  # A request, or a stream of them.
     http: tuple | None = None  # The route, the body, and any headers.
     mcp: tuple | None = None  # The method, and the arguments of a call.
     stranger: str = "not_found"  # What another tenant gets, with every scope.
@@ -71,6 +72,11 @@ KINDS = [
 AS_LINES = {"content-type": NDJSON["accept"]}
 RUN_CODE = ("tools/call", "run_code", {"language": "acmes", "code": "echo 1"})
 NEW_RUNTIME = {"files": {"runtime.toml": base64.b64encode(manifest("added")).decode()}}
+SESSION, SHELL = "/v1/sessions/{name}", {"language": "shell"}
+FILE, FILE_PATH = {"name": "acmes", "path": "acmes"}, SESSION + "/files/{path}"
+STEP = {"source": "cat acmes"}
+# Another tenant's call opens an empty session of its own.
+IN_SESSION = ("tools/call", "run_code", {**SHELL, "code": "ls", "session": "acmes"})
 
 TABLE = [
     Row("Call", ("call",), CALL, ("POST /v1/tools/{name}/call", {}), ("tools/call", "acmes")),
@@ -81,6 +87,25 @@ TABLE = [
     Row("BatchStream", ("run",), http=("POST /v1/run/batch", {"items": [CODE]}, AS_LINES)),
     *(Row("BatchStream", (scope,), {"items": [{kind: sent}]}) for scope, kind, sent, *_ in KINDS),
     Row("Session", ("run",), {"open": {"language": "python"}}, stranger="ok"),
+    Row("AttachSession", ("run",), CALL, (f"PUT {SESSION}", {})),
+    Row("GetSession", ("run",), CALL, (f"GET {SESSION}", None)),
+    listing("ListSessions", ("run",), grpc={}, http=("GET /v1/sessions", None)),
+    Row("DeleteSession", ("run",), CALL, (f"DELETE {SESSION}", None), changes=True),
+    Row("RunStep", ("run",), {"start": {**CALL, "step": STEP}}, (f"POST {SESSION}/run", STEP)),
+    Row("RunStep", ("run",), http=(f"POST {SESSION}/run", STEP, NDJSON)),
+    listing("RunStep", ("run",), mcp=IN_SESSION),
+    Row("InterruptSession", ("run",), CALL, (f"POST {SESSION}/interrupt", None)),
+    Row("InstallPackages", ("run",), CALL, (f"POST {SESSION}/install", {"dependencies": []})),
+    Row(
+        "UploadFile",
+        ("run",),
+        [{"file": FILE}, {"content": b"22", "last": True}],
+        (f"PUT {FILE_PATH}", 22),
+        changes=True,
+    ),
+    Row("DownloadFile", ("run",), FILE, (f"GET {FILE_PATH}", None)),
+    Row("ListFiles", ("run",), CALL, (f"GET {SESSION}/files", None)),
+    Row("DeleteFile", ("run",), FILE, (f"DELETE {FILE_PATH}", None), changes=True),
     Row("RegisterTool", ("tools",), {"tool": TOOL}, ("POST /v1/tools", TOOL), changes=True),
     Row(
         "RegisterToolWithProgress",
@@ -115,12 +140,16 @@ HTTP_STATUSES = {401: "unauthenticated", 403: "permission_denied", 404: "not_fou
 
 def by_grpc(server, token, method, fields):
     method = SERVICE.methods_by_name[method]
-    request = getattr(pb, method.input_type.name)(**fields).SerializeToString()
+    kind, parts = (
+        getattr(pb, method.input_type.name),
+        fields if isinstance(fields, list) else [fields],
+    )
+    requests = [kind(**part).SerializeToString() for part in parts]
     with grpc.insecure_channel(server.address) as channel:
         # On the wire, every method is a pair of streams.
         call = channel.stream_stream(f"/{SERVICE.full_name}/{method.name}")
         try:
-            replies = list(call(iter([request]), metadata=list(bearer(token).items())))
+            replies = list(call(iter(requests), metadata=list(bearer(token).items())))
         except grpc.RpcError as error:
             return error.code().name.lower(), error.details()
     text = str([getattr(pb, method.output_type.name).FromString(reply) for reply in replies])
@@ -129,7 +158,7 @@ def by_grpc(server, token, method, fields):
 
 
 def by_http(server, token, route, body, headers=None):
-    verb, path = route.format(name="acmes").split()
+    verb, path = route.format(**FILE).split()
     with http_client(server, token) as http:
         response = http.request(verb, path, json=body, headers=headers)
     if response.is_success:
@@ -166,22 +195,27 @@ async def by_mcp(server, token, era, method, *arguments):
 
 def holdings(server, tenant):
     client = server.clients[tenant]
-    return {t.name for t in client.list_tools()}, {r.name for r in client.list_runtimes()}
+    sessions = {
+        each.name: [(file.path, file.size) for file in client.session(name=each.name).list_files()]
+        for each in client.list_sessions()
+    }
+    return {t.name for t in client.list_tools()}, {r.name for r in client.list_runtimes()}, sessions
 
 
 def restore(server):
     for tenant in ("acme", "other"):
-        tools, languages = holdings(server, tenant)
+        tools, languages, _ = holdings(server, tenant)
         if "added" in tools:
             server.clients[tenant].delete_tool("added")
         if "added" in languages:
             server.clients[tenant].delete_runtime("added")
-    tools, languages = holdings(server, "acme")
+    tools, languages, _ = holdings(server, "acme")
     if "acmes" not in languages:
         made = by_grpc(server, server.tokens["acme"], "RegisterRuntime", runtime("acmes"))
         assert made[0] == "ok", made
     if "acmes" not in tools:
         server.clients["acme"].register_tool("acmes", "shell", "echo 1")
+    server.clients["acme"].session("shell", name="acmes").upload("acmes", b"1")
 
 
 def lacking(scopes):
@@ -235,6 +269,20 @@ def test_table(server, row, transport, caller, expected):
     finally:
         if row.changes:
             restore(server)
+        if row.mcp is IN_SESSION:
+            server.clients["other"].session(name="acmes").delete()
+
+
+def test_two_tenants_sessions_of_one_name_are_apart(server):
+    acmes, others = (
+        server.clients[each].session("shell", name="acmes") for each in ("acme", "other")
+    )
+    before = holdings(server, "acme")
+    acmes.run("x=acme")
+    assert others.list_files() == [] and others.run("echo $x; ls").stdout == "\n"
+    others.upload("acmes", b"other")
+    others.delete()
+    assert holdings(server, "acme") == before and acmes.run("echo $x").stdout == "acme\n"
 
 
 @pytest.mark.parametrize("token", [None, "tc_wrong"])
