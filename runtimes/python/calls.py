@@ -12,14 +12,16 @@ from _frozen_importlib import ModuleSpec
 from _frozen_importlib_external import SourceFileLoader
 from types import CoroutineType, FunctionType, ModuleType
 
+import displays
 import exits
 import figures
 import json_values
 import notebook
+import previews
 import tracebacks
 import typed_input
 import warm_imports
-from cellkit.parent import Request, await_request
+from cellkit.parent import Request
 from parameters import Parameters
 
 TYPE_CHECKING = False  # Importing `typing` would make every fork slower.
@@ -32,6 +34,7 @@ LOADED_BY_PATH = "__mp_main__"
 
 # In bytes. A script must not fail for the size of a value that it only happened to end with.
 MAX_LAST_VALUE = 50_000
+_TOO_LARGE = b'"(too large: print a part)"'
 
 installed_modules = set(sys.stdlib_module_names)
 
@@ -157,12 +160,10 @@ def run_script(request: Request) -> None:
     except SystemExit:
         figures.send()
         raise
-    figures.send(value)
-    if value is not None:
-        body = json_values.show(value)
-        request.reply(
-            "value", body if len(body) < MAX_LAST_VALUE else b'"(too large: print a part)"'
-        )
+    if value is None:
+        figures.send()
+    else:
+        request.reply(*previews.reply(value, MAX_LAST_VALUE, displays.finish(value), _TOO_LARGE))
 
 
 def inspect(request: Request) -> bytes:
@@ -204,28 +205,6 @@ def report(error: BaseException, request: Request, file: str) -> None:
     request.fail(type(error).__name__, message, line, text)
 
 
-def serve_session(request: Request) -> None:
-    child, session = os.getpid(), notebook.Notebook.new()
-    while True:
-        try:
-            value = session.run(request.source)
-            figures.send(value)
-            body = json_values.show(value)
-            del value
-            exits.flush()
-            warm_imports.report()
-            request.reply("value", body)
-        except SystemExit:
-            raise
-        except BaseException as error:
-            exits.flush()
-            warm_imports.report()
-            report(error, request, session.file)
-        if os.getpid() != child:  # The step forked, and the next one is not for this copy.
-            os._exit(0)
-        request = await_request(first=False)
-
-
 def serve(request: Request) -> int:
     try:
         if request.mode == "tool":
@@ -235,10 +214,8 @@ def serve(request: Request) -> int:
             (request.reply if atexit._ncallbacks() else request.reply_on_leaving)(kind, body)
         elif request.script:
             run_script(request)
-        elif request.mode == "inspect":
-            request.reply("value", inspect(request))
         else:
-            serve_session(request)
+            request.reply("value", inspect(request))
     except typed_input.InputError as error:
         request.fail("InputError", str(error), kind="invalid_input")
         return 1

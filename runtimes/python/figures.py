@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 import sys
 
+import output_files
+from output_files import WORK
+
 TYPE_CHECKING = False  # Importing `typing` would make every fork slower.
 if TYPE_CHECKING:
     from typing import Any
-
-_WORK = os.environ["TOOLCELL_SCRATCH"] + "/work/"
 
 # The figures of this call or step that were saved. The value is our file, or None if the tool saved
 # it.
 _sent: dict[Any, str | None] = {}
 _last_shown: Any = None
-_number = 0
 
 
 def patch(pyplot: Any) -> None:
@@ -26,7 +26,7 @@ def patch(pyplot: Any) -> None:
     @wraps(save_figure)
     def savefig(figure: Any, fname: Any, *args: Any, **options: Any) -> None:
         save_figure(figure, fname, *args, **options)
-        if not isinstance(fname, (str, os.PathLike)) or os.path.abspath(fname).startswith(_WORK):
+        if not isinstance(fname, (str, os.PathLike)) or os.path.abspath(fname).startswith(WORK):
             if (ours := _sent.get(figure)) and os.path.exists(ours) and not _is_file(fname, ours):
                 os.remove(ours)
             _sent[figure] = None
@@ -40,11 +40,12 @@ def patch(pyplot: Any) -> None:
             save_current(*args, **options)
 
     @wraps(pyplot.show)
-    def show(*_: object, block: bool | None = None, **__: object) -> None:
+    def show_all(*_: object, block: bool | None = None, **__: object) -> None:
         if block is not False:
             _send_open(pyplot)
 
-    pyplot.Figure.savefig, pyplot.savefig, pyplot.show = savefig, savefig_even_after_show, show
+    pyplot.Figure.savefig, pyplot.savefig = savefig, savefig_even_after_show
+    pyplot.Figure.show, pyplot.show = show, show_all
 
 
 def _is_file(target: Any, path: str) -> bool:
@@ -58,18 +59,22 @@ def _needs_sending(figure: Any) -> bool:
 
 
 def _send(figure: Any) -> None:
-    global _number
     from io import BytesIO
 
     image = BytesIO()
     _sent.pop(figure, None)  # Or `savefig` would take this for a replacement of the earlier file.
     figure.savefig(image, format="png", bbox_inches="tight")
-    _number += 1
-    while os.path.lexists(path := f"{_WORK}figure_{_number}.png"):
-        _number += 1
-    with open(path, "wb") as file:
-        file.write(image.getbuffer())
-    _sent[figure] = path
+    _sent[figure] = output_files.write("image/png", image.getbuffer())
+
+
+def is_figure(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("matplotlib.figure"), "Figure", ()))
+
+
+def show(figure: Any, warn: bool = True) -> None:
+    """Sends it now. It is sent again at the end only if it has changed."""
+    _send(figure)
+    figure.stale = False
 
 
 def _send_open(pyplot: Any) -> None:

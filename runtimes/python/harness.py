@@ -12,6 +12,7 @@ from collections.abc import Callable
 sys.path.insert(0, os.environ["TOOLCELL_CELL"])
 
 import calls
+import displays
 import exits
 import heap
 import import_hooks
@@ -21,6 +22,10 @@ import tool_calls
 import warm_imports
 import warm_ups
 from cellkit.parent import Request, await_request, fork_children, preloads
+from notebook import Notebook
+
+if SERVES_SESSIONS := bool(os.environ.get("TOOLCELL_SESSIONS")):
+    import steps
 
 DEPENDENCIES = os.environ["TOOLCELL_CELL"] + "/packages/.preload"
 
@@ -36,7 +41,8 @@ def warmup_header(entry: str) -> bytes:
 WHOLE_INPUT, BY_NAME = warmup_header("whole"), warmup_header("by_name")
 
 
-def preload() -> None:
+def preload() -> Notebook | None:
+    """Returns a session's notebook, if this is a parent of sessions."""
     imports = os.environ.pop("TOOLCELL_IMPORTS", None)
     if imports:
         from import_recorder import ImportRecorder
@@ -49,6 +55,8 @@ def preload() -> None:
         except PermissionError:  # An editable install's folder, which a confined cell cannot read.
             pass
     tool_calls.install()
+    displays.install()
+    notebook = steps.prepare() if SERVES_SESSIONS else None
     for name in preloads():
         try:
             __import__(name)
@@ -66,6 +74,7 @@ def preload() -> None:
     if imports is not None:
         names = imports.split(",")
         warm_imports.install(names, ImportRecorder().load(names) if imports else None)
+    return notebook
 
 
 def reseeds() -> list[Callable[[], object]]:
@@ -87,8 +96,8 @@ def warm_up(header: bytes) -> None:
 
 if __name__ == "__main__":
     harness = sys.modules["__main__"]  # Kept alive: the tool takes its place.
-    preload()
-    for _ in range(warm_ups.PASSES_TO_SPECIALISE):
+    notebook = preload()
+    for _ in range(0 if notebook else warm_ups.PASSES_TO_SPECIALISE):
         warm_up(BY_NAME)
         warm_up(WHOLE_INPUT)
     atexit._clear()
@@ -97,9 +106,11 @@ if __name__ == "__main__":
     has_time = fork_children()
     for reseed in after_fork:
         reseed()
-    if has_time:
+    if has_time and not notebook:
         warm_up(WHOLE_INPUT)
     request = await_request()
     if hidden:
         hidden.begin(request)
+    if notebook:
+        steps.serve(notebook, request)
     request.leave(calls.serve(request))

@@ -21,6 +21,7 @@ ANY_VARIABLE = b"="  # For a module that listed the whole environment.
 # Extension modules read variables where Python cannot see it. These are the ones known to.
 _NATIVE_VARIABLES = (b"NPY_", b"NUMEXPR_")
 _MODULE_SUFFIXES = ("", "py", "pyc", "so")
+_PACKAGES = os.environ["TOOLCELL_CELL"] + "/packages"
 _environ: Any = os.environ
 
 
@@ -81,6 +82,9 @@ class HiddenModules:
         self._environ, self._path = dict(_environ._data), list(sys.path)
         self._environ.pop(b"TOOLCELL_RULESET", None)  # The parent removes it before it forks.
         self._hooks = self._current_hooks()
+        # A session can install packages, which come before the ones that are loaded here.
+        can_install = "TOOLCELL_SESSIONS" in os.environ and _PACKAGES in sys.path
+        self._packages = set(listdir(_PACKAGES)) if can_install else None
         for closure in [*self._closures.values()][:1] * 10:  # Python specialises what has run.
             self._might_differ(closure)
 
@@ -152,8 +156,9 @@ class HiddenModules:
         if [folder for folder in sys.path if folder in self._path] != self._path:
             return True
         is_after = False
+        has_installed = self._packages is not None and self._packages != set(listdir(_PACKAGES))
         for folder in sys.path:
-            if folder in self._path:
+            if folder in self._path and not (has_installed and folder == _PACKAGES):
                 is_after = folder == self._path[-1]
                 continue
             try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+import displays
 import figures
 import fonts
 
@@ -25,6 +26,9 @@ def _fork_by_default(context: Any) -> None:
 _AFTER_IMPORT = {
     "matplotlib.font_manager": fonts.add_fallbacks,
     "matplotlib.pyplot": figures.patch,
+    "plotly.io._renderers": displays.patch_plotly,
+    "PIL.Image": displays.patch_pillow,
+    "IPython.core.display_functions": displays.patch_ipython,
 }
 if sys.version_info >= (3, 14):
     _AFTER_IMPORT["multiprocessing.context"] = _fork_by_default

@@ -80,16 +80,44 @@ def _check_labels(labels: Any, what: str, advice: str) -> None:
         raise ResultError(f"the result has the {what} {label!r} twice. {advice}")
 
 
-def show(value: object) -> bytes:
-    """Format a session's value. It never consumes an iterator, and falls back on text."""
-    digits = sys.get_int_max_str_digits()
-    sys.set_int_max_str_digits(0)
-    try:
-        return utf8(_text(_plain(value, set(), _convert_without_consuming)))
-    except Exception:
-        return encode(repr(value))
-    finally:
-        sys.set_int_max_str_digits(digits)
+def shown_text(value: Any) -> str:
+    """The JSON of a scalar, or of a slice of a table or an array. It consumes no iterator."""
+    if type(value) is str:
+        return encode_basestring(value)
+    if is_instance(value, "pandas", "DataFrame"):
+        return _rows_text(value)
+    if is_instance(value, "numpy", "ndarray") and value.dtype.kind in "biuf":
+        value = _from_numpy(value)
+    if type(value) is list:
+        try:
+            return _text(value)
+        except ValueError:  # It has a NaN.
+            pass
+    return _text(_plain(value, set(), convert_without_consuming))
+
+
+def _rows_text(frame: Any) -> str:
+    """Works by column, which is several times as fast as making a dict of each row."""
+    columns, keys = [], []
+    for name, column in frame.items():
+        keys.append(encode_basestring(key_text(name)).replace("%", "%%") + ":%s")
+        cells = column.tolist()
+        if cells and set(map(type, cells)) <= {int, float, bool}:
+            columns.append(shown_text(cells)[1:-1].split(","))
+        else:
+            columns.append(list(map(_cell_text, cells)))
+    _object([(key, None) for key in keys])
+    row = "{" + ",".join(keys) + "}"
+    rows = zip(*columns, strict=True) if columns else [()] * len(frame)
+    return "[" + ",".join(map(row.__mod__, rows)) + "]"
+
+
+def _cell_text(cell: Any) -> str:
+    if type(cell) is str:
+        return encode_basestring(cell)
+    if type(cell).__name__ == "Timestamp":
+        return f'"{cell.isoformat()}"'
+    return _text(_plain(cell, set(), convert_without_consuming))
 
 
 def utf8(text: str) -> bytes:
@@ -109,7 +137,9 @@ def _plain(value: object, ancestors: set[int], convert: Callable[[Any], Any]) ->
     ancestors.add(id(value))
     plain: object
     if isinstance(value, dict):
-        plain = _object([(_key(k), _plain(item, ancestors, convert)) for k, item in value.items()])
+        plain = _object(
+            [(key_text(k), _plain(item, ancestors, convert)) for k, item in value.items()]
+        )
     elif isinstance(value, (list, tuple)):
         plain = [_plain(item, ancestors, convert) for item in value]
     else:
@@ -118,12 +148,12 @@ def _plain(value: object, ancestors: set[int], convert: Callable[[Any], Any]) ->
     return plain
 
 
-def _key(key: object) -> str:
+def key_text(key: object) -> str:
     plain = _plain(key, set(), _convert)
     return plain if isinstance(plain, str) else _text(plain)
 
 
-def _is(value: object, module: str, *classes: str) -> bool:
+def is_instance(value: object, module: str, *classes: str) -> bool:
     """`isinstance` without the import: a module that is not loaded has no instances."""
     loaded = sys.modules.get(module)
     return any(isinstance(value, getattr(loaded, name, ())) for name in classes)
@@ -136,8 +166,10 @@ def _convert_repeatable(value: object) -> Any:
     return _convert(value)
 
 
-def _convert_without_consuming(value: object) -> Any:
-    listable = _is(value, "collections.abc", "MappingView") or _is(value, "collections", "deque")
+def convert_without_consuming(value: object) -> Any:
+    listable = is_instance(value, "collections.abc", "MappingView") or is_instance(
+        value, "collections", "deque"
+    )
     return _convert(value, iterate=listable)
 
 
@@ -156,28 +188,27 @@ def _convert(value: Any, iterate: bool = True) -> Any:
                 "the result holds bytes that are not UTF-8. Write them to a file, "
                 "or encode them with base64."
             ) from None
-    if _is(value, "pandas", "DataFrame"):
-        return _records(value)
-    if _is(value, "pandas", "Series"):
-        _check_labels(value.index, "label", "Return `series.reset_index()` or `series.tolist()`.")
-        return value.tolist() if _is_unlabelled(value.index) else value.to_dict()
+    if is_instance(value, "pandas", "DataFrame"):
+        return checked_table(value).to_dict("records")
+    if is_instance(value, "pandas", "Series"):
+        return value.tolist() if _is_unlabelled(value.index) else checked_table(value).to_dict()
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
-    if _is(value, "numpy", "ndarray", "generic"):
+    if is_instance(value, "numpy", "ndarray", "generic"):
         return _from_numpy(value)
-    if _is(value, "datetime", "date", "time"):
+    if is_instance(value, "datetime", "date", "time"):
         return value.isoformat()
-    if _is(value, "datetime", "timedelta"):
+    if is_instance(value, "datetime", "timedelta"):
         return value.total_seconds()
-    if _is(value, "decimal", "Decimal"):
+    if is_instance(value, "decimal", "Decimal"):
         return _from_decimal(value)
-    if _is(value, "fractions", "Fraction"):
+    if is_instance(value, "fractions", "Fraction"):
         return float(value)
-    if _is(value, "enum", "Enum"):
+    if is_instance(value, "enum", "Enum"):
         return value.value
-    if _is(value, "uuid", "UUID") or _is(value, "pathlib", "PurePath"):
+    if is_instance(value, "uuid", "UUID") or is_instance(value, "pathlib", "PurePath"):
         return str(value)
-    if _is(value, "pandas", "Period", "Interval"):
+    if is_instance(value, "pandas", "Period", "Interval"):
         return str(value)
     if callable(value):
         name = getattr(value, "__name__", type(value).__name__)
@@ -187,7 +218,7 @@ def _convert(value: Any, iterate: bool = True) -> Any:
     if hasattr(value, "__dataclass_fields__"):
         fields = sys.modules["dataclasses"].fields(value)
         return {field.name: getattr(value, field.name) for field in fields}
-    if _is(value, "collections.abc", "Mapping"):
+    if is_instance(value, "collections.abc", "Mapping"):
         return _object(list(value.items()))
     if iterate and hasattr(value, "__iter__"):
         return list(value)
@@ -198,11 +229,14 @@ def _convert(value: Any, iterate: bool = True) -> Any:
 
 
 def _is_unlabelled(index: Any) -> Any:
-    return index.names == [None] and _is(index, "pandas", "RangeIndex")
+    return index.names == [None] and is_instance(index, "pandas", "RangeIndex")
 
 
-def _records(frame: Any) -> Any:
-    """A list of rows. An index that is more than row numbers becomes a column."""
+def checked_table(frame: Any) -> Any:
+    """With unique labels. A DataFrame's index becomes a column, unless it is row numbers."""
+    if frame.ndim == 1:
+        _check_labels(frame.index, "label", "Return `series.reset_index()` or `series.tolist()`.")
+        return frame
     numbered = frame.index.names == [None] and frame.index.dtype.kind == "i"
     advice = "Rename one of them."
     _check_labels(frame.columns, "column", advice)
@@ -214,7 +248,7 @@ def _records(frame: Any) -> Any:
         ]
         frame = frame.reset_index(levels, allow_duplicates=True) if levels else frame
         _check_labels(frame.columns, "index and column", advice)
-    return frame.to_dict("records")
+    return frame
 
 
 def _repeats_index(frame: Any, level: int, column: object) -> Any:

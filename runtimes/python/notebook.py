@@ -1,14 +1,17 @@
-"""Runs a session's steps in one scope, as a notebook runs its cells."""
+"""Runs sources in one scope, each for the value of its last expression.
+
+By itself it knows plain Python, which serves a script, and a session in an image with no IPython.
+"""
 
 from __future__ import annotations
 
-import os
-import sys
 from types import CodeType, ModuleType
 
 TYPE_CHECKING = False  # Importing `typing` would make every fork slower.
 if TYPE_CHECKING:
-    from asyncio import Runner
+    from asyncio import AbstractEventLoop
+    from collections.abc import Coroutine
+    from typing import Any
 
 TOP_LEVEL_AWAIT = 0x2000
 _LAZY_ANNOTATIONS = 0x1000000
@@ -17,41 +20,62 @@ _COROUTINE = 0x80
 
 class Notebook:
     def __init__(self, module: ModuleType) -> None:
-        self.file = ""  # The name of the latest step in tracebacks.
-        self._count = 0
+        self.module = module
+        self.file = ""  # The name of the latest source in tracebacks.
+        self.count = 0
+        self.sources: dict[str, list[str]] = {}
         self._flags = TOP_LEVEL_AWAIT
-        self._runner: Runner | None = None
-        self._module = module
-
-    @classmethod
-    def new(cls) -> Notebook:
-        sys.modules["__main__"] = ModuleType("__main__")
-        sys.argv = [""]
-        # Last, so that a file of an earlier step cannot hide what the harness imports.
-        sys.path.append(os.getcwd())
-        sys.dont_write_bytecode = True  # It would come back among the files out.
-        return cls(sys.modules["__main__"])
+        self._loop: AbstractEventLoop | None = None
 
     def run(self, path: str, shown_as: str = "") -> object:
-        """Returns the value of the step's last expression."""
-        import importlib
-        import linecache
-
-        self._count += 1
-        self.file = shown_as or f"<step {self._count}>"
+        self.count += 1
+        self.file = shown_as or f"<step {self.count}>"
         with open(path, encoding="utf-8") as file:
             lines = file.readlines()
-        linecache.cache[self.file] = (0, None, lines, self.file)
-        importlib.invalidate_caches()
-        codes = self._compile("".join(lines))
+        self.remember(self.file, lines)
+        return self.evaluate("".join(lines))
+
+    def remember(self, file: str, lines: list[str]) -> None:
+        """Lets tracebacks and `inspect` show these lines."""
+        import linecache
+
+        self.sources[file] = lines
+        linecache.cache[file] = (0, None, lines, file)
+
+    def variables(self) -> dict[str, Any]:
+        """What the steps have defined."""
+        own = {*vars(ModuleType("")), "__builtins__", "__builtin__", "__warningregistry__"}
+        return {name: value for name, value in vars(self.module).items() if name not in own}
+
+    def evaluate(self, source: str) -> object:
+        codes = self._compile(source)
         if any(code.co_flags & _COROUTINE for code in codes):
-            return self._loop().run(self._evaluate_in_loop(codes)).pop()
-        return [eval(code, self._module.__dict__) for code in codes][-1]
+            return self.run_in_loop(self._evaluate_in_loop(codes)).pop()
+        return [eval(code, self.module.__dict__) for code in codes][-1]
+
+    def run_in_loop(self, step: Coroutine[Any, Any, Any]) -> Any:
+        """One loop for all steps, since clients and tasks belong to the loop that made them."""
+        import asyncio
+
+        loop = self._loop = self._loop or asyncio.new_event_loop()
+        asyncio.set_event_loop(loop)
+        task = loop.create_task(step)
+        try:
+            return loop.run_until_complete(task)
+        except (KeyboardInterrupt, SystemExit) as stop:
+            if task.cancel():  # Or it would go on during a later step.
+                task.add_done_callback(lambda _: loop.stop())
+                loop.run_forever()
+            try:
+                task.result()
+            except asyncio.CancelledError as cancelled:  # It knows where the step was waiting.
+                stop.__traceback__ = cancelled.__traceback__
+            raise
 
     async def _evaluate_in_loop(self, codes: list[CodeType]) -> list[object]:
         values = []
         for code in codes:
-            value = eval(code, self._module.__dict__)
+            value = eval(code, self.module.__dict__)
             values.append(await value if code.co_flags & _COROUTINE else value)
         return values
 
@@ -76,10 +100,3 @@ class Notebook:
         if shown:
             codes.append(compile(shown, self.file, "eval", self._flags, True))
         return codes
-
-    def _loop(self) -> Runner:
-        """One loop for all steps, since clients and tasks belong to the loop that made them."""
-        import asyncio
-
-        self._runner = self._runner or asyncio.Runner()
-        return self._runner

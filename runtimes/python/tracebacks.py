@@ -7,6 +7,10 @@ _HARNESS_FILES = (f"{_CELL}/", __file__.rpartition("/")[0] + "/", "<frozen impor
 _TOOL_FILES = (os.environ["TOOLCELL_SCRATCH"] + "/", "<step ")
 
 
+def _is_hidden(file: str) -> bool:
+    return file.startswith(_HARNESS_FILES) or "/IPython/" in file
+
+
 def describe(error: BaseException, file: str) -> tuple[str, int | None, str]:
     """Its message, its last line in `file`, and its traceback."""
     import traceback
@@ -14,7 +18,7 @@ def describe(error: BaseException, file: str) -> tuple[str, int | None, str]:
     summary = traceback.TracebackException.from_exception(error)
     pending = [summary]
     for part in pending:
-        frames = [frame for frame in part.stack if not frame.filename.startswith(_HARNESS_FILES)]
+        frames = [frame for frame in part.stack if not _is_hidden(frame.filename)]
         while frames and not frames[0].filename.startswith(_TOOL_FILES):
             del frames[0]
         part.stack[:] = frames
@@ -25,5 +29,7 @@ def describe(error: BaseException, file: str) -> tuple[str, int | None, str]:
     if isinstance(error, SyntaxError) and error.filename == file:
         lines, message = [error.lineno], error.msg
     elif isinstance(error, ModuleNotFoundError):
-        message += ". List its package in `dependencies`, or put it beside a tool.toml."
+        in_step = file.startswith("<step ")
+        other_way = "run `%pip install` with its name" if in_step else "put it beside a tool.toml"
+        message += f". List its package in `dependencies`, or {other_way}."
     return message, lines[-1] if lines else None, "".join(summary.format())
