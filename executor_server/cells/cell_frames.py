@@ -60,7 +60,10 @@ def job_frames(job: Job, reply_limit: int, base: str, is_busy: bool) -> list[byt
 def _settings(spec: CellSpec, sandbox: Sandbox) -> dict[str, object]:
     runtime, backend = spec.runtime, spec.backend
     recipe = runtime.packages if spec.packages or spec.has_own_packages else None
-    own = dict(runtime.env) | (recipe.env if recipe else {})
+    own = dict(runtime.env)
+    for name, value in recipe.env.items() if recipe else ():
+        # A runtime's own libraries stay on a search path, after the packages.
+        own[name] = f"{value}:{own[name]}" if name in own and name.endswith("PATH") else value
     env = sandbox.environment | _ENVIRONMENT
     env |= {"TOOLCELL_CALLS_TOOLS": "1"} if wire.TOOLS_PORT in spec.ports else {}
     env |= {"TOOLCELL_SESSIONS": "1"} if spec.session else {}
