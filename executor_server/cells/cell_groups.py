@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from toolcell import ToolcellError
 
+from ..backends.base import CellSpec
 from ..config.host_resources import CORES
 from ..model.limits import CallLimits
 from .cell import Cell
@@ -98,6 +99,18 @@ class CellGroup:
         ready = len(self.cells) - len(self.starting)
         is_short = len(self.waiters) < ready * self.brief_seconds / CPU_BOUND_SECONDS - 0.5
         return self.is_moving and (ready >= 2 * CORES or is_short)
+
+    @property
+    def takes_back(self) -> bool:
+        """Whether it has a use for a cell whose session has ended."""
+        return not self.is_retired and len(self.cells) < _MAX_BRIEF
+
+    def missing_spares(self, spec: CellSpec, in_sessions: Iterable[Cell]) -> int:
+        """Each session takes a cell away, so more are started ahead while many are open."""
+        if not spec.session or self.failed:
+            return len(self.cells) < 2
+        live = sum(cell.spec == spec for cell in in_sessions)
+        return min(max(1, live), MAX_STARTS) - len(self.cells)
 
     def want_cells(self, count: int) -> None:
         self.demand = 0 if self.is_retired else min(max(self.demand, count), _MAX_BRIEF)

@@ -34,7 +34,8 @@ class OptionalCells:
         return sum(not cell.parent_size for cell in self.cells) < _MAX_STARTS
 
     def has_room(self, group: CellGroup) -> bool:
-        return self._fits(1, max((cell.parent_size for cell in group.cells), default=0))
+        size = max((cell.parent_size for cell in group.cells), default=0)
+        return not group.is_optional or self._fits(1, size)
 
     def eviction_candidate(self, groups: Iterable[CellGroup]) -> Cell | None:
         """An idle one: a spare before a group's last, and from the tenant that has most."""

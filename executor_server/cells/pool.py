@@ -108,13 +108,11 @@ class Pool:
         return cell
 
     def give_back(self, cell: Cell) -> None:
-        """End a session. A cell with warm imports is slow to replace, so it is used again."""
+        """End a session. A cell is slow to replace, so it is wiped and used again."""
         group = self._groups.get(cell.spec)
-        is_wanted = group and group.is_optional and not group.is_retired and cell.can_serve_again
-        if group and is_wanted and self._add_optional(group):
+        if group and group.takes_back and cell.can_serve_again and self._add_unneeded(group):
             self._taken.remove(cell)
-            group.cells.add(cell)
-            self._optional.cells.add(cell)
+            self._join(group, cell)
             cell.close_session()
         else:
             cell.destroy()
@@ -151,7 +149,7 @@ class Pool:
             return True
         while not self._optional.has_room(group) and self._evict_optional():
             pass
-        if not self._add_optional(group):
+        if not self._add_unneeded(group):
             return False
         error = await asyncio.shield(self._start(spec))
         if error and not isinstance(error, UnavailableError):
@@ -312,15 +310,21 @@ class Pool:
             and group.wants_a_cell
             and not (group.is_retired or group.failed)
         ):
-            if self._add_optional(group):
+            if self._add_unneeded(group):
                 self._start(spec)
             else:
                 group.demand = 0
 
-    def _add_optional(self, group: CellGroup) -> bool:
+    def _add_unneeded(self, group: CellGroup) -> bool:
+        """Count a cell that no call waits for, if no other has a use for the room."""
         is_needed = self._closed or self._is_short or self._size.is_wanted_elsewhere
         has_room = not (is_needed or self._memory.is_tight) and self._optional.has_room(group)
         return has_room and self._size.try_add()
+
+    def _join(self, group: CellGroup, cell: Cell) -> None:
+        group.cells.add(cell)
+        if group.is_optional:
+            self._optional.cells.add(cell)
 
     def _evict_optional(self) -> bool:
         return self._evict(self._optional.eviction_candidate(self._groups.values()))
@@ -359,19 +363,17 @@ class Pool:
         group = self._groups.get(spec)
         if group and group.is_optional:
             self._want_optional(spec, 1 + self._settings.prewarm)
-            return
-        wanted = group and self._settings.prewarm and len(group.cells) < 2 and not self.waiting
-        if wanted and self._may_prewarm() and self._size.try_add():
-            self._start(spec)
+        elif group and self._settings.prewarm and not self.waiting:
+            for _ in range(group.missing_spares(spec, self._taken)):
+                if self._may_prewarm() and self._size.try_add():
+                    self._start(spec)
 
     def _start(self, spec: CellSpec) -> "asyncio.Task[ToolcellError | None]":
         """The cell must have been added to the pool's size."""
         group = self._groups[spec]
         cell = Cell(spec, self._callbacks)
-        group.cells.add(cell)
+        self._join(group, cell)
         group.starting.add(cell)
-        if group.is_optional:
-            self._optional.cells.add(cell)
         self._starting[cell] = time.monotonic()
         task = asyncio.create_task(self._bring_up(cell, group))
         self._track(task)
