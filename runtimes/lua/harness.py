@@ -127,6 +127,8 @@ if __name__ == "__main__":
     if has_time:
         warm_up(call)
     request = await_request()
+    if request.mode == "session":
+        __import__("interrupts").listen()
     kind = serve(call, request)
     while request.mode == "session" and kind != "memory_limit":
         kind = serve(call, await_request(first=False))

@@ -11,6 +11,7 @@ from cellkit.parent import call_tool
 TYPE_CHECKING = False  # Importing `typing` would make every fork slower.
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import Any
 
 Values = tuple[bytes | float, ...]
 
@@ -26,6 +27,21 @@ def _request(description: bytes, body: bytes) -> Values:
     import http_client
 
     return http_client.request(description, body)
+
+
+def _execute(command: bytes) -> Values:
+    """As C's `system`, which would ignore SIGINT while it waits."""
+    arguments = [b"sh", b"-c", command]
+    child = os.posix_spawn("/bin/sh", arguments, os.environ, setsigdef=[_signal.SIGPIPE])
+    return (os.waitpid(child, 0)[1],)
+
+
+def abandon_wait(frame: Any) -> None:
+    """For a signal handler: raises if `frame` belongs to a service that waits for a peer."""
+    while frame:
+        if frame.f_code in (_call_tool.__code__, _request.__code__):
+            raise KeyboardInterrupt
+        frame = frame.f_back
 
 
 def _names(folder: bytes) -> Values:
@@ -50,10 +66,11 @@ def _math(name: str) -> Callable[..., Values]:
     return function
 
 
-_SERVICES: dict[bytes, Callable[..., Values | None]] = {
+SERVICES: dict[bytes, Callable[..., Values | None]] = {
     **{name.encode(): _math(name) for name in ("cosh", "sinh", "tanh", "frexp", "ldexp")},
     b"call_tool": _call_tool,
     b"request": _request,
+    b"execute": _execute,
     b"attributes": _attributes,
     b"dir": _names,
     b"mkdir": os.mkdir,
@@ -68,7 +85,7 @@ def serve(service: bytes, *arguments: bytes) -> Values:
     # A peer that disconnects must cause an error, and not kill the process with SIGPIPE.
     _signal.signal(_signal.SIGPIPE, _signal.SIG_IGN)
     try:
-        return True, *(_SERVICES[service](*arguments) or ())
+        return True, *(SERVICES[service](*arguments) or ())
     except BaseException as error:
         message = getattr(error, "strerror", None) or str(error) or type(error).__name__
         return False, message.encode(errors="replace")

@@ -1,11 +1,21 @@
 -- lupa builds Lua without POSIX: `os.execute` gives a raw wait status, and `io.popen` is missing.
 
+local prelude = ...
 local execute, remove, tmpname, open = os.execute, os.remove, os.tmpname, io.open
-local assert, error, format = assert, error, string.format
+local assert, error, format, rawget, type = assert, error, string.format, rawget, type
+
+-- C's `system` would keep a session from seeing SIGINT.
+local function execute_in_session(command, stops)
+  local started, status = prelude.host("execute", command)
+  stops.check()
+  if not started then return nil, status end
+  return status == 0 or nil, "exit", status
+end
 
 local function run(command)
   if command == nil then return execute() end
-  local ok, reason, status = execute(command)
+  local stops = type(command) == "string" and rawget(prelude, "stops")
+  local ok, reason, status = (stops and execute_in_session or execute)(command, stops)
   if ok or reason ~= "exit" then return ok, reason, status end
   if status & 0x7F ~= 0 then return nil, "signal", status & 0x7F end
   return nil, "exit", status >> 8

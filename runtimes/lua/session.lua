@@ -118,6 +118,8 @@ local function json_of(value)
 end
 
 local count = 0
+-- A script may run as a step too, for its last value. Only a session has this service.
+local in_session = prelude.host("take_signal")
 package.path = "./?.lua;./?/init.lua"
 
 return function(source)
@@ -125,11 +127,12 @@ return function(source)
   local file = "step " .. count
   local chunk, problem = compile(source, file)
   if not chunk then return errors.failure("error", "SyntaxError", problem, file) end
-  local handler = errors.handler(file)
-  local ok, value, reason = xpcall(chunk, handler)
-  if ok and value == nil and reason ~= nil then
-    return errors.failure("error", "Error", reason, file)
+  local function step()
+    local value, reason = chunk()
+    if value == nil and reason ~= nil then return errors.failure("error", "Error", reason, file) end
+    return { "value", json_of(value) }
   end
-  if ok then ok, value = xpcall(json_of, handler, value) end
-  return ok and { "value", value } or errors.caught(value, file)
+  if in_session then return prelude.stops.run(step, file) end
+  local ok, outcome = xpcall(step, errors.handler(file))
+  return ok and outcome or errors.caught(outcome, file)
 end

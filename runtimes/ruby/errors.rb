@@ -10,6 +10,9 @@ module Toolcell
   # The returned value has no JSON form.
   class ResultError < StandardError; end
 
+  # A session's step exited with a code other than 0.
+  class ExitError < StandardError; end
+
   # The body of an error reply: about the user's file, with no harness frames.
   module Failure
     # Two spellings, where the runtime's folder is reached through a link.

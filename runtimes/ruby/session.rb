@@ -9,6 +9,7 @@ module Toolcell
 
     # In bytes. A script must not fail for the size of a value that it only happened to end with.
     MAX_LAST_VALUE = 50_000
+    MAX_LISTED_RANGE = 1_000_000
 
     def last_value(path, value)
       code = File.read(path, encoding: Encoding::UTF_8)
@@ -24,6 +25,8 @@ module Toolcell
 
     # Never returns.
     def serve(request)
+      @interrupts = Interrupts.new
+      @process = Process.pid
       while request
         Packages.refresh
         reply = run(request.source)
@@ -38,12 +41,28 @@ module Toolcell
     def run(path)
       code = File.read(path, encoding: Encoding::UTF_8)
       statement = ends_with_statement?(code)
-      value = @scope.eval(code, path, 1)
-      ["value", encode(statement ? nil : value)]
-    rescue SystemExit, SignalException, NoMemoryError
+      @interrupts.allow do
+        value = @scope.eval(code, path, 1)
+        Autorun.after(code)
+        ["value", encode(statement ? nil : value)]
+      end
+    rescue SystemExit, SignalException => e
+      Kernel.raise unless Process.pid == @process && (SystemExit === e || Interrupt === e)
+      SystemExit === e ? exited(e, path) : failed(e, path)
+    rescue NoMemoryError
       Kernel.raise
     rescue Exception => e # rubocop:disable Lint/RescueException
-      ["error", JsonValues.encode(Failure.describe(e, path))]
+      failed(e, path)
+    end
+
+    def failed(error, path) = ["error", JsonValues.encode(Failure.describe(error, path))]
+
+    def exited(exit, path)
+      return %w[value null] if exit.success?
+
+      error = ExitError.new("the step exited with code #{exit.status}")
+      error.set_backtrace(exit.backtrace)
+      failed(error, path)
     end
 
     def ends_with_statement?(code)
@@ -61,6 +80,7 @@ module Toolcell
     def encode(value)
       # Encoding these would consume them, or never end.
       lazy = Enumerator === value || (defined?(StringIO) && StringIO === value)
+      lazy ||= Range === value && value.size.to_f > MAX_LISTED_RANGE
       lazy ? show(value) : JsonValues.encode(value)
     rescue StandardError
       show(value)

@@ -25,7 +25,9 @@ _toolcell_fail() {
 # Asks another Bash, because under `set -e` a syntax error would end this one.
 _toolcell_parses() {
   builtin local said line
-  said=$("$BASH" -n -O extglob "$_toolcell_step" 2>&1) && builtin return
+  until said=$("$BASH" -n -O extglob "$_toolcell_step" 2>&1) && builtin return; (($? != 130)); do
+    builtin : # SIGINT ended it.
+  done
   said=${said//"$_toolcell_step: "/}
   line=${said#line } line=${line%%[!0-9]*}
   _toolcell_fail SyntaxError "${said:0:1000}" "$line"
@@ -57,9 +59,47 @@ _toolcell_note() {
   [[ -n $_toolcell_stopping ]]
 }
 
+# Bash cannot leave a sourced file from inside a function. So this runs after each command and
+# before the next, and returns from one level at a time.
+_toolcell_unwind='{ [[ $BASH_SOURCE == "$0" ]] || builtin return 1; } 2>/dev/null'
+
+# STATUS, or "interrupted". Stops the step, if one is running.
+_toolcell_stop() {
+  [[ ${FUNCNAME[-2]} == source && -z $_toolcell_stopped ]] || builtin return 0
+  _toolcell_stopped=$1 _toolcell_line=${BASH_LINENO[-3]}
+  [[ $- != *e* ]] || _toolcell_stopping=1
+  builtin set +e
+  _toolcell_traps=$(builtin trap -p ERR)
+  [[ $- == *T* ]] || _toolcell_traps+=$'\nbuiltin set +T'
+  builtin set -T
+  builtin trap "$_toolcell_unwind" ERR DEBUG
+}
+
+exit() {
+  {
+    builtin local status=${1-$?}
+    [[ $BASHPID == "$$" ]] || builtin exit "$status"
+    [[ $status =~ ^(-?)0*([0-9]+)$ ]] && status=${BASH_REMATCH[1]}${BASH_REMATCH[2]} || status=2
+    _toolcell_stop $((status & 255))
+    builtin return 1
+  } 2>/dev/null
+}
+
+_toolcell_listen() {
+  builtin trap '{ _toolcell_stop interrupted; } 2>/dev/null' INT
+}
+
 _toolcell_report() {
+  _toolcell_listen
+  if [[ -n $_toolcell_stopped ]]; then
+    builtin trap - ERR DEBUG
+    builtin eval "$_toolcell_traps"
+    builtin set -- "$_toolcell_stopped"
+  fi
   builtin local text message="the step ended with status $1"
-  if (($1 == 0)); then
+  if [[ $1 == interrupted ]]; then
+    _toolcell_fail Interrupted "the step was interrupted" ""
+  elif (($1 == 0)); then
     _toolcell_reply value null
   elif [[ -n $_toolcell_line ]]; then
     builtin mapfile -t -s $((_toolcell_line - 1)) -n 1 text <"$_toolcell_step"
@@ -73,8 +113,10 @@ _toolcell_report() {
 
 _toolcell_await_step() {
   builtin local request
-  _toolcell_line= _toolcell_failed= _toolcell_stopping=
-  IFS= TMOUT= builtin read -r -u 250 request || builtin exit 0
+  _toolcell_line= _toolcell_failed= _toolcell_stopping= _toolcell_stopped=
+  until IFS= TMOUT= builtin read -r -u 250 request; do
+    (($? > 128)) || builtin exit 0 # In POSIX mode, a signal ends `read`.
+  done
   request=/${request##*\"source\":\"/}
   _toolcell_step=${request%%\"*}
 }
@@ -83,7 +125,8 @@ set -E
 trap '{
   _toolcell_note "$?" "$BASH_COMMAND" && builtin return "$_toolcell_status"
 } 2>/dev/null' ERR
-_toolcell_line= _toolcell_failed= _toolcell_stopping=
+_toolcell_line= _toolcell_failed= _toolcell_stopping= _toolcell_stopped=
+_toolcell_listen
 
 while { builtin :; } 2>/dev/null; do
   if { _toolcell_parses && _toolcell_once=1; } 2>/dev/null; then

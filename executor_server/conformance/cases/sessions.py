@@ -41,11 +41,12 @@ def session_files(program: Program) -> None:
 
 @case()
 def session_ends(program: Program) -> None:
-    """Loops for ever; exits with code 3."""
+    """Loops for ever; exits with code 3. The session may outlive either, or say that it did not."""
     for source, status in zip(_steps(program), ("timeout", "error"), strict=True):
         with program.client.session(program.language) as session:
             result = session.run(source, limits=Limits(timeout=2))
-        expect_status(result, status)
-        expect(
-            result.session_ended and "gone" in str(result.error), "that the state is gone", result
-        )
+            expect_status(result, status)
+            if result.session_ended:
+                expect("gone" in str(result.error), "that the state is gone", result)
+            else:
+                expect_status(session.run(_steps(program)[1]), "error")

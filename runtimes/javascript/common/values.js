@@ -35,9 +35,12 @@ function convert(value, key) {
   return Symbol.iterator in value && !(value instanceof String) ? [...value] : value;
 }
 
-function encode(result) {
+/** Gives up early, with an error that `isTooLarge`, on a value whose JSON must be longer than `room`. */
+function encode(result, room = Infinity) {
   const converted = new Map(); // Each is converted once, so that `stringify` can see a cycle through a Map or a Set.
   function replace(key, value) {
+    room -= typeof value === "string" ? value.length : value === undefined ? 0 : 1;
+    if (room < 0 || (ArrayBuffer.isView(value) && value.length > room)) throw { isTooLarge: true };
     if (typeof value === "bigint") return rawJSON(String(value));
     if (typeof value === "symbol") return value.description ?? null;
     if (typeof value === "function") refuse(`a function (${value.name || "anonymous"})`, key);

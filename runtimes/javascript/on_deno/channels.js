@@ -1,4 +1,5 @@
 // The cell protocol and `call_tool`. Both block, which Deno's own sockets cannot do.
+const { engine } = require("../common/source.js");
 const { decode, encode } = require("../common/values.js");
 
 const [{ Buffer }, { parse }, { exit }] = [process.getBuiltinModule("buffer"), JSON, process];
@@ -52,6 +53,7 @@ function call_tool(name, input) {
     const [text, failed] = [encode(input), libc.connect(socket, TOOLS_ADDRESS, TOOLS_ADDRESS.length)];
     if (failed) throw new ToolError("this tool may call no tools. List them in `tools`.", "permission_denied");
     send(name, text, socket);
+    engine.awaitAnswer?.(socket);
     const [line, body] = readMessage(socket, (line) => Number(line.split(" ")[1])) ?? [];
     if (line?.startsWith("value ")) return decode(body);
     throw new ToolError(body ?? "the server gave no answer.", line?.split(" ")[0] ?? "error");

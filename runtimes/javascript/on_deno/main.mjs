@@ -74,7 +74,9 @@ await new Promise((resolve) => ((engine.reply = resolve), serve(request.input)))
 process.stdout.write(util.format(request).slice(0, 0));
 for (const name of ["TOOLCELL_WARM_UP", "TOOLCELL_PRELOAD"]) delete process.env[name];
 engine.reply = reply;
-process.on("uncaughtException", (error) => process.listenerCount("uncaughtException") > 1 || report(error));
+process.on("uncaughtException", (error) => {
+  if (process.listenerCount("uncaughtException") === 1 && !engine.isLeftOver?.()) report(error);
+});
 // Added this late, the listener comes after the script's own.
 const end = () => (onIdle(), process.exitCode || Deno.exitCode || leave(0));
 process.on("beforeExit", () => (request.mode === "session" ? onIdle() : process.once("exit", end)));

@@ -69,7 +69,23 @@ function edits(source, tokens, isExported) {
   return isExported && isAnonymous ? [[start, start, "void "], [end, end, ";"]] : [];
 }
 
-/** Returns the `script`, and whether it `hasValue`. */
+/** Makes the `[start, end, replacement]` changes. */
+function edited(source, changes) {
+  let [script, done] = ["", 0];
+  changes.sort(([a], [b]) => a - b);
+  for (const [from, to, replacement] of changes) [script, done] = [script + source.slice(done, from) + replacement, to];
+  return script + source.slice(done);
+}
+
+function parses(script) {
+  try {
+    return Boolean(engine.compileFunction(`async () => {${script}\n}`, "", []));
+  } catch {
+    return false;
+  }
+}
+
+/** Returns the `script`, and whether it `hasValue`. If it `isBoxed`, it gives that value in an array. */
 function rewrite(source, isCompiled) {
   const statements = statementsOf(source);
   const isExported = (at) => /^(export|default)$/.test(statements[at - 1]?.at(-1).keyword);
@@ -83,12 +99,15 @@ function rewrite(source, isCompiled) {
     // As in a browser's console, braces at the end are an object if they can be.
     const [{ text, start, end }] = last;
     hasValue ||= text === "{" && engine.compileFunction(`async () => (${source.slice(start, end)})`, "", []);
-    if (text === "{") changes.push([start, start, ";("], [end, end, ")"]);
   } catch {}
-  let [script, done] = ["", 0];
-  changes.sort(([a], [b]) => a - b);
-  for (const [from, to, replacement] of changes) [script, done] = [script + source.slice(done, from) + replacement, to];
-  return { script: script + source.slice(done), hasValue: hasValue && !isExported(lastAt) };
+  hasValue &&= !isExported(lastAt);
+  // The inspector would copy a string many times over to describe it, but not one in an array.
+  const end = hasValue && last.findLast(({ text }) => text !== ";").end;
+  const box = hasValue ? [[last[0].start, last[0].start, ";[("], [end, end, ")]"]] : [];
+  const plain = edited(source, hasValue && last[0].text === "{" ? [...changes, ...box] : changes);
+  const script = hasValue ? edited(source, [...changes, ...box]) : `${plain}\n;[]`;
+  const isBoxed = parses(plain) && parses(script);
+  return { script: isBoxed ? script : plain, hasValue, isBoxed };
 }
 
-module.exports = { rewrite, importsOf };
+module.exports = { rewrite, importsOf, edited, parses };

@@ -3,11 +3,16 @@ const { request, engine, compiledPath, readCode, loadSourceMap, originalPlace } 
 const { encode } = require("../common/values.js");
 const { rewrite, importsOf } = require("./rewrite.js");
 
+// A script may run as a step too, for its last value. It keeps the real `process.exit`.
+const { stoppable = (run) => run() } = request.last_value ? {} : require("./stops.js");
+const { withChecks = (script) => script } = request.last_value ? {} : require("./checkpoints.js");
+
 // Only the inspector has V8's REPL mode, in which a script may await.
 const [inspector, folder] = [new (process.getBuiltinModule("inspector/promises").Session)(), process.cwd()];
 const post = (method, fields) => inspector.post(`Runtime.${method}`, fields);
 // This frees the step's values. Left connected, Deno would crash on collecting a step that never finished.
 engine.endStep = () => inspector.disconnect();
+const BRIEF = { maxArrayLength: 20, maxStringLength: 1000 };
 let count = 0;
 
 /** The name follows the export, as an import does, until a step declares it again. */
@@ -55,20 +60,22 @@ async function step() {
   inspector.connect();
   if (count === 1) engine.shareGlobals(engine.newModule(request.step));
   if (request.compiled) loadSourceMap(request.step, compiledPath(request.source));
-  const { script, hasValue } = rewrite(readCode(request.source), request.compiled);
+  const { script, hasValue, isBoxed } = rewrite(readCode(request.source), request.compiled);
   // The compiler drops the imports that this step does not use, but a later one may.
   const imports = importsOf(engine.read(request.source));
   require("./npm.js").runInstalls(imports);
   for (const each of imports) {
     await runImport(each).catch((it) => Promise.reject(at(engine.withPlace(it), `${request.step}:${each.line}:1`)));
   }
-  const outcome = await evaluate(script);
-  const value = hasValue ? await outcome[0] : undefined;
+  const outcome = await evaluate(withChecks(script));
+  const value = hasValue ? await (isBoxed ? outcome[0][0] : outcome[0]) : undefined;
   try {
     // Listing a generator would use it up, or never end.
-    if (value?.[Symbol.toStringTag] !== "Generator") return ["value", encode(value)];
-  } catch {}
+    if (value?.[Symbol.toStringTag] !== "Generator") return ["value", encode(value, request.result_limit)];
+  } catch (error) {
+    if (error?.isTooLarge) return ["shown", `${encode({ preview: engine.inspect(value, BRIEF), cut: true })}\n`];
+  }
   return ["value", encode(engine.inspect(value))];
 }
 
-module.exports = { step };
+module.exports = { step: () => stoppable(step) };

@@ -21,6 +21,9 @@ final class Session
         self::$imports = new Imports();
         self::$declarations = new Declarations();
         Trial::setUp();
+        if (!$request->script) {
+            Stop::listen();
+        }
         // PHP would end the process.
         set_error_handler(
             static fn (int $level, string $message, string $file, int $line)
@@ -47,6 +50,7 @@ final class Session
 
     public static function succeed(mixed $value): void
     {
+        Stop::rethrow(); // A library may have caught it.
         // A file that returns nothing gives 1.
         $json = self::encode($value === 1 && !self::$step->hasValue ? null : $value);
         self::flush();
@@ -55,6 +59,11 @@ final class Session
 
     public static function fail(\Throwable $error): void
     {
+        [$error, Stop::$pending] = [Stop::$pending ?? $error, null];
+        if ($error instanceof ExitError && $error->getCode() === 0) {
+            self::succeed(null);
+            return;
+        }
         $failure = $error instanceof TrialError
             ? Failure::ofFatalError($error->fatal, self::$request->source)
             : Failure::ofThrowable($error, self::$request->source);
@@ -79,6 +88,9 @@ final class Session
 
     private static function flush(): void
     {
+        if (!self::$request->script) {
+            Stop::listen();
+        }
         WarmImports::report();
         try {
             while (ob_get_level() > 0 && @ob_end_flush());

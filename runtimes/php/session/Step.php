@@ -30,6 +30,7 @@ final class Step
         if (!$this->body) {
             return;
         }
+        Stop::rewrite($this->tokens);
         $namespaced = array_filter($statements, fn ($statement) => $statement->startsWith(T_NAMESPACE));
         $inherited = $namespaced ? '' : $this->carryImports();
         $this->rewriteDeclarations($statements);

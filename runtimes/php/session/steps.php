@@ -9,6 +9,7 @@ namespace Toolcell;
 require __DIR__ . '/Statement.php';
 require __DIR__ . '/Imports.php';
 require __DIR__ . '/Declarations.php';
+require __DIR__ . '/Stop.php';
 require __DIR__ . '/Step.php';
 require __DIR__ . '/Trial.php';
 require __DIR__ . '/Session.php';

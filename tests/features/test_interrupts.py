@@ -1,0 +1,241 @@
+"""A session keeps its variables through an interrupt, a timeout, an exit and a huge value.
+
+Python's cases are with its other tests, in tests/languages.
+"""
+
+import asyncio
+from dataclasses import dataclass, replace
+
+import pytest
+
+from toolcell import Limits
+
+pytestmark = [pytest.mark.full, pytest.mark.hosts("native", "confined")]
+
+
+@dataclass(frozen=True)
+class Language:
+    keep: str  # Sets a variable to 1.
+    spoil: str  # Sets it to 2.
+    read: str
+    log: str
+    endless: list[str]  # The first is a busy loop.
+    exits: list[str]  # With the code in place of CODE.
+    huge: list[str]
+
+
+SLEEP = "await new Promise((resolve) => setTimeout(resolve, {}))".format
+JAVASCRIPT = Language(
+    keep="let x = 1",
+    spoil="x = 2",
+    read="x",
+    log="console.log('now')",
+    endless=[
+        "while (true) {}",
+        "await 0; for (;;);",
+        "for (;;) try { do {} while (true) } catch {}",
+        "for (const n of (function* () { for (;;) yield 1 })()) x = n",
+        "const fib = (n) => n < 2 ? n : fib(n - 1) + fib(n - 2); fib(99)",
+        "function tree(n) { return n && tree(n - 1) + tree(n - 1) }; tree(99)",
+        f"setTimeout(() => {{ for (;;); }}); {SLEEP(1e6)}",
+        SLEEP(1e6),
+        "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)",
+        "require('child_process').execSync('sleep 999')",
+        "await require('util').promisify(require('child_process').exec)('sleep 999')",
+    ],
+    exits=[
+        "process.exit(CODE)",
+        "try { Deno.exit(CODE) } catch { x = 2 }",
+        f"setTimeout(() => process.exit(CODE)); {SLEEP(1e6)}",
+    ],
+    huge=["Array(1e6).fill(12345)", "'x'.repeat(5e7)", "({ text: 'x'.repeat(5e7) })"],
+)
+LANGUAGES = {
+    "javascript": JAVASCRIPT,
+    "typescript": replace(
+        JAVASCRIPT, keep="let x: number = 1", endless=JAVASCRIPT.endless[:2], huge=["Array(1e6)"]
+    ),
+    "ruby": Language(
+        keep="x = 1",
+        spoil="x = 2",
+        read="x",
+        log="puts 'now'",
+        endless=[
+            "loop {}",
+            "sleep",
+            "loop { begin; sleep; rescue Exception; end }",
+            "IO.pipe { |reader, _| reader.read }",
+            "system('sleep 999')",
+        ],
+        exits=["exit CODE", "begin; exit CODE; rescue => e; x = 2; end"],
+        huge=["Array.new(1_000_000, 12_345)", "'x' * 50_000_000"],
+    ),
+    "php": Language(
+        keep="$x = 1;",
+        spoil="$x = 2;",
+        read="$x",
+        log="echo 'now'",
+        endless=[
+            "while (true);",
+            "sleep(999)",
+            "while (true) try { sleep(999); } catch (Throwable) {}",
+            "fgets(popen('exec sleep 999', 'r'))",
+            "shell_exec('sleep 999')",
+        ],
+        exits=["exit(CODE)", "try { false or die(CODE); } catch (Throwable) { $x = 2; }"],
+        huge=["range(1, 1_000_000)", "str_repeat('x', 50_000_000)"],
+    ),
+    "lua": Language(
+        keep="local x = 1",
+        spoil="x = 2",
+        read="x",
+        log="print('now')",
+        endless=[
+            "while true do end",
+            "while true do pcall(function() while true do end end) end",
+            "coroutine.wrap(function() while true do end end)()",
+            "while true do coroutine.resume(coroutine.create(function() repeat until nil end)) end",
+            "while true do os.execute('sleep 999') end",
+            "io.popen('sleep 999'):read('a')",
+        ],
+        exits=["os.exit(CODE)", "pcall(os.exit, CODE)", "coroutine.wrap(os.exit)(CODE)"],
+        huge=["local t = {} for n = 1, 1e6 do t[n] = n end return t", "('x'):rep(5e7)"],
+    ),
+    "shell": Language(
+        keep="x=1",
+        spoil="x=2",
+        read="echo $x",
+        log="echo now >&2",
+        endless=[
+            "while :; do :; done",
+            "nap() { while :; do sleep 999; done; }; while :; do nap || true; done",
+            "read -r line < <(sleep 999)",
+            "sleep 999 | cat",
+            "sleep 999 & wait",
+            "set -euo pipefail; sleep 999",
+        ],
+        exits=[
+            "exit CODE",
+            "leave() { exit CODE; }; if leave; then x=2; else x=2; fi",
+            "set -e; trap x=2 ERR; exit CODE",
+        ],
+        huge=["seq 1000000", "head -c 50000000 /dev/zero | tr '\\0' x"],
+    ),
+}
+each_language = pytest.mark.parametrize("name", LANGUAGES)
+
+
+def run_and_interrupt(session, source):
+    """Interrupts the step when it first logs."""
+    return session.run(source, on_log=lambda *_: session.interrupt())
+
+
+@each_language
+def test_an_interrupt_or_a_timeout_stops_the_step_and_keeps_the_variables(generous, name):
+    language = LANGUAGES[name]
+    with generous.session(name) as session:
+        session.run(language.keep)
+        for source in language.endless:
+            result = run_and_interrupt(session, f"{language.log};\n{source};\n{language.spoil}")
+            assert (result.error.type, result.session_ended) == ("Interrupted", False), source
+            assert session.run(language.read).value == 1, source
+        result = session.run(f"\n{language.endless[0]}", limits=Limits(timeout=0.3))
+        assert (result.status, result.error.line) == ("timeout", None if name == "shell" else 2)
+        assert session.run(language.read).value == 1
+
+
+@each_language
+async def test_an_interrupt_ends_the_wait_for_a_tool(generous, name):
+    language = LANGUAGES[name]
+
+    async def never(_):
+        await session.interrupt()
+        await asyncio.Event().wait()
+
+    async with generous._async_copy() as twin, twin.session(name, tools={"f": never}) as session:
+        await session.run(language.keep)
+        call = "call_tool f" if name == "shell" else "call_tool('f')"
+        assert (await session.run(f"{call};\n{language.spoil}")).error.type == "Interrupted"
+        assert (await session.run(language.read)).value == 1
+
+
+@each_language
+def test_exit_ends_only_the_step(generous, name):
+    language = LANGUAGES[name]
+    with generous.session(name) as session:
+        session.run(language.keep)
+        for source in language.exits:
+            step = f"\n{source};\n{language.spoil}"
+            result = session.run(step.replace("CODE", "0"))
+            assert (result.status, result.value) == ("ok", None), source
+            error = session.run(step.replace("CODE", "3")).error
+            assert (error.type, error.line) == ("ExitError", 2) and " 3" in error.message, source
+            assert session.run(language.read).value == 1, source
+
+
+@pytest.mark.hosts("native")
+@each_language
+def test_a_huge_value_is_cut(generous, name):
+    language = LANGUAGES[name]
+    with generous.session(name, limits=Limits(result="1MiB")) as session:
+        session.run(language.keep)
+        for source in language.huge:
+            result = session.run(source)
+            assert result.ok and "value" in result.truncated, source
+            assert 0 < len(result.preview) < 20_000
+            assert session.run(language.read).value == 1
+
+
+@pytest.mark.hosts("native")
+@pytest.mark.parametrize(
+    "source",
+    [
+        f"{SLEEP(200)}; n++",
+        "setInterval(() => n++, 1); await new Promise(() => {})",
+        "for (;;) { await require('fs/promises').stat('.'); n++ }",
+        f"(async () => {{ while (true) try {{ {SLEEP(1)} }} finally {{ n++ }} }})(); {SLEEP(1e6)}",
+    ],
+)
+def test_an_interrupted_javascript_step_does_not_go_on_in_the_next(generous, source):
+    with generous.session("javascript") as session:
+        assert not run_and_interrupt(session, f"var n = 0; console.log('now'); {source}").ok
+        assert session.run(f"{SLEEP(50)}; var before = n; {SLEEP(300)}; n - before").value == 0
+
+
+@pytest.mark.hosts("native")
+def test_the_checks_in_javascript_leave_its_meaning_and_text(generous):
+    function = "function f(n) { for (const a of [1]) try { while (n) return f(0) } catch {} }"
+    steps = {
+        f"{function}; String(f)": function,
+        "var a = []; if (!a) for (;;) a.push(1); else a.push(2); a": [2],
+        "a = []; up: for (const n of [1, 2]) for (;;) { a.push(n); continue up }; a": [1, 2],
+        "({ while(n) { return n } }).while(4)": 4,
+        "function g(n) { 'use strict'; return n ? g(0) : this === undefined }; g(1)": True,
+        "var text = ''; for (let n = 0; n < 50; n++) text += 'x'.repeat(1e6)": None,
+        "`while (${1}) {}` + /for (;;)/.source": "while (1) {}for (;;)",
+    }
+    with generous.session("javascript") as session:
+        assert [session.run(source).value for source in steps] == list(steps.values())
+
+
+@pytest.mark.hosts("native")
+@pytest.mark.parametrize(
+    ("library", "parent"),
+    [("minitest/autorun", "Minitest::Test"), ("test/unit", "Test::Unit::TestCase")],
+)
+def test_rubys_tests_run_at_the_end_of_their_step(generous, library, parent):
+    step = f"require '{library}'\nclass Sums < {parent}\n  def test_a = assert_equal(2, 1 + N)\nend"
+    with generous.session("ruby") as session:
+        passed = session.run("x = 1\n" + step.replace("N", "1"))
+        assert passed.ok and "1 assertions, 0 failures" in passed.stdout
+        failed = session.run(step.replace("N", "2"))
+        assert failed.error.type == "ExitError" and "1 failures" in failed.stdout
+        result = session.run("x")
+        assert (result.value, result.stdout) == (1, "")
+
+
+@pytest.mark.hosts("native")
+def test_a_step_that_will_not_stop_is_killed(generous):
+    with generous.session("javascript") as session:
+        result = run_and_interrupt(session, "console.log('now'); /(a+)+$/.test('a'.repeat(99) + 0)")
+    assert result.session_ended and "state is gone" in result.error.message
