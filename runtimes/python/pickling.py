@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import functools
 import io
+import marshal
 import pickle
 import sys
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 try:
@@ -18,6 +19,7 @@ try:
 except ImportError:  # An image of the user's own may lack it. Then only data is kept.
     Pickler = pickle.Pickler
 
+PYTHON = sys.implementation.cache_tag
 _GLOBALS = "globals"
 _VALUES = {str, int, float, bool, type(None), bytes, tuple, pickle.PickleBuffer}
 _CACHED: Any = type(functools.cache(len))
@@ -66,6 +68,8 @@ class _Pickler(Pickler):  # type: ignore[misc]
             raise TypeError("a file object cannot be saved")
         if Pickler is pickle.Pickler:
             return NotImplemented
+        if type(item) is CodeType:  # cloudpickle would drop the name of its step.
+            return marshal.loads, (marshal.dumps(item),)
         if type(item) is _CACHED and item.__module__ == "__main__":  # It pickles only its name.
             return functools.lru_cache(**item.cache_parameters()), (item.__wrapped__,)
         reduced = super().reducer_override(item)
@@ -98,9 +102,14 @@ def _is_worth_sharing(item: object, is_named: bool) -> bool:
 class Loader(pickle.Unpickler):
     """`shared` has the objects of the earlier variables. A lost variable's are `Lost`."""
 
-    def __init__(self, file: Any, scope: dict[str, Any], shared: list[object]) -> None:
+    def __init__(self, file: Any, scope: dict[str, Any], shared: list[object], python: str) -> None:
         super().__init__(file)
-        self._scope, self._shared = scope, shared
+        self._scope, self._shared, self._python = scope, shared, python
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module == "marshal" and self._python != PYTHON:  # Its bytecode could crash this one.
+            raise pickle.UnpicklingError(f"its code was compiled by {self._python}, not {PYTHON}")
+        return super().find_class(module, name)
 
     def persistent_load(self, place: Any) -> object:
         item = self._scope if place == _GLOBALS else self._shared[place]

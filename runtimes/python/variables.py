@@ -20,7 +20,7 @@ import interrupts
 import output_files
 from cellkit.wire import SESSION_PORT
 from notebook import Notebook
-from pickling import Loader, Lost, Saver
+from pickling import PYTHON, Loader, Lost, Saver
 from records import RecordReader, RecordWriter
 
 _VERSION = b"toolcell python variables 1\n"
@@ -68,10 +68,10 @@ def restore(notebook: Notebook) -> dict[str, str]:
     with _connect(b"restore") as connection, connection.makefile("rb", _BUFFER) as stream:
         if stream.readline(len(_VERSION)) != _VERSION:
             raise SavedStateError("the saved variables are in a format that this server lacks")
-        _set_state(notebook, json.loads(RecordReader(stream).readall()))
+        _set_state(notebook, state := json.loads(RecordReader(stream).readall()))
         while heading := RecordReader(stream).readall():
             name, record, problem = json.loads(heading), RecordReader(stream), None
-            loader = Loader(io.BufferedReader(record, _BUFFER), scope, shared)
+            loader = Loader(io.BufferedReader(record, _BUFFER), scope, shared, state["python"])
             try:
                 value, found = loader.load(), loader.load()
             except (Exception, SystemExit) as error:
@@ -114,6 +114,7 @@ def _state(notebook: Notebook, variables: dict[str, Any]) -> dict[str, Any]:
         folder = output_files.WORK
     own_path = [str(it) for it in sys.path if not os.path.isabs(it) or str(it).startswith(_SCRATCH)]
     return {
+        "python": PYTHON,
         "steps": notebook.count,
         "sources": notebook.sources,
         "figures": output_files.count,
