@@ -15,6 +15,7 @@ import exits
 import interrupts
 import json_values
 import previews
+import session_packages
 import tracebacks
 import variables
 import warm_imports
@@ -71,6 +72,8 @@ def _answer(notebook: Notebook, request: Request) -> int:
         try:
             kind, body = interrupts.allowed(_perform, notebook, request)
         finally:
+            if "action" not in request.fields:  # Nobody would see what it prints.
+                session_packages.refresh()
             exits.flush()
             warm_imports.report()
     except SystemExit as stop:
