@@ -204,6 +204,14 @@ async def test_a_thread_that_the_app_keeps_needs_session_true(client):
     assert told(await run(HAS_X, session=True))[-1] == NO
 
 
+async def test_the_model_sees_its_chart_and_is_told_how_to_get_a_package(executor):
+    chart = "from PIL import Image; Image.new('RGB', (9, 9)).save('a.png')"
+    agent = coder(chart, "import absent")
+    run = await executor.run(agent, "go", thread="t")
+    assert agent.model.requests[1].messages[-1].images == run.tool_calls[0].files != {}
+    assert "%pip install" in told(run)[1] and "Nothing can be installed" not in told(run)[1]
+
+
 async def test_each_language_has_its_own_session_if_it_can(executor, threads):
     interpreter = CodeInterpreter(["python", "lua", "shell"])
     sources = {"python": "open('a').read()", "lua": "return io.open('a'):read()", "shell": "cat a"}

@@ -7,6 +7,7 @@ from scripting import scripted
 from servers import Server
 
 from toolcell import CodeInterpreter, CodeTool, Executor, ToolCall, ToolOutput, ToolResult
+from toolcell.skills import Skill
 
 
 async def events_of(client, tool, *turns, **options):
@@ -19,7 +20,7 @@ def printed(events, call, stream="stdout"):
     return "".join(each.text for each in pieces if (each.call_id, each.stream) == (call.id, stream))
 
 
-@pytest.mark.parametrize("session", [False, True])
+@pytest.mark.parametrize("session", [False, pytest.param(True, marks=pytest.mark.full)])
 async def test_output_comes_while_the_code_still_runs(client, session):
     seen = asyncio.Event()
 
@@ -44,6 +45,18 @@ async def test_each_of_a_turns_calls_has_its_own_output_and_only_if_asked(client
     assert [printed(events, call) for call in calls] == ["1\n", "2\n"]
     assert printed(events, calls[0], "stderr") == "!\n"
     assert ToolOutput not in map(type, await events_of(client, tool, calls))
+
+
+@pytest.mark.full
+async def test_a_skills_script_streams_too(client, tmp_path):
+    (folder := tmp_path / "greet").mkdir()
+    (folder / "SKILL.md").write_text("---\nname: greet\ndescription: Greets.\n---\nGreet.")
+    (folder / "a.py").write_text("print('hello')")
+    call = ToolCall("run_skill_script", {"skill": "greet", "script": "a.py"})
+    load = ToolCall("load_skill", {"name": "greet"})
+    agent = scripted(load, call, "done", skills=[Skill.from_path(folder)])
+    events = [event async for event in Executor(client).stream(agent, "go", tool_output=True)]
+    assert printed(events, call) == "hello\n"
 
 
 @pytest.mark.full

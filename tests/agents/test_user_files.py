@@ -10,7 +10,7 @@ from toolcell import CodeInterpreter, Executor, InvalidArgumentError, ToolCall
 READ = ToolCall("run_code", {"code": "print(open('a.csv').read())"})
 
 
-@pytest.mark.parametrize("session", [None, True])
+@pytest.mark.parametrize("session", [None, pytest.param(True, marks=pytest.mark.full)])
 def test_the_model_is_told_of_them_and_its_code_finds_them(client, tmp_path, session):
     (path := tmp_path / "a.csv").write_text("1,2")
     agent = scripted(READ, "done", tools=[CodeInterpreter(session=session)])
@@ -19,6 +19,7 @@ def test_the_model_is_told_of_them_and_its_code_finds_them(client, tmp_path, ses
     assert run.messages[0].content == "go\n\n[Attached files: a.csv (3 bytes)]"
 
 
+@pytest.mark.full
 def test_a_sub_agent_gets_them_and_a_resumed_run_takes_them_again(client):
     coder = scripted(READ, "read", name="coder", tools=[CodeInterpreter(needs_approval=True)])
     ask = ToolCall("ask_agent", {"name": "coder", "question": "Read it."})

@@ -24,6 +24,8 @@ from toolcell.condensing import Condense
 from toolcell.interceptors import Cache
 from toolcell.models import AnthropicModel, OpenAIModel
 
+pytestmark = pytest.mark.full
+
 each_api = only("openai", "responses", "anthropic")
 
 

@@ -39,6 +39,7 @@ class ModelSection(_Section):
     max_retries: int | None = None
     timeout: str | None = None
     api: str | None = None
+    accepts_images: bool | None = None
 
 
 class StoresSection(_Section):

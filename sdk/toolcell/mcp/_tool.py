@@ -74,7 +74,8 @@ class RemoteTool(Tool):
 def _report(result: Any, stem: str) -> ToolResult:
     """Convert an MCP result.
 
-    Binary content becomes a file for the app, and the model gets its name.
+    Binary content becomes a file for the app. The model gets its name, and sees it if it is an
+    image.
     """
     lines: list[str] = []
     files: dict[str, bytes] = {}

@@ -2,13 +2,23 @@
 
 import contextlib
 from collections.abc import Sequence
+from contextvars import ContextVar
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
+from .._agents.tools.code_tool import log_option
 from .._agents.tools.decorator import tool
 from .._agents.tools.formatting import format_sandbox_result
 from .._agents.tools.toolset import toolset_of
-from .._agents.types.core import FunctionTool, RunContext, SkillLike, Tool, run_services, run_state
+from .._agents.types.core import (
+    FunctionTool,
+    RunContext,
+    SkillLike,
+    Tool,
+    ToolRequest,
+    run_services,
+    run_state,
+)
 from .._agents.types.errors import ToolError
 from .._agents.types.languages import language_key
 from .._agents.types.paused import finished_results
@@ -23,6 +33,7 @@ from ._folder import file_names, read_all, read_text
 from ._launchers import launcher
 
 _LOADED = 'The skill "{}" is loaded. Its instructions are now in your prompt: follow them.'
+_REQUEST = ContextVar[ToolRequest]("the request to run a script")
 
 
 class _Skill(SkillLike, Protocol):
@@ -130,10 +141,22 @@ async def _run_script(
     files, limits = await call_off_loop(read_all, folder), _find(context, skill).limits
     files[script] = source.encode()  # As UTF-8, whatever the file's encoding.
     program = launcher(language, script, source, args)
+    logs = log_option(runner, _REQUEST.get(None))
     result = await call_runner(
-        runner, "run", language, program, stdin=stdin, files=files, limits=limits
+        runner, "run", language, program, stdin=stdin, files=files, limits=limits, **logs
     )
     return format_sandbox_result(result, script=True)
 
 
-run_skill_script: FunctionTool[Any, Any] = tool(_run_script, name="run_skill_script")
+class _ScriptTool(FunctionTool[Any, Any]):
+    """A function is given only the context, and streaming a script's output needs the request."""
+
+    async def call(self, arguments: Any, request: ToolRequest) -> Any:
+        outside = _REQUEST.set(request)
+        try:
+            return await super().call(arguments, request)
+        finally:
+            _REQUEST.reset(outside)
+
+
+run_skill_script: FunctionTool[Any, Any] = _ScriptTool(_run_script, "run_skill_script")

@@ -41,9 +41,9 @@ def take_sandbox_options(options: Any, kind: Any) -> dict[str, Any]:
     return {name: options.pop(name) for name in names if name in options}
 
 
-def log_option(runner: object, request: ToolRequest) -> dict[str, Any]:
+def log_option(runner: object, request: ToolRequest | None) -> dict[str, Any]:
     """The option that streams a call's output. An app's own runner may not take it."""
-    return {"on_log": request.on_log} if isinstance(runner, AsyncClient) else {}
+    return {"on_log": request.on_log} if request and isinstance(runner, AsyncClient) else {}
 
 
 class CodeTool(Tool):

@@ -11,7 +11,6 @@ from ..types.results import ToolResult
 # The most of one result that a model is shown, however large its context window is.
 MAX_RESULT_CHARACTERS = 50_000
 _LOG_CHARACTERS = 4000
-_INSTALL = "Try `%pip install` with its name."
 
 
 def to_tool_result(value: Any) -> ToolResult:
@@ -42,13 +41,11 @@ def failure(error: Exception) -> ToolResult:
     return ToolResult(f"{kind}: {error}", ok=False, error=error)
 
 
-def format_sandbox_result(
-    result: Result, *, script: bool = False, installs: bool = False
-) -> ToolResult:
+def format_sandbox_result(result: Result, *, script: bool = False, install: str = "") -> ToolResult:
     """Format a sandbox's result.
 
-    A script's stdout and stderr are always shown, and a tool's only if it fails. `installs` says
-    that the code can ask for packages itself.
+    A script's stdout and stderr are always shown, and a tool's only if it fails. `install` is
+    the command with which the code can add a package, if it can.
     """
     parts = []
     if not result.ok:
@@ -76,7 +73,8 @@ def format_sandbox_result(
     parts += [f"Note: {for_a_model(note)}" for note in result.notes]
     content = "\n".join(parts) if parts else "It ran, and printed nothing."
     if script and not result.ok:
-        content = for_a_model(content, {"dependencies": _INSTALL} if installs else {})
+        instead = {"dependencies": f"Try a line `{install} NAME`."} if install else {}
+        content = for_a_model(content, instead)
     return ToolResult(content, ok=result.ok, value=result.value, files=result.files, result=result)
 
 

@@ -35,9 +35,11 @@ _FOR_A_RUN = "are kept from one call to the next"
 _FOR_A_THREAD = "are kept for the whole conversation, unless a result says otherwise"
 _LASTS = {type(None): _FOR_A_CALL, RunSession: _FOR_A_RUN, ThreadSession: _FOR_A_THREAD}
 _NOTEBOOK = (
-    "Python runs as in a notebook: you get the last expression, display(x) and a chart's show() "
-    "make files, and `%pip install NAME` adds a package if the server allows that."
+    "Python runs as in a notebook: you get the last expression, and display(x) or a chart's "
+    "show() makes a file."
 )
+# The line with which a step adds a package.
+_INSTALL = {"python": "%pip install", "javascript": "!npm install", "typescript": "!npm install"}
 
 
 class CodeInterpreter(Tool):
@@ -91,6 +93,13 @@ class CodeInterpreter(Tool):
             sentences.append("Each language has its own.")
         if lasts.get("python", _FOR_A_CALL) != _FOR_A_CALL:
             sentences.append(_NOTEBOOK)
+        kept_in = [language for language in lasts if lasts[language] != _FOR_A_CALL]
+        if lines := dict.fromkeys(
+            f"`{_INSTALL[each]} NAME`" for each in kept_in if each in _INSTALL
+        ):
+            sentences.append(
+                f"A line {' or '.join(lines)} adds a package, if the server allows it."
+            )
         if _FOR_A_THREAD in lasts.values():
             sentences.append("Files that the user attaches are in the working directory.")
         elif has_files:
@@ -166,8 +175,8 @@ class CodeInterpreter(Tool):
             result = await call_runner(runner, "run", language, code, **options)
         if state.fatal:
             raise state.fatal
-        installs = bool(session) and language == "python"
-        formatted = format_sandbox_result(result, script=True, installs=installs)
+        install = _INSTALL.get(language, "") if session else ""
+        formatted = format_sandbox_result(result, script=True, install=install)
         return replace(formatted, content=f"{formatted.content}\n{note}") if note else formatted
 
     def _options(self) -> dict[str, Any]:
