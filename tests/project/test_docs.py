@@ -12,7 +12,7 @@ from executor_server.cli import _toolcell
 from executor_server.config.settings import FIELDS
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "examples/clients/node/README.md"]
-PAGES += ROOT.glob("docs/**/*.md")
+PAGES += [ROOT / "examples/web_chat/README.md", *ROOT.glob("docs/**/*.md")]
 # These also name flags of other programs, such as Docker's, systemd's or the benchmark's.
 WITH_OTHER_FLAGS = {"CONTRIBUTING.md", "backends.md", "hosts.md"}
 FLAG = r"(?<![\w-])--[a-z][\w-]*"
