@@ -168,6 +168,36 @@ def monty_programs(_: Setup) -> Iterator[Ways]:
         yield {"pydantic-monty": run}
 
 
+@contextlib.contextmanager
+def jupyter(_: Setup) -> Iterator[Ways]:
+    """`step` and `close` are for the kernel that was opened last, and is still open."""
+    from jupyter_client.manager import start_new_kernel
+
+    kernels = []
+
+    def start(source: str) -> str:
+        kernels.append(start_new_kernel())
+        return step(source)
+
+    def step(source: str) -> str:
+        messages: list[Any] = []
+        kernels[-1][1].execute_interactive(source, output_hook=messages.append, timeout=60)
+        (value,) = [each for each in messages if each["msg_type"] == "execute_result"]
+        return value["content"]["data"]["text/plain"]
+
+    def close() -> str:
+        manager, client = kernels.pop()
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
+        return ""
+
+    try:
+        yield {"open": start, "step": step, "close": close}
+    finally:
+        while kernels:
+            close()
+
+
 def only_python(language: str) -> None:
     if language != "python":
         raise RuntimeError("it runs only Python")
@@ -183,6 +213,7 @@ WITH_PROGRAMS = {
     "llm-sandbox on bubblewrap": llm_sandbox_programs,
     "sandlock": sandlock_programs,
     "pydantic-monty": monty_programs,
+    "Jupyter": jupyter,
 }
 
 

@@ -27,8 +27,9 @@ class ProgramFailedError(Exception):
     """A peer that works could not run this program."""
 
 
-def versions() -> str:
-    pins = [line for line in _PINS.read_text().splitlines() if "==" in line]
+def versions(part: int = 0) -> str:
+    """Those of the sandboxes, or of another paragraph of peers.txt."""
+    pins = [line for line in _PINS.read_text().split("\n\n")[part].splitlines() if "==" in line]
     return ", ".join(pin.replace("[docker]", "").replace("==", " ") for pin in pins)
 
 
@@ -58,6 +59,15 @@ def program_runners(
 
     with _worker(plan, name, setup | {"samples": samples}) as ways:
         yield {way: functools.partial(run, ask) for way, ask in ways.items()}
+
+
+@contextlib.contextmanager
+def jupyter(plan: Plan) -> Iterator[dict[str, Callable[..., tuple[float, str]]]]:
+    """Ways to `open` a local kernel, run a `step` and `close` it, with none of the user's setup."""
+    with tempfile.TemporaryDirectory() as home:
+        env = dict.fromkeys(("IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR"), home)
+        with _worker(plan, "Jupyter", {"home": home}, env) as ways:
+            yield ways
 
 
 @contextlib.contextmanager
@@ -102,7 +112,7 @@ def _python() -> str:
     python = str(folder / "bin/python")
     stamp = folder / f"installed-{hashlib.sha256(_PINS.read_bytes()).hexdigest()[:12]}"
     if not stamp.exists():
-        print(f"Installing {versions()} into .venv/peers.", file=sys.stderr)
+        print("Installing the peers into .venv/peers.", file=sys.stderr)
         for words in (
             ["venv", "--clear", f"--python={sys.executable}", str(folder)],
             ["pip", "install", "--compile-bytecode", f"--python={python}", "-r", str(_PINS)],

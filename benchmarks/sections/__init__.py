@@ -5,13 +5,26 @@ from collections.abc import Callable
 from findings import Findings
 from plan import Plan
 
-from . import busy, containers, engines, features, growth, load, rivals, startup, warm, work
+from . import (
+    busy,
+    containers,
+    engines,
+    features,
+    growth,
+    load,
+    rivals,
+    sessions,
+    startup,
+    warm,
+    work,
+)
 
 SECTIONS: dict[str, Callable[[Plan], Findings]] = {
     "work": work.work,
     "languages": warm.languages,
     "engines": engines.engines,
     "peers": rivals.peers,
+    "sessions": sessions.sessions,
     "clients": load.clients,
     "busy": busy.busy,
     "payload": growth.payload,
