@@ -81,14 +81,14 @@ def _check_labels(labels: Any, what: str, advice: str) -> None:
 
 
 def shown_text(value: Any) -> str:
-    """The JSON of a scalar, or of a slice of a table or an array. It consumes no iterator."""
+    """The JSON of a scalar, a flat container, or a slice of a table or a numeric array."""
     if type(value) is str:
         return encode_basestring(value)
     if is_instance(value, "pandas", "DataFrame"):
         return _rows_text(value)
     if is_instance(value, "numpy", "ndarray") and value.dtype.kind in "biuf":
         value = _from_numpy(value)
-    if type(value) is list:
+    if type(value) in (list, dict):
         try:
             return _text(value)
         except ValueError:  # It has a NaN.

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import sys
+from itertools import islice
 
 import json_values
 from json_values import is_instance
 
 TYPE_CHECKING = False  # Importing `typing` would make every fork slower.
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Collection, Iterator
     from typing import Any
 
 _MAX_PREVIEW = 8_000
 # How many numbers or cells are converted at a time.
 _BATCH = 20_000
+_BATCH_BYTES = 1 << 19
 _MAX_COLUMNS = 40
 _NUMBERS = {int, float, bool, type(None)}
 
@@ -121,18 +123,26 @@ class _Writer:
             self.data.pop()
         self._add(bracket)
 
+    def _add_part(self, part: object) -> None:
+        """Adds some of a container's members or items."""
+        self._add(json_values.shown_text(part)[1:-1])
+        self.data += b","
+
     def _write_members(self, members: dict[Any, Any], ancestors: tuple[int, ...]) -> None:
-        keys = None if set(map(type, members)) in ({str}, {int}) else set[str]()
+        if set(map(type, members)) not in ({str}, {int}):
+            count, members = len(members), {json_values.key_text(k): v for k, v in members.items()}
+            if len(members) < count:
+                raise ValueError("two keys have the same text")
         self._add("{")
-        for key, item in members.items():
-            key = key if type(key) is str else json_values.key_text(key)
-            if keys is not None:
-                if key in keys:
-                    raise ValueError("two keys have the same text")
-                keys.add(key)
-            self._add(json_values.shown_text(key) + ":")
-            self._write(item, ancestors)
-            self.data += b","
+        pairs = iter(members.items())
+        while part := dict(islice(pairs, _BATCH)):
+            if _is_flat(part.values()):
+                self._add_part(part)
+                continue
+            for key, item in part.items():
+                self._add(json_values.shown_text(json_values.key_text(key)) + ":")
+                self._write(item, ancestors)
+                self.data += b","
         self._close("}")
 
     def _write_items(self, items: Any, ancestors: tuple[int, ...]) -> None:
@@ -140,13 +150,13 @@ class _Writer:
         if is_array and type(items).__name__ == "matrix":  # Its rows are matrices again.
             items = items.A
         width = items[:1].size if is_array else 1
+        is_numeric = is_array and width <= _BATCH and items.dtype.kind in "biuf"
         self._add("[")
-        for batch in _batches(items, width):
-            if width <= _BATCH if is_array else _NUMBERS.issuperset(map(type, batch)):
-                self._add(json_values.shown_text(batch)[1:-1])
-                self.data += b","
+        for part in self._parts(items, width):
+            if is_numeric or (not is_array and _is_flat(part)):
+                self._add_part(part)
                 continue
-            for item in batch:
+            for item in part:
                 self._write(item, ancestors)
                 self.data += b","
         self._close("]")
@@ -161,12 +171,26 @@ class _Writer:
         table = json_values.checked_table(table)
         brackets = json_values.shown_text(table.iloc[:0])
         self._add(brackets[0])
-        for batch in _batches(table, len(names)):
-            self._add(json_values.shown_text(batch)[1:-1])
-            self.data += b","
+        for part in self._parts(table, len(names)):
+            self._add_part(part)
         self._close(brackets[1])
 
+    def _parts(self, rows: Any, width: int) -> Iterator[Any]:
+        """They start small and grow, since a single cell can hold a whole document."""
+        by_position = rows.iloc if is_table(rows) else rows
+        most = max(1, _BATCH // max(1, width))
+        start, count = 0, min(most, 16)
+        while start < len(rows):
+            before = len(self.data)
+            yield by_position[start : start + count]
+            start += count
+            if len(self.data) - before < _BATCH_BYTES:
+                count = min(most, 4 * count)
 
-def _batches(rows: Any, width: int) -> Iterator[Any]:
-    count, by_position = max(1, _BATCH // max(1, width)), rows.iloc if is_table(rows) else rows
-    return (by_position[start : start + count] for start in range(0, len(rows), count))
+
+def _is_flat(values: Collection[object]) -> bool:
+    """Whether they are all scalars, with little text among them."""
+    if (kinds := set(map(type, values))) <= _NUMBERS:
+        return True
+    texts = (each for each in values if type(each) is str)
+    return kinds - _NUMBERS == {str} and sum(map(len, texts)) < _BATCH_BYTES

@@ -37,13 +37,16 @@ class ShellNotebook(Notebook):
         )
         shell.loop_runner = self.run_in_loop
         shell.compile.cache = lambda *_, **__: self.file
+        shell.compile.flags = 0  # Or an unclosed bracket would be only "incomplete input".
+        for name in ("_", "__", "___"):
+            vars(module).pop(name, None)
         shell.builtin_trap.auto_builtins = {"get_ipython": shell.get_ipython}
         shell.register_magic_function(_pip, magic_name="pip")
         shell.register_magic_function(_uv, magic_name="uv")
 
     def evaluate(self, source: str) -> object:
         shell = self._shell
-        shell.execution_count, shell.step = self.count, source.rstrip()
+        shell.execution_count, shell.step, shell.file = self.count, source.rstrip(), self.file
         try:
             shell.run_cell(source)
             value = shell.displayhook.value
@@ -52,7 +55,8 @@ class ShellNotebook(Notebook):
             shell.last_execution_result = None
         if value is None or (";" in source and _ends_in_semicolon(shell.transform_cell(source))):
             return None
-        if shell.user_ns.get("_") is shell.user_ns_hidden.get("_"):  # No step has assigned it.
+        previous = shell.user_ns_hidden.get("_")
+        if shell.user_ns.get("_", previous) is previous:  # No step has assigned it.
             shell.push({"_": value}, interactive=False)
         return value
 
@@ -76,7 +80,7 @@ class _LastValue(DisplayHook):
 
 
 class _Shell(InteractiveShell):
-    step = ""
+    step = file = ""  # The running step's source, and its name in tracebacks.
 
     def init_user_ns(self) -> None:
         """Without IPython's `exit` and `open`, or a history that would keep every value alive."""
@@ -97,7 +101,11 @@ class _Shell(InteractiveShell):
             return raw_cell
         code = _BLANK_LINES.sub("", raw_cell, count=1)
         skipped = raw_cell.count("\n") - code.count("\n")
-        return "\n" * skipped + str(super().transform_cell(code))
+        try:
+            return "\n" * skipped + str(super().transform_cell(code))
+        except IndentationError as error:  # The tokenizer's, which knows no file.
+            error.filename, error.lineno = self.file, skipped + (error.lineno or 1)
+            raise
 
     def should_run_async(self, raw_cell: str, **options: Any) -> bool:
         may_wait = "await" in raw_cell or "async" in raw_cell  # IPython compiles it to find out.

@@ -59,6 +59,7 @@ def test_an_error_in_or_after_a_magic_ends_the_step_at_its_line(client):
         "\n%time 1 / 0\nwent_on = 1": ("ZeroDivisionError", 2),
         "%%capture\nx = 1\n1 / 0": ("ZeroDivisionError", 3),
         "\n!true\nx = = 1": ("SyntaxError", 3),
+        "\nif 1:\n  if 1: pass\n x": ("IndentationError", 4),
         "%nothing": ("UsageError", 1),
         "%%bash\nexit 3": ("CalledProcessError", 1),
         "went_on": ("NameError", 1),
@@ -122,6 +123,7 @@ def test_a_large_table_has_a_short_preview_and_is_cut_only_if_it_must_be(client)
             "pd.DataFrame(np.zeros((200_000, 40)))": "  ",
             "np.random.rand(10_000_000)": "array([0.",
             "{'rows': [[0.123456789] * 1000] * 100_000}": '{"rows":[[0.123456789,',
+            "pd.DataFrame({'text': ['x' * 100_000] * 5000}, dtype=object)": "  ",
             "'x' * 50_000_000": "'xxx",
         }.items():
             result = session.run(step).raise_for_status()
@@ -134,21 +136,20 @@ def test_a_large_table_has_a_short_preview_and_is_cut_only_if_it_must_be(client)
 
 @full
 def test_a_steps_value_is_the_json_that_a_tool_would_return(client):
-    start = "import numpy as np, pandas as pd\n"
+    expressions = (
+        "pd.DataFrame({'a%s': [1.5, None], 2: ['x,y', None], 'd': pd.to_datetime([0, None])})",
+        "pd.DataFrame({'f': np.float32([0.1]), 'i': pd.array([None], 'Int64'), 'l': [[1]]})",
+        "pd.DataFrame({'k': ['a', 'b'], 'n': [True, False]}).set_index('k')",
+        "[pd.DataFrame(), pd.DataFrame(index=[1]), pd.Series([], dtype=int), np.zeros((2, 0))]",
+        "[pd.Series(range(30_000)), pd.Series(1, index=map(str, range(30_000)))]",
+        "[np.arange(60_000).reshape(2, -1), np.matrix([[1]]), np.float32([0.1, 'nan'])]",
+        "[np.array([0], 'datetime64[ns]'), np.array([[{}]]), {n: None for n in range(30_000)}]",
+        "{1: {2.5: (), None: {3}}, 'b': [b'x', np.array(1), np.array(['a'])]}",
+    )
+    start, listed = "import numpy as np, pandas as pd\n", ", ".join(expressions)
+    tool = client.execute("python", f"{start}def main(): return [{listed}]").raise_for_status()
     with client.session("python") as session:
-        for expression in (
-            "pd.DataFrame({'a%s': [1.5, None], 2: ['x,y', None], 'd': pd.to_datetime([0, None])})",
-            "pd.DataFrame({'f': np.float32([0.1]), 'i': pd.array([None], 'Int64'), 'l': [[1]]})",
-            "pd.DataFrame({'k': ['a', 'b'], 'n': [True, False]}).set_index('k')",
-            "[pd.DataFrame(), pd.DataFrame(index=[1]), pd.Series([], dtype=int), np.zeros((2, 0))]",
-            "[pd.Series(range(30_000)), pd.Series(1, index=map(str, range(30_000)))]",
-            "[np.arange(60_000).reshape(2, -1), np.matrix([[1]]), np.float32([0.1, 'nan'])]",
-            "{1: {2.5: (), None: {3}}, 'b': [b'x', np.array(1), np.array(['a'])]}",
-        ):
-            tool = client.execute("python", f"{start}def main(): return {expression}")
-            assert values(session, start + expression) == [tool.raise_for_status().value], (
-                expression
-            )
+        assert values(session, start, *expressions)[1:] == tool.value
 
 
 @full
