@@ -1,8 +1,11 @@
 """Python's sessions as a notebook: magics, interrupts, previews and rich output."""
 
 import json
+import tempfile
+from pathlib import Path
 
 import pytest
+from servers import ROOT, Server, eventually
 
 from toolcell import Limits
 
@@ -202,3 +205,26 @@ def test_a_failed_install_fails_the_step(client):
             error = session.run(f"{start} install ./not-a-name\nwent_on = 1").error
             assert (error.type, error.line) == ("InstallError", 1), start
         assert values(session, "'went_on' in dir()") == [False]
+
+
+@full
+def test_an_image_with_no_ipython_or_cloudpickle_has_plain_sessions():
+    manifest = (ROOT / "runtimes/python/runtime.toml").read_text()
+    manifest = manifest[manifest.index("harness =") :].replace("{runtime}", "{builtin}/python")
+    manifest = manifest.replace("[env]\n", '[env]\nPYTHONPATH = "{runtime}"\n')
+    with tempfile.TemporaryDirectory(prefix="tc-test-") as runtimes:
+        Path(runtimes).chmod(0o755)
+        (folder := Path(runtimes, "bare")).mkdir()
+        (folder / "runtime.toml").write_text(f'name = "bare"\nextensions = [".py3"]\n{manifest}')
+        for name in ("IPython", "cloudpickle"):
+            (folder / f"{name}.py").write_text("raise ImportError")
+        with Server(f"--runtimes={runtimes}", "--prewarm=false", "--session-idle=2") as server:
+            session = server.client.session("bare", name="a")
+            start = "import asyncio\ndef f(): pass\nn = await asyncio.sleep(0, [1])\nn"
+            assert values(session, start, "exit()") == [[1], None]
+            assert session.run("display(n)").stdout == "[1]\n"
+            assert session.run("%time 1").error.type == "SyntaxError"
+            assert session.run("while True: pass", limits=Limits(timeout=0.5)).status == "timeout"
+            eventually(lambda: not server.client.list_sessions()[0].live)
+            result = session.run("n")
+            assert result.value == [1] and "f (" in result.notes[0]
