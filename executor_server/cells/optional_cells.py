@@ -33,6 +33,10 @@ class OptionalCells:
         """The rest of the cores are left to calls."""
         return sum(not cell.parent_size for cell in self.cells) < _MAX_STARTS
 
+    def add(self, cell: Cell) -> None:
+        if cell.spec.imports:
+            self.cells.add(cell)
+
     def has_room(self, group: CellGroup) -> bool:
         size = max((cell.parent_size for cell in group.cells), default=0)
         return not group.is_optional or self._fits(1, size)

@@ -112,7 +112,8 @@ class Pool:
         group = self._groups.get(cell.spec)
         if group and group.takes_back and cell.can_serve_again and self._add_unneeded(group):
             self._taken.remove(cell)
-            self._join(group, cell)
+            group.cells.add(cell)
+            self._optional.add(cell)
             cell.close_session()
         else:
             cell.destroy()
@@ -321,11 +322,6 @@ class Pool:
         has_room = not (is_needed or self._memory.is_tight) and self._optional.has_room(group)
         return has_room and self._size.try_add()
 
-    def _join(self, group: CellGroup, cell: Cell) -> None:
-        group.cells.add(cell)
-        if group.is_optional:
-            self._optional.cells.add(cell)
-
     def _evict_optional(self) -> bool:
         return self._evict(self._optional.eviction_candidate(self._groups.values()))
 
@@ -372,8 +368,9 @@ class Pool:
         """The cell must have been added to the pool's size."""
         group = self._groups[spec]
         cell = Cell(spec, self._callbacks)
-        self._join(group, cell)
+        group.cells.add(cell)
         group.starting.add(cell)
+        self._optional.add(cell)
         self._starting[cell] = time.monotonic()
         task = asyncio.create_task(self._bring_up(cell, group))
         self._track(task)

@@ -1,5 +1,6 @@
 """Runs a session's steps on IPython's shell. Only the warm parent of sessions imports this."""
 
+# mypy: allow-untyped-calls
 from __future__ import annotations
 
 import ast
@@ -37,6 +38,7 @@ class ShellNotebook(Notebook):
         )
         shell.loop_runner = self.run_in_loop
         shell.compile.cache = lambda *_, **__: self.file
+        shell.db = {}  # `%cd` would write its history to the home folder.
         shell.compile.flags = 0  # Or an unclosed bracket would be only "incomplete input".
         for name in ("_", "__", "___"):
             vars(module).pop(name, None)

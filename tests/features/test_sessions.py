@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import shlex
 import time
 
 import pytest
@@ -19,6 +20,20 @@ def test_a_sessions_cell_serves_no_other_call(generous):
         cells = {one.run(WHICH_CELL).value, two.run(WHICH_CELL).value}
     cells.add(generous.execute("python", f"{WHICH_CELL.replace(';', ';main = lambda x:')}").value)
     assert len(cells - {None}) == 3
+
+
+@pytest.mark.full
+def test_a_reused_cell_has_nothing_of_its_last_session(generous):
+    which = f"python3 -c {shlex.quote(f'import os; print({CELL})')}"
+    used = set()
+
+    def in_a_used_cell():
+        with generous.session("shell") as session:
+            assert session.run('echo "[$left$(ls . ~ | grep left)]"').value == []
+            cell = session.run(f"left=1; touch left ~/left; {which}").stdout
+        return cell in used or used.add(cell)
+
+    eventually(in_a_used_cell, 60)
 
 
 def test_it_has_its_files_grants_and_functions_at_each_step(generous, site):
@@ -52,9 +67,9 @@ def test_a_bad_step_keeps_the_state(generous):
     ("step", "status"),
     [
         ("x = b'x' * 10**9", "memory_limit"),
-        ("while True: pass", "cpu_limit"),
+        ("import signal; signal.signal(2, signal.SIG_IGN)\nwhile True: pass", "cpu_limit"),
         ("import os; os.kill(os.getpid(), 9)", "crashed"),
-        ("import os; os._exit(0)", "error"),
+        ("import os; os._exit(3)", "error"),
     ],
 )
 def test_when_it_dies_the_reply_says_that_the_state_is_gone(generous, step, status):
@@ -141,8 +156,7 @@ def test_async(client):
             assert (await session.run("x")).value == "abab"
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(session.run("while True: pass"), 0.2)
-            with pytest.raises(FailedPreconditionError, match="state is gone"):
-                await session.run("x")
+            assert (await session.run("x")).value == "abab"
 
     asyncio.run(main())
 

@@ -110,6 +110,18 @@ def test_a_library_of_the_servers_that_is_replaced_while_loaded(allowed):
         assert "pandas 0.0.1 is installed, but this session has already loaded" in result.stderr
 
 
+def test_an_installed_package_replaces_one_that_the_parent_has_warm(allowed):
+    hidden = "__import__('_frozen_importlib')._find_and_load.__globals__['hidden']"
+
+    def in_a_warm_session():
+        with allowed.session("python") as session:
+            if value(session, f"'pandas' in getattr({hidden}, 'modules', ())"):
+                return value(session, "!pip install pandas==0.0.1\nimport pandas\npandas.VERSION")
+            return value(session, "import pandas")
+
+    assert eventually(in_a_warm_session, 90) == "0.0.1"
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
