@@ -1,11 +1,10 @@
 """The server's end of one cell: start it, run one job at a time in it, and destroy it."""
 
 import asyncio
-import signal
 import struct
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from toolcell import FailedPreconditionError, UnavailableError
 
@@ -19,11 +18,7 @@ from ..packages.environments import Environment
 from .cell_frames import GRACE_SECONDS, job_frames, start_frame
 from .clock import CallClock
 from .jobs import Job
-
-# Why the server ended a job for its own sake.
-OUT_OF_MEMORY, STARVED = "out of memory", "starved"
-# Why it interrupted a step.
-TIMEOUT, OVER_CPU, INTERRUPTED = "timeout", "cpu", "interrupted"
+from .raw_result import OUT_OF_MEMORY, OVER_CPU, STARVED, TIMEOUT, RawResult
 
 _START_SECONDS = 120
 _KILL_SECONDS = 2
@@ -39,34 +34,6 @@ _REPLY_MARGIN = MIB
 
 class CellLostError(Exception):
     """A session's cell has gone, and its files with it."""
-
-
-@dataclass(slots=True)
-class RawResult:
-    """Everything that a cell reported about a job. It is untrusted; only its size is checked."""
-
-    reply: bytearray = field(default_factory=bytearray)
-    stdout: bytearray = field(default_factory=bytearray)
-    stderr: bytearray = field(default_factory=bytearray)
-    files: dict[bytes, bytearray] = field(default_factory=dict)
-    files_left: list[bytes] = field(default_factory=list)
-    imports: bytearray = field(default_factory=bytearray)
-    verdict: int = wire.KILLED
-    wait_status: int = 0
-    cpu_time: float = 0.0
-    peak_memory: int = 0
-    stdout_cut: int = 0
-    stderr_cut: int = 0
-    wall_time: float = 0.0
-    stopped_for: str = ""  # TIMEOUT, "cancelled", OUT_OF_MEMORY or STARVED.
-    interrupted_for: str = ""  # TIMEOUT, OVER_CPU or INTERRUPTED.
-    failure: str = ""  # Why the cell died, if it did.
-
-    def was_killed_early(self, limits: CallLimits) -> bool:
-        """Whether something other than the server killed the tool, well within its memory limit."""
-        by_signal = self.verdict == wire.EXITED and self.wait_status == signal.SIGKILL
-        killed = by_signal or self.verdict == wire.OVER_MEMORY or bool(self.failure)
-        return killed and not self.stopped_for and self.peak_memory < 0.8 * limits.memory
 
 
 @dataclass(frozen=True)

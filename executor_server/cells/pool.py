@@ -11,12 +11,13 @@ from ..access.quota import ServerFullError
 from ..backends.base import CellSpec
 from ..config.settings import Settings
 from ..model.limits import CallLimits
-from .cell import OUT_OF_MEMORY, Cell, PoolCallbacks, RawResult
+from .cell import Cell, PoolCallbacks
 from .cell_groups import MAX_STARTS, CellGroup, eviction_candidate, should_yield
 from .jobs import Job
 from .memory_guard import MemoryGuard
 from .optional_cells import OptionalCells
 from .pool_size import PoolSize
+from .raw_result import OUT_OF_MEMORY, RawResult
 from .scheduler import Scheduler
 
 _RESET_SECONDS = 30
@@ -52,6 +53,10 @@ class Pool:
     @property
     def has_room(self) -> bool:
         return self._calls < self._settings.cells
+
+    @property
+    def is_low_on_memory(self) -> bool:
+        return self._memory.is_low
 
     def stats(self) -> dict[str, int]:
         counts = {

@@ -1,8 +1,6 @@
 """Turns a cell's raw result into the result that the client gets."""
 
-import os
 import re
-import signal
 
 import msgspec
 
@@ -11,11 +9,20 @@ from toolcell._shared.repeated_keys import repeated_key
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..cellkit import wire
-from ..cells.cell import INTERRUPTED, OUT_OF_MEMORY, OVER_CPU, STARVED, TIMEOUT, RawResult
 from ..cells.jobs import Job
+from ..cells.raw_result import INTERRUPTED, OVER_CPU, TIMEOUT, RawResult
 from ..model.files import is_safe_name
 from ..model.json_text import BadJson, check_json, is_json
-from ..model.limits import CallLimits, describe
+from .failures import (
+    Failure,
+    check_verdict,
+    error_too_long,
+    exit_code,
+    over_cpu,
+    over_memory,
+    over_result,
+    over_time,
+)
 from .media_types import media_type
 from .previews import cut_value, note_cuts, shorten
 
@@ -25,12 +32,6 @@ _REPLY_HEADER = re.compile(rb"(value|shown|text|error|invalid_input|memory_limit
 _NO_NETWORK = re.compile(
     "name resolution|Could not resolve host|Network is unreachable|getaddrinfo E|ENETUNREACH"
 )
-
-
-class _Failure(Exception):
-    def __init__(self, status: pb.Status, type_: str, message: str, **details: object) -> None:
-        self.status = status
-        self.error = {"type": type_, "message": message, **details}
 
 
 class _ErrorReply(msgspec.Struct):
@@ -79,9 +80,9 @@ def to_result(
         note_cuts(result, raw, job)
     try:
         _check_interruption(raw, job)
-        _check_verdict(raw, job)
+        check_verdict(raw, job)
         if raw.verdict == wire.EXITED:
-            result.exit_code = _exit_code(raw.wait_status)
+            result.exit_code = exit_code(raw.wait_status)
         kind, body = ("printed", bytes(raw.reply)) if job.prints_result else _reply(raw, job)
         _check_reply(kind, body, job)
         if result.exit_code or (wants_value and not kind and not job.session):
@@ -96,7 +97,7 @@ def to_result(
             result.value_json = "null"
         elif wants_value or kind == "value":  # A script may give its last expression.
             result.value_json = mask.json(_value(kind, body, job, nesting))
-    except _Failure as failure:
+    except Failure as failure:
         result.MergeFrom(pb.Result(status=failure.status, error=failure.error))
         if job.prints_result:  # After a failure, show its output as stdout: it may say why.
             printed, half = raw.reply, limits.logs // 2
@@ -145,98 +146,20 @@ def _log(data: bytearray, cut: int, job: Job) -> str:
     return f"{head}\n[... {cut:,} bytes cut ...]\n{tail}"
 
 
-def _over(status: pb.Status, type_: str, what: str, name: str, limits: CallLimits) -> _Failure:
-    limit = describe(name, getattr(limits, name))
-    return _Failure(status, type_, f"{what} of {limit}. The limit is `{name}`.")
-
-
-def _over_memory(limits: CallLimits) -> _Failure:
-    what = "the tool used more than its memory"
-    return _over(pb.STATUS_MEMORY_LIMIT, "MemoryLimit", what, "memory", limits)
-
-
-def _over_result(limits: CallLimits) -> _Failure:
-    what = "the result is larger than its limit"
-    return _over(pb.STATUS_OUTPUT_LIMIT, "OutputLimit", what, "result", limits)
-
-
-def _over_cpu(limits: CallLimits) -> _Failure:
-    return _over(pb.STATUS_CPU_LIMIT, "CpuLimit", "the tool used up its CPU time", "cpu", limits)
-
-
-def _over_time(limits: CallLimits) -> _Failure:
-    return _over(pb.STATUS_TIMEOUT, "Timeout", "the tool ran past its time", "timeout", limits)
-
-
 def _check_interruption(raw: RawResult, job: Job) -> None:
     """A step that caught the signal and went on to reply may have done only part of its work."""
     if not raw.interrupted_for or raw.verdict in (wire.OVER_MEMORY, wire.NOT_STAGED):
         return
     failure = {
-        TIMEOUT: _over_time(job.limits),
-        OVER_CPU: _over_cpu(job.limits),
-        INTERRUPTED: _Failure(pb.STATUS_CANCELLED, "Interrupted", "the step was interrupted."),
+        TIMEOUT: over_time(job.limits),
+        OVER_CPU: over_cpu(job.limits),
+        INTERRUPTED: Failure(pb.STATUS_CANCELLED, "Interrupted", "the step was interrupted."),
     }[raw.interrupted_for]
     try:
         _check_reply(*_reply(raw, job), job)
-    except _Failure as reported:  # It may say where the step was.
+    except Failure as reported:  # It may say where the step was.
         failure.error = reported.error | failure.error
     raise failure
-
-
-def _check_verdict(raw: RawResult, job: Job) -> None:
-    verdict, limits = raw.verdict, job.limits
-    if raw.stopped_for == OUT_OF_MEMORY:
-        message = (
-            "the server was short of memory, and ended this call within its own limit. "
-            "Try again when fewer calls are running, or give the server more memory."
-        )
-        raise _Failure(pb.STATUS_CANCELLED, "ServerOutOfMemory", message)
-    if verdict == wire.EXITED or (verdict == wire.PAUSED and not raw.stopped_for):
-        return
-    if verdict == wire.NOT_STAGED:
-        text = raw.stderr.decode(errors="replace")
-        message = f"the step did not run, since its source or files cannot be written: {text}."
-        raise _Failure(pb.STATUS_INVALID_INPUT, "FileError", message)
-    if verdict == wire.OVER_MEMORY:
-        raise _over_memory(limits)
-    if verdict == wire.OVER_RESULT and re.match(rb"error \d+\n\{", raw.reply):
-        raise _error_too_long(raw, job)
-    if verdict == wire.OVER_RESULT:
-        raise _over_result(limits)
-    if verdict == wire.OVER_CPU:
-        raise _over_cpu(limits)
-    if verdict == wire.OVER_FILES:
-        what = f"the files out are over {wire.MAX_FILES:,}, too deep, or larger than their limit"
-        raise _over(pb.STATUS_OUTPUT_LIMIT, "OutputLimit", what, "files_out", limits)
-    if verdict == wire.OVER_SCRATCH:
-        what = "the tool's files are too many, too deep, or larger than its scratch space"
-        raise _over(pb.STATUS_CRASHED, "ScratchLimit", what, "scratch", limits)
-    if verdict == wire.OVER_PROCESSES:
-        what = "the tool went far past its number of processes"
-        raise _over(pb.STATUS_CRASHED, "ProcessLimit", what, "processes", limits)
-    if raw.stopped_for == TIMEOUT:
-        raise _over_time(limits)
-    if raw.stopped_for == STARVED:
-        message = "the server's host was too busy to give this call a core. Try again later."
-        raise _Failure(pb.STATUS_CANCELLED, "ServerBusy", message)
-    if raw.stopped_for == "cancelled":
-        raise _Failure(pb.STATUS_CANCELLED, "Cancelled", "the server stopped during the call.")
-    raise _Failure(pb.STATUS_CRASHED, "CellDied", f"the cell died: {raw.failure}")
-
-
-def _exit_code(wait_status: int) -> int:
-    if not os.WIFSIGNALED(wait_status):
-        return os.WEXITSTATUS(wait_status)
-    number = os.WTERMSIG(wait_status)
-    name = next((each.name for each in signal.Signals if each == number), f"signal {number}")
-    raise _Failure(pb.STATUS_CRASHED, name, f"the tool was killed by {name}.")
-
-
-def _error_too_long(raw: RawResult, job: Job) -> _Failure:
-    start = raw.reply[:1000].partition(b"\n")[2].decode(errors="replace")
-    start = job.mask.around_cut(start, "")[0]
-    return _Failure(pb.STATUS_ERROR, "Error", f"an error too long to report, which begins {start}")
 
 
 def _reply(raw: RawResult, job: Job) -> tuple[str, bytes]:
@@ -246,28 +169,28 @@ def _reply(raw: RawResult, job: Job) -> tuple[str, bytes]:
     end = header.end() + int(header[2]) if header else 0
     if header and raw.verdict == wire.PAUSED and end > len(data) > job.limits.result:
         if header[1] == b"error":
-            raise _error_too_long(raw, job)
+            raise error_too_long(raw, job)
         end = len(data)  # The supervisor has dropped the rest.
     if not header or end > len(data) or data[end : end + 10] not in (b"", wire.DONE):
         raise _malformed_reply()
     return header[1].decode(), bytes(memoryview(data)[header.end() : end])
 
 
-def _malformed_reply() -> _Failure:
+def _malformed_reply() -> Failure:
     message = "the tool's reply is garbled. Descriptor 3 carries it: do not write to that."
-    return _Failure(pb.STATUS_ERROR, "ProtocolError", message)
+    return Failure(pb.STATUS_ERROR, "ProtocolError", message)
 
 
 def _check_reply(kind: str, body: bytes, job: Job) -> None:
     if kind == "memory_limit":
-        raise _over_memory(job.limits)
+        raise over_memory(job.limits)
     if kind not in ("error", "invalid_input"):
         return
     try:
         error = msgspec.json.decode(body.decode(errors="replace"), type=_ErrorReply)
     except (msgspec.DecodeError, RecursionError):
         raise _malformed_reply() from None
-    raise _Failure(
+    raise Failure(
         pb.STATUS_ERROR if kind == "error" else pb.STATUS_INVALID_INPUT,
         job.mask.text(error.type)[:200],
         shorten(job.mask.text(error.message), _MAX_MESSAGE),
@@ -276,7 +199,7 @@ def _check_reply(kind: str, body: bytes, job: Job) -> None:
     )
 
 
-def _exit_failure(result: pb.Result, source_name: str, early: bool) -> _Failure:
+def _exit_failure(result: pb.Result, source_name: str, early: bool) -> Failure:
     """The error for a process that exited without reporting one. It is built from stderr."""
     message = f"exited with code {result.exit_code}"
     if early:
@@ -285,12 +208,12 @@ def _exit_failure(result: pb.Result, source_name: str, early: bool) -> _Failure:
     if last_lines := "\n".join(stderr.strip().splitlines()[-10:]):
         message += f": {last_lines}"
     place = re.search(rf"{re.escape(source_name)}(?::|:? line )(\d{{1,9}})", result.stderr)
-    return _Failure(pb.STATUS_ERROR, "ExitError", message, line=place and int(place[1]))
+    return Failure(pb.STATUS_ERROR, "ExitError", message, line=place and int(place[1]))
 
 
 def _value(kind: str, body: bytes, job: Job, nesting: int) -> str:
     if len(body) > job.limits.result:
-        raise _over_result(job.limits)
+        raise over_result(job.limits)
     try:
         text = body.decode()
     except UnicodeDecodeError:
@@ -300,13 +223,13 @@ def _value(kind: str, body: bytes, job: Job, nesting: int) -> str:
         try:
             check_json(body, nesting)
         except BadJson as error:
-            raise _Failure(pb.STATUS_ERROR, "ResultError", f"the result {error}.") from None
+            raise Failure(pb.STATUS_ERROR, "ResultError", f"the result {error}.") from None
     # A harness checks the keys of what it encodes, but before it replaces broken characters.
     unchecked = (kind != "value" or "\ufffd" in text) and not job.session
     if unchecked and (key := repeated_key(body)) is not None:
         key = job.mask.text(key)[:100]
         message = f"the result has the key {key!r} twice in one object. Make its keys differ."
-        raise _Failure(pb.STATUS_ERROR, "ResultError", message)
+        raise Failure(pb.STATUS_ERROR, "ResultError", message)
     if kind == "value":
         return text
     if kind == "printed":

@@ -5,8 +5,8 @@ import msgspec
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..cellkit import wire
-from ..cells.cell import RawResult
 from ..cells.jobs import Job
+from ..cells.raw_result import RawResult
 from ..model.limits import describe
 
 _PREVIEW = 2000

@@ -31,8 +31,8 @@ from .dispatcher import CallOrigin, Dispatcher
 from .intake import Intake
 from .provisioner import Provisioner
 from .sessions.files import NamedFiles
+from .sessions.host import SessionHost
 from .sessions.keeper import Keeper
-from .sessions.live import SessionHost
 from .sessions.named import NamedSessions
 from .sessions.slots import SessionSlots
 from .sessions.unnamed import UnnamedSessions

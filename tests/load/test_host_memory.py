@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import time
 
 import pytest
 import safety
@@ -58,6 +59,15 @@ def test_idle_sessions_cannot_fill_it(small_server):
         hoard = "held = [b'x' * (1 << 20) for _ in range(300)]; 1"
         verdicts = [(result := each.run(hoard)).value or result.error.type for each in sessions]
     assert verdicts[0] == 1 and set(verdicts) == {1, "ServerOutOfMemory"}
+
+
+def test_idle_named_sessions_are_saved_to_free_it(small_server):
+    sessions = [small_server.client.session("python", name=f"s{n}") for n in range(8)]
+    for each in sessions:
+        each.run("held = [b'x' * (1 << 20) for _ in range(100)]").raise_for_status()
+        time.sleep(1)  # As a chat would. Memory that is taken faster than a save frees it is lost.
+    assert not small_server.client.list_sessions()[0].live
+    assert sessions[0].run("len(held)").value == 100
 
 
 async def test_a_large_call_that_sleeps_keeps_no_other_waiting(small_server):

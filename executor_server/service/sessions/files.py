@@ -23,8 +23,8 @@ from ...model.files import check_name
 from ...model.names import missing_session
 from ...model.secrets import Mask, read_secrets
 from .held import HeldSession
+from .host import SessionHost
 from .keeper import Keeper
-from .live import SessionHost
 from .manifest import FILE_MODE, Manifest, SavedFile, add_file, check_space, is_regular
 from .named import check_access, peek, session_key
 

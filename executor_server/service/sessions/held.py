@@ -14,7 +14,8 @@ from ...cells.cell import CellLostError
 from ...execution.live_logs import LiveLogs
 from ..client_stream import ClientStream
 from . import snapshots
-from .live import LiveSession, SessionHost
+from .host import SessionHost
+from .live import LiveSession
 from .manifest import Manifest, decode, encode
 from .unnamed import report_end
 

@@ -14,7 +14,7 @@ from toolcell import ResourceExhaustedError, ToolcellError, UnavailableError
 from ...config.settings import state_folder
 from ..background import BackgroundTasks
 from .held import HeldSession, Key
-from .live import SessionHost
+from .host import SessionHost
 from .manifest import Manifest
 
 if TYPE_CHECKING:
@@ -200,7 +200,7 @@ class Keeper:
         self._make_room()
 
     def _make_room(self) -> None:
-        """Save the sessions that have been idle longest, if others wait for their slots."""
+        """Save the sessions that have been idle longest, if others need their slots or memory."""
         live = [held for held in self._sessions.values() if held.live]
         freed = Counter[str | None](held.key[0] for held in live if held in self._saving)
         freed[None] = freed.total()
@@ -208,7 +208,8 @@ class Keeper:
             if held.users or held in self._saving or time.monotonic() < held.retry_at:
                 continue
             limits = (held.key[0], None)
-            if any(self._host.slots.wanted(limit) > freed[limit] for limit in limits):
+            is_wanted = any(self._host.slots.wanted(limit) > freed[limit] for limit in limits)
+            if is_wanted or (not freed[None] and self._host.execution.pool.is_low_on_memory):
                 freed.update(limits)
                 self._save_later(held, partial(held.save, release=True))
 

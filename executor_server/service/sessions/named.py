@@ -21,8 +21,8 @@ from ...model.names import check_session_name, missing_session
 from ...model.secrets import read_secrets
 from ..client_stream import ClientStream
 from .held import HeldSession, Key
+from .host import SessionHost
 from .keeper import Keeper
-from .live import SessionHost
 from .manifest import FORMAT_VERSION, Manifest, check_space, decode, encode
 from .snapshots import store_files
 

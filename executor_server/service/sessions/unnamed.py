@@ -10,7 +10,8 @@ from toolcell.v1 import toolcell_pb2 as pb
 
 from ...access.principal import Principal
 from ..client_stream import ClientStream
-from .live import LiveSession, SessionHost
+from .host import SessionHost
+from .live import LiveSession
 
 _GONE = "The session has ended, and its state is gone."
 
