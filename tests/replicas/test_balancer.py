@@ -284,7 +284,17 @@ def test_replicas_are_found_by_name(fleet):
 
 
 def test_a_rolling_restart_loses_no_call(fleet):
-    with fleet.balanced() as (haproxy, client), a_call_held_on_each(fleet, client) as held:
+    with (
+        fleet.balanced() as (haproxy, client),
+        ThreadPoolExecutor() as threads,
+        a_call_held_on_each(fleet, client) as held,
+    ):
+        # One step is running when its replica stops, and another is waiting for its turn.
+        session = client.session("python", name="restarted", limits=Limits(timeout=280))
+        hold = f"import subprocess; x = 41; subprocess.run(['sleep', '{HOLD}']); x"
+        steps = [threads.submit(session.run, hold)]
+        eventually(lambda: len(fleet.running(f"sleep {HOLD}")) > len(held), 60)
+        steps.append(threads.submit(session.run, "x += 1; x"))
         with Load(client) as load:
             for host in HOSTS:
                 load.wait_for(host)
@@ -298,6 +308,8 @@ def test_a_rolling_restart_loses_no_call(fleet):
                 haproxy.wait_for(*HOSTS)
             load.wait_for(HOSTS[1])
         assert load.failures == []
+        assert [step.result().value for step in steps] + [session.run("x").value] == [41, 42, 42]
+        session.delete()
         assert {host: call.result() for host, call in held.items()} == {h: h for h in HOSTS}
 
 

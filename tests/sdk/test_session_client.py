@@ -123,7 +123,7 @@ def test_files_from_and_to_bytes_paths_and_file_objects(client, tmp_path):
 
 
 @pytest.mark.full
-def test_an_upload_that_cannot_be_read_stores_nothing(client):
+def test_bad_arguments_and_unreadable_uploads_change_nothing(client):
     session = client.session("shell", name="broken")
     session.upload("a", b"old")
     with pytest.raises(OSError, match="the disk has gone"):
@@ -133,6 +133,10 @@ def test_an_upload_that_cannot_be_read_stores_nothing(client):
             session.upload("a", source)
     with pytest.raises(InvalidArgumentError):
         session.upload("../a", b"new")
+    with pytest.raises(InvalidArgumentError, match="not int"):
+        session.download("a", to=7)
+    with pytest.raises(InvalidArgumentError, match="each package as text"):
+        session.install(["six"])
     assert session.download("a") == b"old"
 
 

@@ -315,13 +315,13 @@ def test_an_upload_that_is_cut_off_stores_nothing(web_server, http, chat):
 
 
 def test_a_download_is_never_a_page_and_its_name_stays_text(http, chat):
-    name = 'é"; x=1;%0d.html'
+    name = 'é"\r\nx: 1;%0d.html\n'
     step = {"source": f"open({name!r}, 'w').write('<script>alert(1)</script>')"}
     assert http.post(f"{chat}/run", json=step).json()["ok"]
     headers = http.get(f"{chat}/files/{quote(name)}").raise_for_status().headers
     assert headers["content-disposition"] == (
-        'attachment; filename="___ x_1__0d.html"; '
-        "filename*=UTF-8''%C3%A9%22%3B%20x%3D1%3B%250d.html"
+        'attachment; filename="____x_ 1__0d.html_"; '
+        "filename*=UTF-8''%C3%A9%22%0D%0Ax%3A%201%3B%250d.html%0A"
     )
     assert headers["x-content-type-options"] == "nosniff"
     assert headers["content-security-policy"].startswith("sandbox;")

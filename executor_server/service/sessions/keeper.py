@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from toolcell import ResourceExhaustedError, ToolcellError, UnavailableError
+from toolcell._shared.contract import NOT_BEGUN
 
 from ...config.settings import state_folder
 from ..background import BackgroundTasks
@@ -100,7 +101,7 @@ class Keeper:
         try:
             async with held.turn:
                 if self._is_closed:
-                    raise UnavailableError("the server is stopping.")
+                    raise UnavailableError(NOT_BEGUN)
                 if held.id and not self._has_lease:  # Another server may have taken it.
                     await self._poll()
                 if not held.id:

@@ -13,6 +13,7 @@ from toolcell import (
     ResourceExhaustedError,
     UnavailableError,
 )
+from toolcell._shared.contract import NOT_BEGUN
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ...access.principal import Principal
@@ -137,7 +138,7 @@ class NamedSessions:
         async def run(logs: LiveLogs | None) -> pb.Result:
             async def work(held: HeldSession) -> pb.Result:
                 if self._keeper.is_stopping:
-                    raise UnavailableError("the server is stopping. The step did not run.")
+                    raise UnavailableError(NOT_BEGUN)
                 check_access(principal, held.manifest)
                 return await held.step(principal, step, client, logs, interrupted)
 

@@ -23,6 +23,7 @@ _SCRIPT_OUTPUT = 50_000
 _MAX_NESTING = 150
 # The image types that models accept. Any other can fail the client's request to its model.
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_INSTALL = "Install it in this session first, as you would in a notebook."
 
 
 def refusal(message: str) -> types.CallToolResult:
@@ -50,7 +51,9 @@ def of_tool(message: pb.Result, schema: ObjectSchema | None) -> types.CallToolRe
     return types.CallToolResult(content=content, is_error=bool(schema))
 
 
-def of_code(message: pb.Result, is_step: bool) -> types.CallToolResult:
+def of_code(
+    message: pb.Result, is_step: bool = False, installs: bool = False
+) -> types.CallToolResult:
     result = result_from_proto(message)
     if result.ok:
         value = "" if message.value_json in ("", "null") else result.text
@@ -62,8 +65,9 @@ def of_code(message: pb.Result, is_step: bool) -> types.CallToolResult:
         content = [_text(printed), *_logs(_LOG, stderr=result.stderr)]
     else:
         stderr = "" if result.error and result.stderr == result.error.traceback else result.stderr
-        failure = for_a_model(_failure(result))
-        content = [_text(failure), *_logs(_LOG, stdout=result.stdout, stderr=for_a_model(stderr))]
+        advice = {"dependencies": _INSTALL} if installs else {}
+        failure, stderr = for_a_model(_failure(result), advice), for_a_model(stderr, advice)
+        content = [_text(failure), *_logs(_LOG, stdout=result.stdout, stderr=stderr)]
     return types.CallToolResult(
         content=[*content, *_notes_and_files(result)], is_error=not result.ok
     )

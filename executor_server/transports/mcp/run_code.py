@@ -58,18 +58,20 @@ def definition(runtimes: pb.ListRuntimesResponse, settings: Settings) -> types.T
 
 
 async def perform(
-    service: Service, principal: Principal, arguments: dict[str, Any]
+    service: Service, settings: Settings, principal: Principal, arguments: dict[str, Any]
 ) -> types.CallToolResult:
     given = convert(arguments, _Arguments, f"the input of {NAME}")
     if not given.session:
         request = pb.RunRequest(
             language=given.language, source=given.code, stdin=given.stdin.encode(), last_value=True
         )
-        return results.of_code(await service.run(principal, request), is_step=False)
+        return results.of_code(await service.run(principal, request))
     if given.stdin:
         raise InvalidArgumentError("a session has no stdin. Put the data in the code instead.")
     opening = pb.OpenSession(language=given.language)
     attach = pb.AttachSessionRequest(name=given.session, open=opening)
     await service.attach_session(principal, attach)
     events = step_events(service, principal, given.session, pb.Step(source=given.code))
-    return results.of_code(await step_result(events), is_step=True)
+    return results.of_code(
+        await step_result(events), is_step=True, installs=settings.allow_packages
+    )

@@ -146,7 +146,7 @@ class ToolServer(Server[Any]):
     ) -> types.CallToolResult:
         value: Any = arguments or {}
         if name == run_code.NAME and self._settings.mcp_run_code:
-            return await run_code.perform(self._service, principal, value)
+            return await run_code.perform(self._service, self._settings, principal, value)
         tool = pb.Tool()
         with contextlib.suppress(ToolcellError):  # The call reports and logs this error.
             tool = await self._service.definition(principal, name)

@@ -4,10 +4,10 @@ Each is a generator that yields the requests to send, and is given each one's re
 """
 
 from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from .._shared.contract import FILE_CHUNK
-from .._shared.errors import NotFoundError
+from .._shared.contract import FILE_CHUNK, NOT_BEGUN
+from .._shared.errors import InvalidArgumentError, NotFoundError, UnavailableError
 from .._shared.listings import FileInfo, SessionInfo, file_from_proto, session_from_proto
 from .._shared.result import Result, result_from_proto
 from .._shared.rpc import Rpc
@@ -18,6 +18,8 @@ from .transfers import Source, Target, reading, writing
 
 T = TypeVar("T")
 Operation = Generator[Rpc[Any], Any, T]
+
+_RESENDS = 2
 
 
 def perform(operation: Operation[T], send: Callable[[Rpc[Any]], Any]) -> T:
@@ -76,8 +78,7 @@ class NamedSession:
             yield from self._put(path, content)
         start = pb.StartStep(name=self.name, step=step, functions=callbacks.functions)
         rpc = self._rpc("RunStep", pb.StepRequest(start=start), result_from_proto)
-        result: Result = yield rpc._replace(callbacks=callbacks)
-        return result
+        return (yield from _resending(rpc._replace(callbacks=callbacks)))
 
     def upload(self, path: str, source: Source) -> Operation[FileInfo]:
         yield from self.attach()
@@ -99,6 +100,8 @@ class NamedSession:
         yield self._rpc("DeleteFile", build(_file, self.name, path))
 
     def install(self, dependencies: Sequence[str]) -> Operation[SessionInfo]:
+        if not all(isinstance(each, str) for each in dependencies):
+            raise InvalidArgumentError('give each package as text: install("six", "plotly").')
         yield from self.attach()
         request = pb.InstallPackagesRequest(name=self.name, dependencies=dependencies)
         info: SessionInfo = yield self._rpc("InstallPackages", request, session_from_proto)
@@ -135,6 +138,18 @@ class NamedSession:
         self, method: str, request: Any, read: Callable[[Any], Any] = lambda _: None
     ) -> Rpc[Any]:
         return Rpc(method, request, read, session=self.name)
+
+
+def _resending(rpc: Rpc[T]) -> Operation[T]:
+    """A replica that stops turns away the steps that wait for their turn. By then its balancer
+    sends them to another."""
+    for _ in range(_RESENDS):
+        try:
+            return cast(T, (yield rpc))
+        except UnavailableError as error:
+            if str(error) != NOT_BEGUN:
+                raise
+    return cast(T, (yield rpc))
 
 
 def _file(name: str, path: str) -> pb.SessionFile:

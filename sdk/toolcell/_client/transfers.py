@@ -42,6 +42,10 @@ def reading(source: Source) -> Iterator[Iterator[pb.FileChunk]]:
 def writing(target: Target) -> Iterator[Callable[[bytes], object]]:
     """Gives the function that writes. A path gets the whole file, or stays as it was."""
     if not isinstance(target, str | os.PathLike):
+        if not hasattr(target, "write"):
+            raise InvalidArgumentError(
+                f"`to` must be a path or a file object, not {type(target).__name__}."
+            )
         yield target.write
     elif os.path.exists(target) and not os.path.isfile(target):  # Such as a pipe.
         with open(target, "wb") as file:

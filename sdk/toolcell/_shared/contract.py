@@ -12,3 +12,5 @@ LARGE_REQUEST = 128 << 10
 # Metadata that names the session of a request, for a load balancer.
 SESSION_HEADER = "toolcell-session"
 FILE_CHUNK = 1 << 20  # The most content in one FileChunk.
+# The whole message of the one UNAVAILABLE after which it is safe to send a step again.
+NOT_BEGUN = "the server is stopping, and did not begin this request. Send it again."
