@@ -34,6 +34,9 @@ _STALL_SECONDS = 60
 # refusal lets the first message arrive, and a failed batch lets the rest arrive, for this long.
 _REFUSAL_DELAY_SECONDS = 0.1
 _SKIP_SECONDS = 3
+# If a stream ends while the client's side is open, gRPC resets it, and HAProxy 2.6 then drops the
+# replies and the status that it has yet to pass on. So the client gets this long to close first.
+_CLOSE_SECONDS = 0.5
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -103,6 +106,8 @@ class Method:
                     async for reply in replies:
                         await _write(context, reply.SerializeToString(), self._patience)
                         del reply
+            if messages:
+                await messages.skip_rest(_CLOSE_SECONDS)
         except grpc.aio.BaseError:  # The client has disconnected.
             return
         except Exception as error:
@@ -110,6 +115,8 @@ class Method:
                 await asyncio.sleep(_REFUSAL_DELAY_SECONDS)
             elif messages and self._descriptor.name == "BatchStream":
                 await messages.skip_rest()
+            elif messages:
+                await messages.ask_to_close()
             await self._abort(context, error)
 
     def _authenticate(self, context: Context) -> tuple[Principal, int]:
@@ -175,11 +182,21 @@ class _Messages:
             raise StopAsyncIteration
         return self._decode(data)
 
-    async def skip_rest(self) -> None:
+    async def skip_rest(self, seconds: float = _SKIP_SECONDS) -> bool:
+        """Whether the client closed its side in time."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_SKIP_SECONDS):
+            async with asyncio.timeout(seconds):
                 while await self._next() is not grpc.aio.EOF:
                     pass
+                return True
+        return False
+
+    async def ask_to_close(self) -> None:
+        """An empty event tells the client that an error follows."""
+        if not await self.skip_rest(_REFUSAL_DELAY_SECONDS):
+            with contextlib.suppress(UnavailableError, grpc.aio.BaseError):
+                await _write(self._context, b"", _CLOSE_SECONDS)
+                await self.skip_rest(_CLOSE_SECONDS)
 
     async def _next(self) -> Any:
         # gRPC leaks memory if a pending read is cancelled. Left alone, it ends with the call.

@@ -162,6 +162,19 @@ def test_one_connection_uses_both_replicas_and_one_registry(fleet):
             stranger.call("echo")
 
 
+def test_a_two_way_stream_keeps_its_result_or_its_error(fleet):
+    with fleet.balanced() as (_, client), ThreadPoolExecutor(CALLERS) as threads:
+        deleted = client.session("shell", name="deleted", tools={"f": str})
+        assert deleted.run("true").ok
+        client.session(name="deleted").delete()
+        logged = {"on_log": lambda *_: None}
+        good = [threads.submit(client.run, "shell", "echo", **logged) for _ in range(40)]
+        bad = [threads.submit(client.run, "shel", "echo", **logged) for _ in range(10)]
+        bad += [threads.submit(deleted.run, "echo") for _ in range(10)]
+        assert all(call.result().ok for call in good)
+        assert {type(call.exception()) for call in bad} == {NotFoundError}
+
+
 def test_a_caller_who_hangs_up_ends_its_tool(fleet):
     with (
         fleet.balanced() as (haproxy, _),

@@ -78,7 +78,8 @@ class NamedSession:
             yield from self._put(path, content)
         start = pb.StartStep(name=self.name, step=step, functions=callbacks.functions)
         rpc = self._rpc("RunStep", pb.StepRequest(start=start), result_from_proto)
-        return (yield from _resending(rpc._replace(callbacks=callbacks)))
+        result: Result = yield from _resending(rpc._replace(callbacks=callbacks))
+        return result
 
     def upload(self, path: str, source: Source) -> Operation[FileInfo]:
         yield from self.attach()

@@ -87,6 +87,8 @@ class Stream:
                 callbacks.log(event.log)
             elif event.HasField("call"):
                 self._outbox.put(_reply(message, callbacks.answer(event.call)))
+            elif not event.ByteSize():  # An error follows, once our side is closed.
+                self._outbox.put(None)
         raise UnavailableError(_ENDED_EARLY)
 
     def finish(self) -> None:
@@ -166,6 +168,8 @@ class AsyncStream:
                     done := callbacks.log(event.log)
                 ):
                     await done
+                elif not event.ByteSize():  # An error follows, once our side is closed.
+                    self._outbox.put_nowait(None)
         finally:
             for task in answers:
                 task.cancel()
