@@ -117,7 +117,8 @@ class Method:
                 await messages.skip_rest()
             elif messages:
                 await messages.ask_to_close()
-            await self._abort(context, error)
+            with contextlib.suppress(grpc.aio.InternalError):  # The client has left meanwhile.
+                await self._abort(context, error)
 
     def _authenticate(self, context: Context) -> tuple[Principal, int]:
         """Also returns the size that the client has announced, or 0."""
