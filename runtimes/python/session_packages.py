@@ -19,6 +19,8 @@ def _listing() -> frozenset[str]:
 
 
 _latest = _listing()
+# The version in memory of each library that was loaded when an install replaced it.
+_kept: dict[str, str | None] = {}
 
 
 class RefreshOnImport:
@@ -48,8 +50,9 @@ def refresh() -> None:
     for name, version in _versions(now - before).items():
         if loaded.isdisjoint(_modules(f"{_FOLDER}/{name}-{version}.dist-info/RECORD")):
             continue
-        old = _versions(before).get(name) or _version_outside(name)
-        if old and old != version:
+        if name not in _kept:
+            _kept[name] = _versions(before).get(name) or _version_outside(name)
+        if (old := _kept[name]) and old != version:
             print(
                 f"Note: {name} {version} is installed, but this session has already loaded "
                 f"version {old} and keeps using it. For {version}, open a new session that has it "

@@ -76,6 +76,7 @@ def test_packages_are_read_only_and_take_none_of_the_sessions_space(allowed, ind
     with allowed.session(
         "python", name="large", dependencies=["tc-words"], limits=limits
     ) as session:
+        value(session, "1")  # Only now does it have a cell.
         assert session.install("tc-large").packages == {"tc-large": "1.0", "tc-words": "2.0"}
         step = """
             import os, tc_large, tc_words
@@ -101,6 +102,8 @@ def test_a_requirements_file_and_a_version_that_is_already_loaded(allowed):
         assert value(session, "sh('python -c \"import pip._internal\"')") == [0, ""]
         session.install("tc-greeter==1.0")
         assert session.run("1").stderr == ""
+        assert session.run("%pip install 'tc-greeter>1'").error.type == "InstallError"
+        assert value(session, "sh('pip install tc-greeter')")[1].startswith("Requirement already")
 
 
 def test_a_library_of_the_servers_that_is_replaced_while_loaded(allowed):
@@ -108,6 +111,9 @@ def test_a_library_of_the_servers_that_is_replaced_while_loaded(allowed):
         value(session, "import pandas")
         result = session.run("%pip install -q pandas==0.0.1")
         assert "pandas 0.0.1 is installed, but this session has already loaded" in result.stderr
+        value(session, "%pip install tc-words==1.0\nimport tc_words")
+        assert "loaded version 1.0" in session.run("%pip install tc-words==2.0").stderr
+        assert session.run("%pip install tc-words==1.0").stderr == ""
 
 
 def test_an_installed_package_replaces_one_that_the_parent_has_warm(allowed):
@@ -232,7 +238,8 @@ def test_no_folder_of_packages_is_left_behind(index, tmp_path):
             value(session, "%pip install tc-words")
             assert left()
         eventually(lambda: not left())
-        server.client.session("python", name="kept").install("tc-words")
+        value(server.client.session("python", name="kept"), "%pip install tc-words")
+        assert left()
         os.kill(server.pid, signal.SIGKILL)
     with Server(*flags, env=env, fresh=True) as server:
         assert server.client.run("python", "1").ok and not left()
@@ -245,7 +252,7 @@ def test_no_volume_outlives_its_session(start_server, index, engine):
 
     before = volumes()
     with start_server(index.flag, "--allow-packages") as server:
-        server.client.session("python", name="kept").install("tc-words")
+        value(server.client.session("python", name="kept"), "%pip install tc-words")
         ours = volumes() - before
         assert ours
         os.kill(server.pid, signal.SIGKILL)
