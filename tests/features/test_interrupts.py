@@ -235,6 +235,28 @@ def test_rubys_tests_run_at_the_end_of_their_step(generous, library, parent):
 
 
 @pytest.mark.hosts("native")
+def test_nodes_tests_run_in_a_step_and_in_a_script(generous):
+    source = f"""import {{ describe, it, beforeEach }} from "node:test";
+        import assert from "node:assert";
+        describe("sums", () => {{
+          let n;
+          beforeEach(() => {{ n = N }});
+          it("adds", async () => {{ {SLEEP(20)}; assert.equal(1 + n, 2) }});
+          it.skip("waits", () => assert.fail());
+        }});"""
+    passing, failing = (source.replace("N", n) for n in "12")
+    with generous.session("javascript") as session:
+        session.run("let x = 1")
+        for run in (session.run, lambda source: generous.run("javascript", source)):
+            passed, failed = run(passing), run(failing)
+            assert passed.ok and "✔ sums > adds" in passed.stdout
+            assert failed.status == "error" and "✖ sums > adds" in failed.stdout
+        error = session.run(failing).error
+        assert (error.type, error.line) == ("AssertionError", 6)
+        assert session.run("x").value == 1
+
+
+@pytest.mark.hosts("native")
 def test_a_step_that_will_not_stop_is_killed(generous):
     with generous.session("javascript") as session:
         result = run_and_interrupt(session, "console.log('now'); /(a+)+$/.test('a'.repeat(99) + 0)")
