@@ -89,7 +89,7 @@ end
 local function run(mode, path, original, input, rules, entries)
   if mode == "session" then
     -- There a # may begin an expression.
-    return prelude.session(find(original, "^#!") and "--" .. original or original)
+    return prelude.session(find(original, "^#!") and "--" .. original or original, input)
   end
   local folder, file = match(path, "^(.*)/([^/]*)$")
   local is_script = mode == "script"

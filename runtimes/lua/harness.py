@@ -101,9 +101,9 @@ def serve(call: Any, request: Request) -> str:
     path = request.source
     rules = request.fields["by_name"].encode(), request.fields["mentions_json"]
     mode = request.mode_for(b"print", b"io.", b"os.", b"require", b"arg", b"...")
-    outcome, *details = call(
-        mode.encode(), path.encode(), read(path), request.input, *rules, *entries
-    )
+    # A step has no input, and gets the limit on its value in that place.
+    given = request.fields["result_limit"] if mode == "session" else request.input
+    outcome, *details = call(mode.encode(), path.encode(), read(path), given, *rules, *entries)
     flush_c_streams(None)  # The tool may have left a file open.
     kind: str = outcome.decode()
     if kind in ("error", "invalid_input"):

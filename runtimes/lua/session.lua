@@ -122,7 +122,7 @@ local count = 0
 local in_session = prelude.host("take_signal")
 package.path = "./?.lua;./?/init.lua"
 
-return function(source)
+return function(source, result_limit)
   count = count + 1
   local file = "step " .. count
   local chunk, problem = compile(source, file)
@@ -130,6 +130,8 @@ return function(source)
   local function step()
     local value, reason = chunk()
     if value == nil and reason ~= nil then return errors.failure("error", "Error", reason, file) end
+    local preview = in_session and prelude.large_values(value, result_limit)
+    if preview then return { "shown", encode({ preview = preview, cut = true }, "the value") .. "\n" } end
     return { "value", json_of(value) }
   end
   if in_session then return prelude.stops.run(step, file) end

@@ -29,7 +29,7 @@ module Toolcell
       @process = Process.pid
       while request
         Packages.refresh
-        reply = run(request.source)
+        reply = run(request.source, request.result_limit)
         Shutdown.flush
         request.reply(*reply)
         request = request.next_step
@@ -38,13 +38,13 @@ module Toolcell
 
     private
 
-    def run(path)
+    def run(path, limit)
       code = File.read(path, encoding: Encoding::UTF_8)
       statement = ends_with_statement?(code)
       @interrupts.allow do
         value = @scope.eval(code, path, 1)
         Autorun.after(code)
-        ["value", encode(statement ? nil : value)]
+        answer(statement ? nil : value, limit)
       end
     rescue SystemExit, SignalException => e
       Kernel.raise unless Process.pid == @process && (SystemExit === e || Interrupt === e)
@@ -53,6 +53,11 @@ module Toolcell
       Kernel.raise
     rescue Exception => e # rubocop:disable Lint/RescueException
       failed(e, path)
+    end
+
+    def answer(value, limit)
+      preview = LargeValues.preview(value, limit) or return ["value", encode(value)]
+      ["shown", "#{JsonValues.encode({ preview: preview, cut: true })}\n"]
     end
 
     def failed(error, path) = ["error", JsonValues.encode(Failure.describe(error, path))]

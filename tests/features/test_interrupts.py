@@ -7,6 +7,7 @@ import asyncio
 from dataclasses import dataclass, replace
 
 import pytest
+from servers import eventually
 
 from toolcell import Limits
 
@@ -19,6 +20,7 @@ class Language:
     spoil: str  # Sets it to 2.
     read: str
     log: str
+    shell: str  # Runs COMMAND.
     endless: list[str]  # The first is a busy loop.
     exits: list[str]  # With the code in place of CODE.
     huge: list[str]
@@ -30,6 +32,7 @@ JAVASCRIPT = Language(
     spoil="x = 2",
     read="x",
     log="console.log('now')",
+    shell="require('child_process').execSync('COMMAND')",
     endless=[
         "while (true) {}",
         "await 0; for (;;);",
@@ -60,6 +63,7 @@ LANGUAGES = {
         spoil="x = 2",
         read="x",
         log="puts 'now'",
+        shell="system('COMMAND')",
         endless=[
             "loop {}",
             "sleep",
@@ -68,13 +72,14 @@ LANGUAGES = {
             "system('sleep 999')",
         ],
         exits=["exit CODE", "begin; exit CODE; rescue => e; x = 2; end"],
-        huge=["Array.new(1_000_000, 12_345)", "'x' * 50_000_000"],
+        huge=["Array.new(1_000_000) { |id| { id: id, name: id.to_s } }", "'x' * 50_000_000"],
     ),
     "php": Language(
         keep="$x = 1;",
         spoil="$x = 2;",
         read="$x",
         log="echo 'now'",
+        shell="exec('COMMAND')",
         endless=[
             "while (true);",
             "sleep(999)",
@@ -90,6 +95,7 @@ LANGUAGES = {
         spoil="x = 2",
         read="x",
         log="print('now')",
+        shell="os.execute('COMMAND')",
         endless=[
             "while true do end",
             "while true do pcall(function() while true do end end) end",
@@ -99,13 +105,17 @@ LANGUAGES = {
             "io.popen('sleep 999'):read('a')",
         ],
         exits=["os.exit(CODE)", "pcall(os.exit, CODE)", "coroutine.wrap(os.exit)(CODE)"],
-        huge=["local t = {} for n = 1, 1e6 do t[n] = n end return t", "('x'):rep(5e7)"],
+        huge=[
+            "local t = {} for n = 1, 1e6 do t[n] = { id = n, name = 'n' .. n } end return t",
+            "('x'):rep(5e7)",
+        ],
     ),
     "shell": Language(
         keep="x=1",
         spoil="x=2",
         read="echo $x",
         log="echo now >&2",
+        shell="COMMAND",
         endless=[
             "while :; do :; done",
             "nap() { while :; do sleep 999; done; }; while :; do nap || true; done",
@@ -171,6 +181,23 @@ def test_exit_ends_only_the_step(generous, name):
             error = session.run(step.replace("CODE", "3")).error
             assert (error.type, error.line) == ("ExitError", 2) and " 3" in error.message, source
             assert session.run(language.read).value == 1, source
+
+
+@pytest.mark.hosts("native")
+@each_language
+def test_sigint_at_any_moment_keeps_the_session(generous, name):
+    """A program of the session signals it while it reads, compiles, runs and replies."""
+    language = LANGUAGES[name]
+    storm = "trap '' INT; until [ -e go ]; do sleep 0.01; done; echo >began"
+    storm += "; until [ -e stop ]; do kill -INT 0; sleep 0.002; done"
+    with generous.session(name, files={"storm": f"({storm}) >/dev/null 2>&1 &"}) as session:
+        session.run(language.keep)
+        assert session.run(language.shell.replace("COMMAND", "bash storm")).ok
+        eventually(lambda: "began" in session.run(language.read, files={"go": ""}).files)
+        for _ in range(20):
+            result = session.run(language.read)
+            assert "Interrupt" in result.error.type if result.error else result.value == 1
+        eventually(lambda: session.run(language.read, files={"stop": ""}).value == 1)
 
 
 @pytest.mark.hosts("native")
@@ -253,6 +280,8 @@ def test_nodes_tests_run_in_a_step_and_in_a_script(generous):
             assert failed.status == "error" and "✖ sums > adds" in failed.stdout
         error = session.run(failing).error
         assert (error.type, error.line) == ("AssertionError", 6)
+        run_and_interrupt(session, "it('hangs', async () => { console.log(); " + SLEEP(1e6) + "})")
+        assert session.run("Promise.reject(new Error('seen')); 1").error.message == "seen"
         assert session.run("x").value == 1
 
 

@@ -1,8 +1,10 @@
 // Runs the tests of a script or a step. `node:test` hands them to `Deno.test`, which does nothing outside `deno test`.
 const { request, engine } = require("../common/source.js");
+const { report } = require("../common/errors.js");
 
-const { console, setImmediate } = engine.global;
+const { addEventListener, console, setImmediate } = engine.global;
 const runs = new Map(); // By step, so that one that was interrupted holds up no other.
+const unfinished = []; // The step of each test that has yet to end.
 
 /** A test is given as options, a name and a function, of which any may be left out. */
 function definitionOf(parts) {
@@ -28,10 +30,18 @@ async function runTest({ name, fn, ignore }, run, above = "") {
 
 function add(parts) {
   const run = runs.getOrInsertComputed(request.step, () => ({ last: new Promise(setImmediate), errors: [] }));
+  const { step } = request;
+  unfinished.push(step);
   run.last = run.last.then(async () => {
-    if (!(await runTest(definitionOf(parts), run)) && !request.step) process.exitCode = 1;
+    if (!(await runTest(definitionOf(parts), run)) && !step) process.exitCode = 1;
+    unfinished.splice(unfinished.indexOf(step), 1);
   });
 }
+
+// `node:test` blames a test that never finished for these, which would hide them from all later steps.
+addEventListener("unhandledrejection", ({ reason }) => {
+  if (unfinished.length && !unfinished.includes(request.step) && !engine.isLeftOver()) report(reason);
+});
 
 /** Waits for the step's tests, and throws the first failure. */
 engine.finishTests = async (run = runs.get(request.step)) => {
