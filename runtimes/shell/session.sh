@@ -25,9 +25,8 @@ _toolcell_fail() {
 # Asks another Bash, because under `set -e` a syntax error would end this one.
 _toolcell_parses() {
   builtin local said line
-  until said=$("$BASH" -n -O extglob "$_toolcell_step" 2>&1) && builtin return; (($? != 130)); do
-    builtin : # SIGINT ended it.
-  done
+  builtin trap '' INT # Or it would end that Bash.
+  said=$("$BASH" -n -O extglob "$_toolcell_step" 2>&1) && _toolcell_listen && builtin return
   said=${said//"$_toolcell_step: "/}
   line=${said#line } line=${line%%[!0-9]*}
   _toolcell_fail SyntaxError "${said:0:1000}" "$line"
@@ -126,7 +125,6 @@ trap '{
   _toolcell_note "$?" "$BASH_COMMAND" && builtin return "$_toolcell_status"
 } 2>/dev/null' ERR
 _toolcell_line= _toolcell_failed= _toolcell_stopping= _toolcell_stopped=
-_toolcell_listen
 
 while { builtin :; } 2>/dev/null; do
   if { _toolcell_parses && _toolcell_once=1; } 2>/dev/null; then
