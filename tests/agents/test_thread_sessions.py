@@ -191,6 +191,29 @@ async def test_a_grant_that_the_app_withdraws_does_not_stay_with_the_thread(exec
     assert (await say(executor, source)).startswith(NO)
 
 
+async def test_each_run_gets_the_interpreters_own_files_as_they_are_now(executor):
+    assert await say(executor, "x = 1; open('a').read()", files={"a": "old"}) == "old"
+    sources = "print(x, open('a').read()); open('a', 'w').write('mine')", "open('a').read()"
+    agent = coder(*sources, files={"a": "new"}, needs_approval=True)
+    run = await executor.run(agent, "go", thread="t")
+    while run.paused:
+        run = await executor.run(agent, run.paused.approve())
+    assert "1 new" in told(run)[-2] and told(run)[-1] == "mine"
+
+
+@pytest.mark.parametrize("flag", ["--sessions=0", "--named-sessions=0"])
+async def test_code_still_runs_if_the_server_opens_no_named_session(flag, threads, caplog):
+    with Server("--prewarm=false", flag) as server:
+        executor = Executor(server.client).with_interceptors(threads)
+        agent = coder("x = print(open('a').read())", HAS_X)
+        first, second = told(await executor.run(agent, "go", thread="t", files={"a": b"found"}))
+        assert "found" in first and second.startswith(NO) and "only for one call" in second
+        assert "gets no session" in caplog.text
+        if "named" in flag:
+            run = await executor.run(coder("x = 1", HAS_X, session=True), "go", thread="t")
+            assert told(run)[-1].startswith(YES)
+
+
 async def test_a_thread_that_the_app_keeps_needs_session_true(client):
     async def run(source, history=(), user=None, **options):
         agent = coder(source, **options)

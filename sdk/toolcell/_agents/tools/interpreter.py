@@ -15,15 +15,14 @@ from ..types.errors import RunError, ToolError
 from ..types.languages import ToolLanguage, language_key
 from ..types.messages import ToolCall
 from ..types.results import ToolResult
-from ..types.runners import call_runner
-from .code_tool import SandboxOptions, log_option, take_sandbox_options
+from .code_tool import SandboxOptions, take_sandbox_options
 from .formatting import as_text, format_sandbox_result
 from .interpreter_sessions import (
     RunSession,
     ThreadSession,
     name_by_first_message,
+    run_alone,
     stored_thread_namer,
-    with_user_files,
 )
 from .invocation import build_tool_request, call_through_interceptors, needs_approval
 from .toolset import Toolset
@@ -119,6 +118,7 @@ class CodeInterpreter(Tool):
         runner = await run_services(context).runners.runner(language, self.name)
         if self._session is not None and not self._session:
             return None
+        for_run = RunSession(context, runner, language) if self._session else None
         # A sub-agent's run and the app's own call are no part of a thread.
         if (
             isinstance(runner, AsyncClient)
@@ -129,8 +129,8 @@ class CodeInterpreter(Tool):
             if not namer and self._session and context.thread is not None:
                 namer = name_by_first_message
             if namer and (self._session or language in _HAVE_SESSIONS):
-                return ThreadSession(context, runner, language, self.name, namer)
-        return RunSession(context, runner, language) if self._session else None
+                return ThreadSession(context, runner, language, self.name, namer, for_run)
+        return for_run
 
     async def prepare(self, context: RunContext) -> Tool:
         sessions = {each: await self._session_for(context, each) for each in self.languages}
@@ -168,11 +168,7 @@ class CodeInterpreter(Tool):
                 result, note = await session.run(code, options, request)
         else:
             runner = await run_services(request.context).runners.runner(language, self.name)
-            options = await with_user_files(request.context, options)
-            options["files"] |= request.files
-            options["last_value"] = isinstance(runner, AsyncClient)  # Others may not take it.
-            options |= log_option(runner, request)
-            result = await call_runner(runner, "run", language, code, **options)
+            result = await run_alone(runner, language, code, options, request)
         if state.fatal:
             raise state.fatal
         install = _INSTALL.get(language, "") if session else ""

@@ -2,12 +2,13 @@
 
 import contextlib
 import hashlib
-from collections.abc import Awaitable, Callable
+import logging
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from ..._client.client import AsyncClient
 from ..._client.session import AsyncSession
-from ..._shared.errors import NotFoundError
+from ..._shared.errors import FailedPreconditionError, NotFoundError, ResourceExhaustedError
 from ..._shared.result import Result
 from ..._shared.rpc import Rpc
 from ..._utils.concurrency import call_off_loop
@@ -15,7 +16,7 @@ from ...v1 import toolcell_pb2 as pb
 from ..types.core import RunContext, ToolRequest, run_state
 from ..types.errors import RunError, ToolError
 from ..types.languages import language_key
-from ..types.messages import ToolCall
+from ..types.messages import Message, ToolCall
 from ..types.runners import call_runner, method_of, server_errors_end_run
 from .code_tool import log_option
 
@@ -32,6 +33,7 @@ _EXPIRED = (
     "The earlier session has expired, so this one starts afresh: the variables, packages and "
     "files of earlier turns are gone. Ask the user to attach again any file that you need."
 )
+_REFUSED = "The server has no session for this conversation: variables and files last only for {}."
 
 
 def stored_thread_namer(context: RunContext) -> NameSession | None:
@@ -47,10 +49,21 @@ async def name_by_first_message(context: RunContext, *scope: Any) -> str:
     return f"thread-{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
 
 
-async def with_user_files(context: RunContext, options: dict[str, Any]) -> dict[str, Any]:
+async def _with_user_files(context: RunContext, options: dict[str, Any]) -> dict[str, Any]:
     """The options, with the content of the run's files added to `files`."""
     read = {name: await call_off_loop(each.read) for name, each in run_state(context).files.items()}
     return options | {"files": {**options.get("files", {}), **read}}
+
+
+async def run_alone(
+    runner: Any, language: str, code: str, options: dict[str, Any], request: ToolRequest
+) -> Result:
+    """Run the code as a script, with no session."""
+    options = await _with_user_files(request.context, options)
+    options["files"] |= request.files
+    options["last_value"] = isinstance(runner, AsyncClient)  # Others may not take it.
+    options |= log_option(runner, request)
+    return await call_runner(runner, "run", language, code, **options)
 
 
 class RunSession:
@@ -86,7 +99,7 @@ class RunSession:
 
     async def _start(self, options: dict[str, Any]) -> tuple[Any, contextlib.AsyncExitStack]:
         closer = await self._context.hold(contextlib.AsyncExitStack())
-        options = await with_user_files(self._context, options)
+        options = await _with_user_files(self._context, options)
         chosen = {name: value for name, value in options.items() if value}
         session = method_of(self._runner, "session")(self._language, **chosen)
         if hasattr(session, "__aenter__"):
@@ -95,30 +108,53 @@ class RunSession:
 
 
 class ThreadSession:
-    """A named session, which stays on the server from one run to the next."""
+    """A named session, which stays on the server from one run to the next.
+
+    If the server will not open one, the code runs in `fallback`, or else with no session.
+    """
 
     def __init__(
-        self, context: RunContext, client: AsyncClient, language: str, tool: str, namer: NameSession
+        self,
+        context: RunContext,
+        client: AsyncClient,
+        language: str,
+        tool: str,
+        namer: NameSession,
+        fallback: RunSession | None,
     ) -> None:
         self._context, self._client, self._language = context, client, language
-        self._tool, self._namer = tool, namer
+        self._tool, self._namer, self._fallback = tool, namer, fallback
+        self._is_refused = False
         self._session: AsyncSession | None = None
         self.note = ""
 
-    async def attach(self, options: dict[str, Any]) -> AsyncSession:
+    async def attach(self, options: dict[str, Any]) -> AsyncSession | None:
         """Open the session or attach to it, and upload the run's files."""
-        if self._session:
+        if self._session or self._is_refused:
             return self._session
         # Attaching cannot take a grant away, so a tool with other grants gets another session.
         grants = [sorted(options.get(kind) or ()) for kind in ("network", "secrets")]
         name = await self._namer(self._context, self._tool, self._language, grants)
         with server_errors_end_run():
-            if self._was_used() and not await self._exists(name):
-                self.note = _EXPIRED
-            chosen = {option: value for option, value in options.items() if value}
-            session = await self._context.hold(
-                self._client.session(self._language, name=name, **chosen)
-            )
+            try:
+                if self._was_used() and not await self._exists(name):
+                    self.note = _EXPIRED
+                chosen = {option: value for option, value in options.items() if value}
+                own_files = chosen.pop("files", {})
+                session = await self._context.hold(
+                    self._client.session(self._language, name=name, **chosen)
+                )
+            except (FailedPreconditionError, ResourceExhaustedError) as error:
+                logging.getLogger("toolcell").warning("the thread gets no session: %s", error)
+                self._is_refused = True
+                self.note = _REFUSED.format("this turn" if self._fallback else "one call")
+                return None
+            # The app may have changed its files. After a pause, the code may have.
+            if self.note or not self._ran_in(self._context.messages):
+                for path, content in own_files.items():
+                    await session.upload(
+                        path, content.encode() if isinstance(content, str) else content
+                    )
             for path, file in run_state(self._context).files.items():
                 await session.upload(path, file.source)
         self._session = session
@@ -128,7 +164,12 @@ class ThreadSession:
         self, code: str, options: dict[str, Any], request: ToolRequest
     ) -> tuple[Result, str]:
         """The result, and what the model should know about the session."""
-        session = await self.attach(options)
+        if not (session := await self.attach(options)):
+            if not self._fallback:
+                result = await run_alone(self._client, self._language, code, options, request)
+                return result, self.note
+            result, note = await self._fallback.run(code, options, request)
+            return result, note or self.note
         try:
             result = await call_runner(
                 session, "run", code, files=request.files, on_log=request.on_log
@@ -144,12 +185,15 @@ class ThreadSession:
         context = self._context
         # The last of the run's messages is its prompt, or holds the call that is being made.
         earlier = [*context.history, *context.messages[:-1]]
+        return any(ATTACHED in each.content for each in earlier) or self._ran_in(earlier)
+
+    def _ran_in(self, messages: Sequence[Message]) -> bool:
         # The result of a call that was refused begins with "Error:".
         ran = {
-            m.call_id for m in earlier if m.tool_name == self._tool and m.content[:6] != "Error:"
+            m.call_id for m in messages if m.tool_name == self._tool and m.content[:6] != "Error:"
         }
-        calls = (call for each in earlier for call in each.tool_calls if call.id in ran)
-        return any(ATTACHED in each.content for each in earlier) or any(map(self._is_ours, calls))
+        calls = (call for each in messages for call in each.tool_calls if call.id in ran)
+        return any(map(self._is_ours, calls))
 
     def _is_ours(self, call: ToolCall) -> bool:
         given = call.arguments.get("language") if isinstance(call.arguments, dict) else None
