@@ -75,11 +75,11 @@ _toolcell_stop() {
 }
 
 exit() {
+  # A subshell's EXIT trap runs in here, and needs its stderr.
+  { _toolcell_code=${1-$?} && [[ $BASHPID == "$$" ]]; } 2>/dev/null || builtin exit "$_toolcell_code"
   {
-    builtin local status=${1-$?}
-    [[ $BASHPID == "$$" ]] || builtin exit "$status"
-    [[ $status =~ ^(-?)0*([0-9]+)$ ]] && status=${BASH_REMATCH[1]}${BASH_REMATCH[2]} || status=2
-    _toolcell_stop $((status & 255))
+    [[ $_toolcell_code =~ ^([-+]?)([0-9]+)$ ]] || _toolcell_stop 2
+    _toolcell_stop "$((${BASH_REMATCH[1]-}10#${BASH_REMATCH[2]-0} & 255))"
     builtin return 1
   } 2>/dev/null
 }

@@ -49,6 +49,7 @@ JAVASCRIPT = Language(
     exits=[
         "process.exit(CODE)",
         "try { Deno.exit(CODE) } catch { x = 2 }",
+        "await (async () => process.exit(CODE))().catch(() => { x = 2 })",
         f"setTimeout(() => process.exit(CODE)); {SLEEP(1e6)}",
     ],
     huge=["Array(1e6).fill(12345)", "'x'.repeat(5e7)", "({ text: 'x'.repeat(5e7) })"],
@@ -128,6 +129,7 @@ LANGUAGES = {
             "exit CODE",
             "leave() { exit CODE; }; if leave; then x=2; else x=2; fi",
             "set -e; trap x=2 ERR; exit CODE",
+            "readonly status; IFS=03 exit +0CODE",
         ],
         huge=["seq 1000000", "head -c 50000000 /dev/zero | tr '\\0' x"],
     ),
@@ -230,12 +232,30 @@ def test_an_interrupted_javascript_step_does_not_go_on_in_the_next(generous, sou
 
 
 @pytest.mark.hosts("native")
+def test_an_earlier_steps_exit_does_not_cut_a_javascript_step_short(generous):
+    with generous.session("javascript") as session:
+        session.run(
+            "var go; new Promise((resolve) => (go = resolve)).then(() => process.exit()); 1"
+        )
+        assert session.run(f"go(); {SLEEP(20)}; 42").value == 42
+
+
+@pytest.mark.hosts("native")
+def test_a_subshells_exit_trap_has_its_stderr_and_variables(generous):
+    with generous.session("shell") as session:
+        result = session.run("status=mine; (trap 'echo $status >&2' EXIT; exit 3); echo $?")
+    assert (result.stderr, result.value) == ("mine\n", 3)
+
+
+@pytest.mark.hosts("native")
 def test_the_checks_in_javascript_leave_its_meaning_and_text(generous):
     function = "function f(n) { for (const a of [1]) try { while (n) return f(0) } catch {} }"
     steps = {
         f"{function}; String(f)": function,
         "var a = []; if (!a) for (;;) a.push(1); else a.push(2); a": [2],
         "a = []; up: for (const n of [1, 2]) for (;;) { a.push(n); continue up }; a": [1, 2],
+        "var n = 0; do n++; while (n < 3) n": 3,
+        "for await (const it of [4]) n += it\nawait Promise.reject(n).catch((it) => it)": 7,
         "({ while(n) { return n } }).while(4)": 4,
         "function g(n) { 'use strict'; return n ? g(0) : this === undefined }; g(1)": True,
         "var text = ''; for (let n = 0; n < 50; n++) text += 'x'.repeat(1e6)": None,

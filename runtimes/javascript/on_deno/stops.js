@@ -42,7 +42,10 @@ function check() {
 function exit(code) {
   code = Number(code ?? process.exitCode ?? 0) & 255;
   process.exitCode = undefined;
-  throw origin.getStore()?.stop ?? stop("ExitError", `the step exited with code ${code}`, code);
+  const [own, message] = [origin.getStore() ?? step, `the step exited with code ${code}`];
+  // A callback of an earlier step must not make this one end early and `ok`.
+  if (own !== step && code === 0) own.stop ??= named("ExitError", message);
+  throw own.stop ?? stop("ExitError", message, code);
 }
 
 /** Runs a step, and gives its reply or throws its error. */
@@ -68,6 +71,13 @@ async function stoppable(run) {
 Deno.addSignalListener("SIGINT", () => flag[0] && interrupt());
 Object.defineProperties(engine.global, { toolcell$flag: { value: flag }, toolcell$check: { value: check } });
 process.exit = Deno.exit = exit;
+
+// As a `catch` block does, `main().catch(...)` lets a stop pass.
+const { catch: caught } = Promise.prototype;
+Promise.prototype.catch = function (handler) {
+  const unlessStopped = (error) => (error && error === origin.getStore()?.stop ? Promise.reject(error) : handler(error));
+  return caught.call(this, typeof handler === "function" ? unlessStopped : handler);
+};
 
 const { wait } = Atomics;
 Atomics.wait = (array, index, value, timeout) => {
