@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # The figures of this call or step that were saved. The value is our file, or None if the tool saved
 # it.
 _sent: dict[Any, str | None] = {}
-_last_shown: Any = None
+last_shown: Any = None  # What `plt.savefig` saves when no figure is open.
 
 
 def patch(pyplot: Any) -> None:
@@ -34,8 +34,8 @@ def patch(pyplot: Any) -> None:
 
     @wraps(save_current)
     def savefig_even_after_show(*args: Any, **options: Any) -> None:
-        if _last_shown and not pyplot.get_fignums():
-            _last_shown.savefig(*args, **options)
+        if last_shown and not pyplot.get_fignums():
+            last_shown.savefig(*args, **options)
         else:
             save_current(*args, **options)
 
@@ -79,11 +79,11 @@ def show(figure: Any, warn: bool = True) -> None:
 
 def _send_open(pyplot: Any) -> None:
     """Closes them too, so that the next plot starts on a new figure."""
-    global _last_shown
+    global last_shown
     figures = [pyplot.figure(number) for number in pyplot.get_fignums()]
     pyplot.close("all")
     for figure in figures:
-        _last_shown = figure
+        last_shown = figure
         if _needs_sending(figure):
             _send(figure)
 

@@ -6,13 +6,16 @@ those by their place. So a failure loses only the variables that hold a part of 
 
 from __future__ import annotations
 
+import contextlib
+import enum
 import functools
-import io
 import marshal
 import pickle
 import sys
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
+
+import reducers
 
 try:
     from cloudpickle import Pickler
@@ -21,6 +24,8 @@ except ImportError:  # An image of the user's own may lack it. Then only data is
 
 PYTHON = sys.implementation.cache_tag
 _GLOBALS = "globals"
+# pickle cannot import these, since the harness keeps its modules out of `sys.modules`.
+_REBUILDER_NAMES = {id(it): name for name, it in reducers.REBUILDERS.items()}
 _VALUES = {str, int, float, bool, type(None), bytes, tuple, pickle.PickleBuffer}
 _CACHED: Any = type(functools.cache(len))
 _DEFINITIONS = (type, FunctionType, _CACHED, BuiltinFunctionType, ModuleType)
@@ -57,27 +62,49 @@ class _Pickler(Pickler):  # type: ignore[misc]
             return None
         if item is self._scope:
             return _GLOBALS
+        if id(item) in _REBUILDER_NAMES:
+            return _REBUILDER_NAMES[id(item)]
         place = self._places.get(id(item))
         if place is None and _is_worth_sharing(item, id(item) in self._named):
             self.found[id(item)] = item
         return place
 
     def reducer_override(self, item: Any) -> Any:
-        # cloudpickle would turn an open file into a copy of its text.
-        if type(item) is io.TextIOWrapper and item not in (sys.stdout, sys.stderr):
-            raise TypeError("a file object cannot be saved")
-        if Pickler is pickle.Pickler:
-            return NotImplemented
+        reduced = reducers.reduce(item)
+        if reduced is not NotImplemented or Pickler is pickle.Pickler:
+            return reduced
         if type(item) is CodeType:  # cloudpickle would drop the name of its step.
             return marshal.loads, (marshal.dumps(item),)
+        if type(item) is CellType:
+            with contextlib.suppress(ValueError):  # It is empty.
+                return CellType, (), (item.cell_contents,), None, None, reducers.fill_cell
+            return CellType, ()
         if type(item) is _CACHED and item.__module__ == "__main__":  # It pickles only its name.
             return functools.lru_cache(**item.cache_parameters()), (item.__wrapped__,)
         reduced = super().reducer_override(item)
-        is_the_sessions = type(item) is FunctionType and item.__globals__ is self._scope
-        if is_the_sessions and reduced is not NotImplemented:
-            _, slots = reduced[2]
-            slots["__globals__"] = {}  # Those that it uses are variables in their own right.
-        return reduced
+        if reduced is NotImplemented or len(reduced) < 6:  # It is not copied, but found by name.
+            return reduced
+        if type(item) is FunctionType:
+            return self._mend_function(item, *reduced)
+        return _mend_class(item, *reduced)
+
+    def _mend_function(self, item: Any, make: Any, args: Any, state: Any, *rest: Any) -> Any:
+        """cloudpickle would give each function its own copy of the variables that it uses."""
+        _, slots = state
+        if item.__globals__ is self._scope:
+            slots["__globals__"] = {}
+        slots["__closure__"] = None
+        return make, (*args[:-1], item.__closure__), state, *rest
+
+
+def _mend_class(item: Any, make: Any, args: Any, state: Any, *rest: Any) -> Any:
+    """cloudpickle would drop the attributes of an enum's members, and a class's slots."""
+    if issubclass(item, enum.Enum):
+        members = {name: (it, vars(it)) for name, it in item.__members__.items()}
+        return make, args, (rest[-1], state, members), None, None, reducers.fill_enum
+    if vars(item).get("__slots__"):
+        args[3]["__slots__"] = item.__slots__
+    return make, args, state, *rest
 
 
 def _is_small_value(item: Any) -> bool:
@@ -93,9 +120,8 @@ def _is_worth_sharing(item: object, is_named: bool) -> bool:
         return getattr(item, "__module__", None) == "__main__"
     if is_named:
         return True
-    # Tables share their arrays only until one is written to, and a pickle does not record that.
-    if str(kind.__module__).startswith(("numpy", "pandas")):
-        return kind.__name__ in ("DataFrame", "Series")
+    if str(kind.__module__).startswith(("numpy", "pandas")):  # The others are parts of these.
+        return kind.__name__ in ("DataFrame", "Series", "ndarray")
     return kind.__hash__ in (None, object.__hash__) or bool(kind.__dictoffset__)
 
 
@@ -112,7 +138,9 @@ class Loader(pickle.Unpickler):
         return super().find_class(module, name)
 
     def persistent_load(self, place: Any) -> object:
-        item = self._scope if place == _GLOBALS else self._shared[place]
+        if isinstance(place, str):
+            return self._scope if place == _GLOBALS else reducers.REBUILDERS[place]
+        item = self._shared[place]
         if type(item) is Lost:
             raise pickle.UnpicklingError(f"it shares an object with `{item}`, which was lost")
         return item

@@ -15,6 +15,7 @@ import exits
 import interrupts
 import json_values
 import previews
+import process_state
 import session_packages
 import tracebacks
 import variables
@@ -60,6 +61,7 @@ def _enter(notebook: Notebook) -> None:
     interrupts.install()
     sys.modules["__main__"] = notebook.module
     sys.argv = [""]
+    process_state.note_start()
     # Last, so that a file of an earlier step cannot hide what the harness imports.
     sys.path += [os.getcwd(), ""]
     sys.dont_write_bytecode = True  # It would come back among the files out.
@@ -92,7 +94,8 @@ def _answer(notebook: Notebook, request: Request) -> int:
 def _perform(notebook: Notebook, request: Request) -> tuple[str, bytes]:
     importlib.invalidate_caches()
     if action := request.fields.get("action"):
-        lost = {"save": variables.save, "restore": variables.restore}[action](notebook)
+        given = request.fields.get("env") or {}
+        lost = variables.save(notebook, given) if action == "save" else variables.restore(notebook)
         return "value", json_values.encode(lost)
     try:
         value = notebook.run(request.source)

@@ -1,7 +1,7 @@
 """Saves a session's variables through the server, and restores them in a fresh child.
 
 After its version, the stream has records: the session's own state, then three for each variable
-(its name, its pickles and how saving it went), and an empty one.
+or setting (its name, its pickles and how saving it went), and an empty one.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import io
 import json
-import os
 import socket
 import sys
 from importlib import import_module
@@ -18,35 +17,39 @@ from typing import Any
 
 import interrupts
 import output_files
+import process_state
 from cellkit.wire import SESSION_PORT
 from notebook import Notebook
 from pickling import PYTHON, Loader, Lost, Saver
+from process_state import SETTINGS
 from records import RecordReader, RecordWriter
 
 _VERSION = b"toolcell python variables 1\n"
 _BUFFER = 1 << 16
-# These folders are at other paths in each cell of some back ends.
-_SCRATCH = os.environ["TOOLCELL_SCRATCH"]
 
 
 class SavedStateError(Exception):
     """The variables as a whole could not be saved or restored."""
 
 
-def save(notebook: Notebook) -> dict[str, str]:
-    """Returns why each name that was left out could not be saved."""
-    variables, lost = notebook.variables(), {}
+def save(notebook: Notebook, given: dict[str, str]) -> dict[str, str]:
+    """Returns why each name was left out. `given` is what the server sets in the environment."""
+    variables = notebook.variables()
     saver = Saver(vars(notebook.module), variables)
+    environment, lost = process_state.environment(given)
+    state = _state(notebook, variables) | {"environment": environment}
     with _connect(b"save") as connection:
         with connection.makefile("wb", _BUFFER) as stream:
             stream.write(_VERSION)
             records = RecordWriter(stream)
-            records.end(json.dumps(_state(notebook, variables)).encode())
-            for name in sorted(variables, key=lambda name: _rank(variables[name])):
+            records.end(json.dumps(state).encode())
+            names = sorted(variables, key=lambda name: _rank(variables[name]))
+            for name in [*names, *process_state.loaded_settings()]:
                 records.end(json.dumps(name).encode())
                 count = 0
                 try:
-                    count = saver.dump(variables[name], records)
+                    value = variables[name] if name in variables else SETTINGS[name].read()
+                    count = saver.dump(value, records)
                 except (Exception, SystemExit) as error:
                     interrupts.raise_if_swallowed()
                     lost[name] = _reason(error)
@@ -74,6 +77,10 @@ def restore(notebook: Notebook) -> dict[str, str]:
             loader = Loader(io.BufferedReader(record, _BUFFER), scope, shared, state["python"])
             try:
                 value, found = loader.load(), loader.load()
+                if name in SETTINGS:
+                    SETTINGS[name].write(value)
+                else:
+                    scope[name] = value
             except (Exception, SystemExit) as error:
                 interrupts.raise_if_swallowed()
                 problem = _reason(error)
@@ -83,8 +90,8 @@ def restore(notebook: Notebook) -> dict[str, str]:
                 lost[name] = reason
                 shared += [Lost(name)] * count
             else:
-                scope[name] = value
                 shared += found
+    process_state.set_environment(state["environment"])
     return lost
 
 
@@ -108,19 +115,12 @@ def _reason(error: BaseException) -> str:
 
 def _state(notebook: Notebook, variables: dict[str, Any]) -> dict[str, Any]:
     packages = tuple(f"{it.__name__}." for it in variables.values() if type(it) is ModuleType)
-    try:
-        folder = os.getcwd()
-    except FileNotFoundError:
-        folder = output_files.WORK
-    own_path = [str(it) for it in sys.path if not os.path.isabs(it) or str(it).startswith(_SCRATCH)]
     return {
         "python": PYTHON,
         "steps": notebook.count,
         "sources": notebook.sources,
         "figures": output_files.count,
-        "scratch": _SCRATCH,
-        "folder": folder,
-        "path": own_path,
+        "places": process_state.places(),
         # After `import a.b`, the only variable is `a`.
         "submodules": [
             it for it in list(sys.modules) if it.startswith(packages) and "._" not in it
@@ -129,16 +129,15 @@ def _state(notebook: Notebook, variables: dict[str, Any]) -> dict[str, Any]:
 
 
 def _set_state(notebook: Notebook, state: dict[str, Any]) -> None:
-    def moved(path: str) -> str:
-        rest = path.removeprefix(state["scratch"])
-        return path if rest == path else _SCRATCH + rest
-
     notebook.count, output_files.count = state["steps"], state["figures"]
     for file, lines in state["sources"].items():
         notebook.remember(file, lines)
-    sys.path += [it for it in map(moved, state["path"]) if it not in sys.path]
-    with contextlib.suppress(OSError):  # An empty folder may not have been kept.
-        os.chdir(moved(state["folder"]))
+    process_state.set_places(state["places"])
+    # What a step set may be meant for an import. What a library set as it loaded comes afterwards,
+    # since a changed variable would stop that library from being served warm.
+    code = "".join(line for lines in state["sources"].values() for line in lines)
+    early = {name: value for name, value in state["environment"].items() if name in code}
+    process_state.set_environment(early)
     # A package goes first, as it did in the steps, since that is the name that a parent has warm.
     for name in sorted(state["submodules"]):
         with contextlib.suppress(Exception):  # The variable that needs it will say why.
