@@ -28,6 +28,7 @@ _MAX_WIPE = 2 * wire.MAX_FILES  # With more files than this, starting a new cell
 _LARGE_FILE = 1 << 20
 _CLOCK_GRAIN_NS = 50_000_000
 MAX_READ = 16 << 30
+_MAX_SOURCES = 100  # A traceback may quote the source of an earlier step.
 
 
 class Scratch:
@@ -39,6 +40,7 @@ class Scratch:
         if os.stat(f"{ROOT}/tmp").st_uid == os.getuid():
             os.chmod(f"{ROOT}/tmp", 0o1777)
         os.chdir(WORK)
+        self._work = os.lstat(WORK)
         self._roots, self._user = roots, os.getuid()
         self._devices = {os.stat(root).st_dev for root in roots}
         # The wipe keeps what exists now: our folders, and the parents of read-only mounts.
@@ -50,6 +52,7 @@ class Scratch:
         self._idle = self.used()
         self._staging = -1
         self._staged_name = ""
+        self._sources: list[str] = []
         self._known_files: dict[str, tuple[int, int]] = {}
         self._checked_at: dict[str, tuple[int, int]] = {}  # A large file's inode and its ctime.
 
@@ -96,6 +99,8 @@ class Scratch:
             os.link(f"{ROOT}/{path}", f"{ROOT}/{link}")
         self._staged_name = f"{ROOT}/{link or path}"
         self._known_files[self._staged_name] = (0, 0)
+        if path.startswith("tool/"):
+            self._sources.append(self._staged_name)
 
     def write_file(self, data: bytes) -> None:
         write_all(self._staging, data)
@@ -107,6 +112,24 @@ class Scratch:
             os.close(self._staging)
             self._staging = -1
 
+    def remove_old_sources(self, keep: int = _MAX_SOURCES) -> None:
+        """Between a session's steps, so that they do not use up its space."""
+        old, self._sources = self._sources[:-keep], self._sources[-keep:]
+        for path in set(old).difference(self._sources):
+            try:  # noqa: SIM105
+                os.unlink(path)
+            except OSError:
+                pass
+
+    def write_step_file(self, data: bytes) -> None:
+        """If the space is full, that of earlier sources lets a step run that can clean up."""
+        try:
+            self.write_file(data)
+        except OSError:
+            self.remove_old_sources(keep=1)
+            os.lseek(self._staging, self._known_files[self._staged_name][0], os.SEEK_SET)
+            self.write_file(data)
+
     def abandon_file(self) -> None:
         """Remove the file that could not be written whole."""
         if self._staging >= 0:
@@ -117,28 +140,53 @@ class Scratch:
         """The server has this file, so it is not among the files out."""
         self._known_files[path] = (size, checksum)
 
+    def forget_file(self, path: str) -> None:
+        self._known_files.pop(path, None)
+
+    def renew_work(self) -> bool:
+        """True if a step removed the working directory, and is in the old one."""
+        try:
+            if os.path.samestat(os.lstat(WORK), self._work):
+                return False
+        except OSError:
+            pass
+        try:
+            os.makedirs(WORK, exist_ok=True)
+            self._work = os.lstat(WORK)
+        except OSError:  # Something else has its name.
+            pass
+        return True
+
     def collect(self, link: Link, limit: int, in_session: bool) -> bool:
         """Send the regular files that the tool made or changed. False if they pass a limit.
 
         A session keeps those that do not fit, which are the largest, and they are only named.
         """
         try:
-            found = self._changed_files()
-            if found is None or (not in_session and sum(size for size, _ in found) > limit):
+            if (files := self._files_in_work(in_session)) is None:
                 return False
+            found = [(now.st_size, path) for path, now in files if not self._is_same(path, now)]
+            if in_session:  # A file that is deleted and made again is new.
+                known = self._known_files
+                self._known_files = {path: known[path] for path, _ in files if path in known}
+            elif sum(size for size, _ in found) > limit:
+                return False
+            # Too many to name are still noted, so that later steps return their own files.
+            are_few = len(found) <= wire.MAX_FILES or not in_session
             for size, path in sorted(found):
                 limit -= size
                 name = os.fsencode(path.removeprefix(f"{WORK}/"))
-                link.send(wire.CONTROL, (wire.FILE if limit >= 0 else wire.LEFT) + name)
+                if are_few:
+                    link.send(wire.CONTROL, (wire.FILE if limit >= 0 else wire.LEFT) + name)
                 checksum = 0
                 for data in self._content(path, size):
-                    if limit >= 0:
+                    if are_few and limit >= 0:
                         link.send(wire.FILES, data)
                     checksum = crc32(data, checksum)
                 self._known_files[path] = (size, checksum)
         except OSError:  # Folders nested past the longest path.
             return False
-        return True
+        return are_few
 
     def collect_imports(self, link: Link) -> None:
         """Send the child's report of the libraries that it loaded, if it left one."""
@@ -152,6 +200,7 @@ class Scratch:
     def wipe(self) -> None:
         self._known_files.clear()
         self._checked_at.clear()
+        self._sources.clear()
         self._budget = _MAX_WIPE
         for path, was in self._baseline.items():
             now = os.lstat(path)
@@ -170,16 +219,19 @@ class Scratch:
             for name in os.listdir(path):
                 self._record_baseline(f"{path}/{name}")
 
-    def _changed_files(self) -> list[tuple[int, str]] | None:
+    def _files_in_work(self, in_session: bool) -> list[tuple[str, os.stat_result]] | None:
+        """None if they are too many."""
         try:
             work = os.lstat(WORK)
         except FileNotFoundError:
             return []
         if not stat.S_ISDIR(work.st_mode) or work.st_size == self._empty_size:
             return []
-        found: list[tuple[int, str]] = []
+        found: list[tuple[str, os.stat_result]] = []
         pending = [(WORK, work)]
-        maximum = wire.MAX_FILES + len(self._known_paths_in_work())
+        maximum = 1 + wire.MAX_SESSION_FILES
+        if not in_session:
+            maximum = wire.MAX_FILES + len(self._known_paths_in_work())
         for path, status in pending:
             if stat.S_ISDIR(status.st_mode) and status.st_dev == work.st_dev:
                 self._allow(path, status, 0o500)
@@ -189,8 +241,7 @@ class Scratch:
                         return None
             elif stat.S_ISREG(status.st_mode) and status.st_dev == work.st_dev:
                 self._allow(path, status, 0o400)
-                if not self._is_unchanged(path, status):
-                    found.append((status.st_size, path))
+                found.append((path, status))
         return found
 
     def _known_paths_in_work(self) -> set[str]:
@@ -202,7 +253,7 @@ class Scratch:
                 path = path.rpartition("/")[0]
         return paths
 
-    def _is_unchanged(self, path: str, status: os.stat_result) -> bool:
+    def _is_same(self, path: str, status: os.stat_result) -> bool:
         size, known_checksum = self._known_files.get(path, (-1, 0))
         if size != status.st_size:
             return False

@@ -120,6 +120,7 @@ class SessionFiles:
     def _remove(self, path: bytes) -> None:
         with _Parent(path) as parent:
             os.unlink(parent.name, dir_fd=parent.fd)
+        self._scratch.forget_file(f"{WORK}/{os.fsdecode(path)}")
 
     def _discard(self) -> None:
         if self._incoming >= 0:

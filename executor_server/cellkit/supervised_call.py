@@ -129,6 +129,8 @@ class SupervisedCall:
                 self._link.send(wire.CONTROL, wire.LEFT)
             elif verdict == wire.EXITED:
                 verdict = wire.OVER_FILES
+        if verdict == wire.PAUSED and self._scratch.renew_work():
+            self._link.send(wire.CONTROL, wire.WORK_REMOVED)
         self._scratch.collect_imports(self._link)
         self._report(verdict, status)
         if self._killed_when_done:

@@ -33,6 +33,7 @@ class SupervisedStep(SupervisedCall):
             return False
 
     def _await_start(self) -> None:
+        self._scratch.remove_old_sources()
         while True:
             while not self._request.endswith(b"\n"):
                 ready = select.select([self._link.fd, self._parent.fd], [], [], _WATCH_SECONDS)[0]
@@ -66,7 +67,10 @@ class SupervisedStep(SupervisedCall):
             raise _Closed
         elif channel != wire.FILES or not self._problem:
             try:
-                super()._on_frame(channel, payload)
+                if channel == wire.FILES:
+                    self._scratch.write_step_file(payload)
+                else:
+                    super()._on_frame(channel, payload)
             except OSError as error:  # Earlier steps may have left no room for a file.
                 self._scratch.abandon_file()
                 self._problem = self._problem or str(error)

@@ -22,6 +22,7 @@ BUSY = b"b"  # RUN's argument if calls are short of cells or cores.
 KILL = b"K"  # Down.
 INTERRUPT = b"I"  # Down: send SIGINT to the running step.
 LEFT = b"l"  # Up: a file that stays in the session, or nothing if there are too many to list.
+WORK_REMOVED = b"w"  # Up: the step removed the working directory, which has been made again.
 FILE_REQUEST = b"O"  # Down, between steps: an operation of SessionFiles, marshalled.
 FILE_REPLY = b"o"  # Up: a byte of errno, and the answer.
 CLOSE = b"E"  # Down, between two steps: end the session, and clean up as after a call.

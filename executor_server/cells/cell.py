@@ -371,6 +371,8 @@ class Cell(asyncio.Protocol):
             self._streams[wire.FILES] = raw.files[payload[1:]] = bytearray()
         elif kind == wire.LEFT:
             raw.files_left.append(payload[1:])
+        elif kind == wire.WORK_REMOVED:
+            raw.is_work_removed = True
         elif kind == wire.ENDED:
             (
                 raw.verdict,

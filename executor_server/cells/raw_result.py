@@ -21,6 +21,7 @@ class RawResult:
     stderr: bytearray = field(default_factory=bytearray)
     files: dict[bytes, bytearray] = field(default_factory=dict)
     files_left: list[bytes] = field(default_factory=list)
+    is_work_removed: bool = False
     imports: bytearray = field(default_factory=bytearray)
     verdict: int = wire.KILLED
     wait_status: int = 0

@@ -54,7 +54,8 @@ def check_verdict(raw: RawResult, job: Job) -> None:
     if verdict == wire.NOT_STAGED:
         text = raw.stderr.decode(errors="replace")
         message = f"the step did not run, since its source or files cannot be written: {text}."
-        raise Failure(pb.STATUS_INVALID_INPUT, "FileError", message)
+        fix = " Run a short step, with no files, that removes what is in the way."
+        raise Failure(pb.STATUS_INVALID_INPUT, "FileError", message + fix)
     if verdict == wire.OVER_MEMORY:
         raise over_memory(limits)
     if verdict == wire.OVER_RESULT and re.match(rb"error \d+\n\{", raw.reply):

@@ -44,6 +44,11 @@ def note_cuts(result: pb.Result, raw: RawResult, job: Job) -> None:
         if cut:
             result.truncated.append(name)
             result.notes.append(f"{cut:,} bytes were cut from the middle of {name}.")
+    if raw.is_work_removed:
+        result.notes.append(
+            "The step removed the working directory. There is a new one at the same path: "
+            "change to it by its full path, or relative paths will not be found."
+        )
     if b"" in raw.files_left:
         result.notes.append(
             f"The files stay in the session: they are over {wire.MAX_FILES:,}, or too deep."

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from servers import ROOT, Server, eventually
 
+from toolcell import Limits
+
 pytestmark = pytest.mark.hosts("native", "confined")
 
 LIBRARIES = {
@@ -295,6 +297,17 @@ def test_a_first_step_that_sets_one_gets_a_plain_parent(warm):
         with warm.session("extended") as session:
             step = f"import os; os.environ['A'] = 'b'; {HARNESS}['hidden'] is None"
             assert session.run(step).value is True
+
+
+@pytest.mark.full
+def test_a_named_session_keeps_its_files_if_its_first_step_is_refused(warm):
+    in_warm_session(warm, "greeter", "1")
+    for _ in range(10):
+        session = warm.session("extended", name="refused")
+        session.upload("f", b"kept")
+        assert session.run("1", limits=Limits(memory="99MiB")).status == "invalid_input"
+        assert session.run("import os; os.environ['A'] = 'b'; os.listdir()").value == ["f"]
+        session.delete()
 
 
 @pytest.mark.full

@@ -31,6 +31,8 @@ _ENDED = (
     "The session's process has ended, so what steps did to its variables since its last save is "
     "lost. Its files and packages {}."
 )
+_FILES_LOST = "The session's cell was lost, so its files are as last saved."
+_TAKEN_OVER = "another replica has taken the session over. Try again."
 
 
 class HeldSession:
@@ -47,6 +49,7 @@ class HeldSession:
         self.has_unsaved_files = False
         self.interrupted: asyncio.Future[None] | None = None  # The running step's.
         self._notes: list[str] = []
+        self._written: set[str] = set()  # Blobs of commits that may or may not have happened.
 
     @property
     def is_running(self) -> bool:
@@ -71,21 +74,27 @@ class HeldSession:
     async def commit(self, manifest: Manifest, live: bool = True, release: bool = False) -> None:
         """Make this the saved session, and remove the blobs that only the previous one needed."""
         storage, previous = self._storage, self.manifest
-        if not await storage.call(
-            storage.table.update,
-            self.id,
-            release,
-            live=live and bool(self.live),
-            manifest=encode(manifest),
-            summary=manifest.summary(self.key[1]).SerializeToString(),
-        ):
+        try:
+            is_held = await storage.call(
+                storage.table.update,
+                self.id,
+                release,
+                live=live and bool(self.live),
+                manifest=encode(manifest),
+                summary=manifest.summary(self.key[1]).SerializeToString(),
+            )
+        except UnavailableError:
+            self._written.update(manifest.blobs)
+            self.has_unsaved_files = True  # The cell may have the change already.
+            raise
+        if not is_held:
             self.drop()
             await storage.blobs.remove(manifest.blobs.keys() - previous.blobs.keys())
-            raise UnavailableError("another replica has taken the session over. Try again.")
-        self.manifest = manifest
+            raise UnavailableError(_TAKEN_OVER)
+        self.manifest, written, self._written = manifest, self._written, set()
         if release:
             self.drop()
-        await storage.blobs.remove(previous.blobs.keys() - manifest.blobs.keys())
+        await storage.blobs.remove(written.union(previous.blobs).difference(manifest.blobs))
 
     async def step(
         self,
@@ -102,8 +111,9 @@ class HeldSession:
         finally:
             self.interrupted = None
         self.has_unsaved_files = True
-        notes, self._notes = [*self._notes, *result.notes], []
-        result.notes[:] = notes
+        result.notes[:] = [*self._notes, *result.notes]
+        if not interrupted.done():  # Otherwise its caller may have gone, and would not see them.
+            self._notes = []
         if result.session_ended:
             is_lost = live.cell.destruction
             report_end(result, _ENDED.format("are as last saved" if is_lost else "remain"))
@@ -151,6 +161,12 @@ class HeldSession:
         self.id = ""
         self._close_cell()
 
+    def lose(self) -> None:
+        """Another server has taken it. A transfer may be under way, so its cell is not reused."""
+        if self.live:
+            self.live.cell.destroy()
+        self.drop()
+
     def _close_cell(self) -> None:
         live, self.live, self.has_unsaved_files = self.live, None, False
         if live:
@@ -169,6 +185,8 @@ class HeldSession:
             manifest = snapshot.manifest
         except CellLostError:
             live.cell.destroy()
+            if self.has_unsaved_files:
+                manifest = manifest.changed(notes=[_FILES_LOST])
         except OSError as error:
             raise UnavailableError(f"cannot read the session's files: {error.strerror}.") from None
         finally:
@@ -189,6 +207,9 @@ class HeldSession:
         if live.has_ended:  # They no longer fit, or loading one ends the process.
             live.close()
             live = await self._start(principal, first_step)
+        if not self.id:
+            live.close()
+            raise UnavailableError(_TAKEN_OVER)
         self.live, self._notes = live, [*self.manifest.notes, *notes]
         # The step need not wait for this. It only lets a later holder say that steps were lost.
         self._storage.send(self._storage.table.update, self.id, live=True)

@@ -59,6 +59,7 @@ class Keeper:
         database = folder / "sessions.db" if self._is_private else settings.registry_location
         storage = Storage(settings, str(database), settings.session_store or str(folder))
         self._tasks.start(self._watch())
+        self._tasks.start(storage.sweep())  # A private server may not last until the next one.
         if storage.table.is_shared and not settings.session_store:
             log.warning(
                 "sessions are saved in %s. Unless replicas share it, set session_store", folder
@@ -162,11 +163,12 @@ class Keeper:
             try:
                 await self._poll()
                 self._is_polling = True
-            except ToolcellError as error:
+            except Exception as error:
                 if self._is_polling:
                     log.warning("cannot renew the lease on sessions: %s", error)
                 self._is_polling = False
-            self._tend()
+            else:  # With no database, each try at a save would only add blobs to the store.
+                self._tend()
 
     async def _poll(self) -> None:
         storage, table = self.storage, self.storage.table
@@ -174,7 +176,7 @@ class Keeper:
         self._lease_ends, asked = await storage.call(table.poll)
         by_id = {held.id: held for held in self._sessions.values() if held.id}
         for id in (before & by_id.keys()) - asked.keys():  # Another server has taken it over.
-            by_id[id].drop()
+            by_id[id].lose()
             self._prune(by_id[id])
         for id, requests in asked.items():
             if not (held := by_id.get(id)):  # The request that acquired it was cancelled.

@@ -46,6 +46,7 @@ class LiveSession:
         opening.ClearField("files")
         self.steps = 0
         self.has_ended = False  # Its process is gone, or cannot be trusted to go on.
+        self._may_move = True
         self._held = contextlib.ExitStack()
         self._installing = asyncio.Lock()
 
@@ -75,9 +76,13 @@ class LiveSession:
         return True
 
     async def suit_cell(self, first_step: str) -> None:
-        """Move to a plain cell if this step might change how libraries load."""
+        """Move to a plain cell if this step might change how libraries load.
+
+        Only the first call can, since the cell may have files and packages after that.
+        """
         warm, rules, pool = self.cell, self.program.runtime.imports, self._host.execution.pool
-        if warm.spec.imports and not warm.in_session and rules and rules.rules_out(first_step):
+        may_move, self._may_move = self._may_move, False
+        if may_move and warm.spec.imports and rules and rules.rules_out(first_step):
             self.cell = await pool.take(dataclasses.replace(warm.spec, imports=()), self.limits)
             pool.give_back(warm)
 

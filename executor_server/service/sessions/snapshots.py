@@ -70,8 +70,9 @@ class Snapshot:
         }
         # A shared blob is written anew if part of it is outdated, so that none holds dead files.
         in_use = Counter[str]()
-        for old in same.values():
-            in_use[old.blob] += old.size
+        for path, old in same.items():
+            # Files that end in their own CRC all have the same one, so the time must agree too.
+            in_use[old.blob] += old.size * (old.modified == found[path].modified)
         room = min(file_space(self._session.limits), self._max_size)
         files, changed, left_out = {}, [], []
         for path in sorted(found, key=lambda path: (path not in same, found[path].size)):

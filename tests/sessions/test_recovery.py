@@ -1,0 +1,106 @@
+"""A session goes on, with its files, after a step or the database has made a mess."""
+
+import contextlib
+import sqlite3
+
+import pytest
+from servers import eventually
+
+from toolcell import Limits, UnavailableError
+
+pytestmark = pytest.mark.full
+
+CRASH = "import os; os.kill(os.getpid(), 9)"
+
+
+@pytest.mark.hosts("native", "docker")
+def test_a_step_can_clean_up_after_one_that_filled_the_scratch_space(named):
+    session = named(limits=Limits(scratch="1MiB"))
+    fill = "import os; x = 1; os.system('cat /dev/zero > /tmp/junk')"
+    assert "No space" in session.run(fill).stderr
+    assert session.run("x").value == 1
+    assert session.run("os.remove('/tmp/junk'); x").value == 1
+
+
+@pytest.mark.hosts("native", "confined")
+@pytest.mark.parametrize("language", ["python", "javascript", "shell"])
+def test_the_sources_of_earlier_steps_do_not_use_up_the_scratch_space(named, language):
+    session = named(language, limits=Limits(scratch="1MiB"))
+    for count in range(40):
+        step = f"echo {count} #" if language == "shell" else f"'{'a' * 40_000}'; {count}"
+        result = session.run(step.ljust(40_000, "#"))
+        assert (result.value, result.error) == (count, None)
+
+
+@pytest.mark.hosts("native")
+def test_files_are_returned_again_after_a_step_that_made_too_many(named):
+    session = named(limits=Limits(timeout=60, cpu=60))
+    result = session.run("for n in range(10_500): open(f'f{n}', 'w').close()")
+    assert result.files == {} and "stay in the session" in result.notes[0]
+    result = session.run("open('chart', 'w').write('new')")
+    assert (result.files, result.notes) == ({"chart": b"new"}, ())
+
+
+def test_a_file_that_was_deleted_and_made_again_is_returned(named):
+    session, write = named("shell"), "printf same > f"
+    for delete in (lambda: None, lambda: session.run("rm f"), lambda: session.delete_file("f")):
+        delete()
+        assert session.run(write).files == {"f": b"same"}
+
+
+@pytest.mark.hosts("native")
+def test_a_change_that_keeps_a_files_size_and_checksum_is_saved(named):
+    session = named()
+    session.run(
+        "import zlib\n"
+        "def record(data): open('f', 'wb').write(data + zlib.crc32(data).to_bytes(4, 'little'))"
+    )
+    for data in (b"old", b"new"):
+        session.run(f"record({data})")
+        assert session.download("f")[:3] == data
+
+
+def test_locked_files_and_a_file_that_became_a_folder_are_saved(named):
+    session = named()
+    session.upload("a", b"file")
+    session.run(
+        "import os; os.remove('a'); os.mkdir('a'); open('a/b', 'w').write('kept')\n"
+        "os.chmod('a/b', 0); os.chmod('a', 0); os.chmod('.', 0o500)"
+    ).raise_for_status()
+    assert session.run("1", files={"a": b"file"}).status == "invalid_input"
+    assert session.run(CRASH).session_ended
+    assert session.run("open('a/b').read()").value == "kept"
+
+
+def test_a_step_that_removes_the_working_directory_is_told_how_to_go_on(named):
+    session = named()
+    result = session.run("import os, shutil; x = 1; here = os.getcwd(); shutil.rmtree(here)")
+    assert "change to it by its full path" in result.notes[0]
+    session.upload("f", b"found")
+    result = session.run("os.chdir(here); open('f').read()")
+    assert (result.value, result.notes) == ("found", ())
+
+
+@pytest.mark.hosts("native")
+@pytest.mark.parametrize("printed", [r'"\ud800"', '"a" "b"', '"'])
+def test_any_printed_value_has_a_preview(named, printed):
+    assert named("shell").run(f"printf %s '{printed}'").preview
+
+
+def test_a_database_that_refuses_saves_leaves_nothing_stale_or_extra(restartable):
+    def execute(statement):
+        with contextlib.closing(sqlite3.connect(restartable.database, timeout=30)) as database:
+            database.execute(statement)
+
+    with restartable("--session-idle=1") as server:
+        session = server.client.session("python", name="chat")
+        session.upload("f", b"old")
+        session.run("x = 1")
+        execute("ALTER TABLE toolcell_sessions RENAME summary TO away")
+        with pytest.raises(UnavailableError):
+            session.upload("f", b"new")
+        eventually(lambda: "cannot save" in server.log)
+        execute("ALTER TABLE toolcell_sessions RENAME away TO summary")
+        assert session.download("f").decode() == session.run("open('f').read()").value
+        eventually(lambda: not server.client.list_sessions()[0].live)
+        eventually(lambda: len(restartable.blobs()) == 2, 5)  # The file and the variables.
