@@ -227,6 +227,7 @@ class Cell(asyncio.Protocol):
 
     async def add_packages(self, environment: Environment) -> None:
         self._reusable = False
+        self._streams[wire.IMPORTS] = bytearray()  # No other cell has these libraries to warm.
         if self._sandbox and not self.destruction:
             await self._sandbox.add_packages(environment)
 

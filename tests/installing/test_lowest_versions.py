@@ -17,7 +17,7 @@ LOWEST = ("--resolution=lowest-direct", "--only-binary=:all:")
 
 # Extras that are installed together, and quick tests that between them use each of their libraries.
 TRIALS = {
-    "server,data,postgres": [
+    "server,data,postgres,s3": [
         "project/test_examples.py",
         "access/test_tls.py",
         "server/test_lifecycle.py::test_health_and_reflection",
@@ -25,6 +25,7 @@ TRIALS = {
         "server/test_registry.py::test_format_1_opens_and_a_damaged_row_is_left_in_place",
         "replicas/test_shared_registry.py::test_changes_of_tools_reach_the_other_replica",
         "replicas/test_shared_registry.py::test_migrations_lead_to_the_current_tables",
+        "replicas/test_sessions.py::test_either_replica_runs_interrupts_and_deletes_it",
     ],
     "server,sqlite,postgres,redis,schemas,openai,anthropic,documents,mcp,yaml,secrets": [
         "models/test_providers.py",
@@ -77,7 +78,8 @@ def test_the_floors_work(new_environment, wheel, extras):
     wanted = ["-r", ROOT / "pyproject.toml", *flags(extras.split(",")), wheel]
     environment.pip("install", *LOWEST, *wanted)
     (environment.folder / "pins.txt").write_text(environment.pip("freeze"))
-    environment.pip("install", "--constraint=pins.txt", *TEST_TOOLS)
+    s3_server = ("moto[s3]", "flask-cors") * ("s3" in extras)
+    environment.pip("install", "--constraint=pins.txt", *TEST_TOOLS, *s3_server)
     tests = [f"{ROOT}/tests/{test}" for test in TRIALS[extras]]
     outcome = environment.run("python", "-m", "pytest", "-q", "-pno:cacheprovider", *tests)
     assert outcome.returncode == 0, outcome.stdout[-8000:]
