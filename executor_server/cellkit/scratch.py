@@ -163,7 +163,7 @@ class Scratch:
         A session keeps those that do not fit, which are the largest, and they are only named.
         """
         try:
-            if (files := self._files_in_work(in_session)) is None:
+            if (files := self.files_in_work(in_session)) is None:
                 return False
             found = [(now.st_size, path) for path, now in files if not self._is_same(path, now)]
             if in_session:  # A file that is deleted and made again is new.
@@ -219,8 +219,8 @@ class Scratch:
             for name in os.listdir(path):
                 self._record_baseline(f"{path}/{name}")
 
-    def _files_in_work(self, in_session: bool) -> list[tuple[str, os.stat_result]] | None:
-        """None if they are too many."""
+    def files_in_work(self, in_session: bool) -> list[tuple[str, os.stat_result]] | None:
+        """Makes each one readable. None if they are too many."""
         try:
             work = os.lstat(WORK)
         except FileNotFoundError:

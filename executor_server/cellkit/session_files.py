@@ -39,16 +39,23 @@ class SessionFiles:
 
     def _list(self, offset: int, checksums: bool) -> bytes:
         if not offset:
-            self._listing, self._count = bytearray(), 0
             try:
-                with _Parent(b"") as parent:
-                    self._add_entries(parent.fd, b"", checksums)
-            except FileNotFoundError:  # A step removed the working directory.
-                pass
+                self._make_listing(checksums)
+            except PermissionError:  # Nothing is collected after a step that ran out of memory.
+                self._scratch.files_in_work(in_session=True)
+                self._make_listing(checksums)
         part = bytes(self._listing[offset : offset + wire.FILE_PIECE])
         if len(part) < wire.FILE_PIECE:
             self._listing = bytearray()
         return part
+
+    def _make_listing(self, checksums: bool) -> None:
+        self._listing, self._count = bytearray(), 0
+        try:
+            with _Parent(b"") as parent:
+                self._add_entries(parent.fd, b"", checksums)
+        except FileNotFoundError:  # A step removed the working directory.
+            pass
 
     def _add_entries(self, folder: int, prefix: bytes, checksums: bool) -> None:
         for name in map(os.fsencode, os.listdir(folder)):

@@ -12,6 +12,9 @@ from ..model.files import is_safe_name
 from .cell import Cell, CellLostError
 
 _MAX_LISTING = 16 << 20
+_TOO_MANY = (
+    f"there are over {wire.MAX_SESSION_FILES:,} files, or a path is over {wire.MAX_PATH:,} bytes"
+)
 
 
 class Entry(NamedTuple):
@@ -36,7 +39,7 @@ class CellFiles:
             listing += (part := await self._ask("list", len(listing), checksums))
             if len(part) < wire.FILE_PIECE:
                 return _parse(listing)
-        raise OSError(errno.E2BIG, "too many files")
+        raise OSError(errno.E2BIG, _TOO_MANY)
 
     async def read(self, path: bytes, size: int) -> AsyncIterator[bytes]:
         offset = 0
@@ -69,7 +72,7 @@ class CellFiles:
     async def _ask(self, *request: bytes | str | float) -> bytes:
         reply = await self._cell.ask_about_files(marshal.dumps(request, wire.MARSHAL_VERSION))
         if number := int.from_bytes(reply[:1]):
-            raise OSError(number, os.strerror(number))
+            raise OSError(number, _TOO_MANY if number == errno.E2BIG else os.strerror(number))
         return reply[1:]
 
 

@@ -72,6 +72,36 @@ def test_locked_files_and_a_file_that_became_a_folder_are_saved(named):
     assert session.run("open('a/b').read()").value == "kept"
 
 
+@pytest.mark.hosts("native")
+def test_an_unreadable_file_is_saved_after_a_step_that_ran_out_of_memory(named):
+    session = named(limits=Limits(memory="64MiB"))
+    result = session.run(
+        "import os; open('f', 'w').write('kept'); os.chmod('f', 0)\n"
+        "hog = [bytearray(b'x') * 2**20 for _ in range(400)]"
+    )
+    assert (result.status, session.download("f")) == ("memory_limit", b"kept")
+
+
+@pytest.mark.hosts("native")
+def test_a_new_file_does_not_push_a_renamed_upload_out_of_a_save(named):
+    session = named(limits=Limits(scratch="4MiB"))
+    session.upload("upload", b"x" * (3 << 20))
+    session.run("import os; os.rename('upload', 'moved'); os.system('cat /dev/zero > junk')")
+    assert "as last saved" in session.run(CRASH).error.message
+    result = session.run("import os; os.listdir()")
+    assert result.value == ["moved"] and "junk" in result.notes[0]
+
+
+@pytest.mark.hosts("native")
+def test_files_that_cannot_be_listed_leave_the_earlier_save_and_say_why(named):
+    session = named()
+    session.upload("f", b"kept")
+    session.run("import os; os.makedirs('/'.join(['p' * 200] * 6))")
+    assert "as last saved" in session.run(CRASH).error.message
+    result = session.run("import os; os.listdir()")
+    assert result.value == ["f"] and "a path is over 1,024 bytes" in result.notes[0]
+
+
 def test_a_step_that_removes_the_working_directory_is_told_how_to_go_on(named):
     session = named()
     result = session.run("import os, shutil; x = 1; here = os.getcwd(); shutil.rmtree(here)")

@@ -127,11 +127,15 @@ class Blobs:
 class Reader:
     def __init__(self, blobs: Blobs, file: Any) -> None:
         self._blobs, self._file = blobs, file
+        self._start, self._chunk = 0, b""  # Small files are read together, as each read is slow.
 
     async def read(self, offset: int, size: int) -> AsyncGenerator[bytes, None]:
-        self._file.seek(offset)
         while size:
-            if not (data := await self._blobs._call(self._file.read, min(size, FILE_CHUNK))):
+            if not 0 <= offset - self._start < len(self._chunk):
+                self._file.seek(offset)
+                self._chunk = await self._blobs._call(self._file.read, FILE_CHUNK)
+                self._start = offset
+            if not (data := self._chunk[offset - self._start : offset - self._start + size]):
                 raise FailedPreconditionError("a file in session_store has been cut short.")
-            size -= len(data)
+            offset, size = offset + len(data), size - len(data)
             yield data

@@ -31,6 +31,10 @@ from .named import check_access, peek, session_key
 _TRANSFERS_AT_ONCE = 16
 _STALL_SECONDS = 60
 _ROOM_FOR_A_STEP = 16 << 10
+_FIXES = {
+    errno.ENOSPC: " Delete files, those in /tmp included.",
+    errno.EACCES: " Have a step make its folder writable.",
+}
 
 
 class NamedFiles:
@@ -201,6 +205,6 @@ def _missing(request: pb.SessionFile, manifest: Manifest) -> NotFoundError:
 
 
 def _refused(verb: str, path: bytes, error: OSError) -> InvalidArgumentError:
-    fix = " Delete files, those in /tmp included." if error.errno == errno.ENOSPC else ""
+    fix = _FIXES.get(error.errno or 0, "")
     name = os.fsdecode(path)
     return InvalidArgumentError(f"cannot {verb} {name!r} in the session: {error.strerror}.{fix}")

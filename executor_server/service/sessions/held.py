@@ -115,12 +115,13 @@ class HeldSession:
         if not interrupted.done():  # Otherwise its caller may have gone, and would not see them.
             self._notes = []
         if result.session_ended:
-            is_lost = live.cell.destruction
-            report_end(result, _ENDED.format("are as last saved" if is_lost else "remain"))
+            is_whole = not live.cell.destruction
             try:
                 await self.save(release=False)
             except ToolcellError as error:  # The next step tries again.
                 log.warning('cannot save the session "%s": %s', self.key[1], error)
+            is_whole = is_whole and not self.manifest.notes  # The next step gives them.
+            report_end(result, _ENDED.format("remain" if is_whole else "are as last saved"))
         return result
 
     async def install(self, principal: Principal, dependencies: Iterable[str]) -> None:

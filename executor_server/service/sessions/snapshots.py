@@ -75,7 +75,15 @@ class Snapshot:
             in_use[old.blob] += old.size * (old.modified == found[path].modified)
         room = min(file_space(self._session.limits), self._max_size)
         files, changed, left_out = {}, [], []
-        for path in sorted(found, key=lambda path: (path not in same, found[path].size)):
+        contents = {(old.size, old.checksum) for old in before.files.values()}
+
+        def rank(path: bytes) -> tuple[bool, bool, int]:
+            """A new file must not push out one that was saved and then edited or moved."""
+            new = found[path]
+            is_new = path not in before.files and (new.size, new.checksum) not in contents
+            return path not in same, is_new and bool(new.size), new.size
+
+        for path in sorted(found, key=rank):
             new, old = found[path], before.files.get(path)
             if path not in same and space_used([new]) > room:
                 left_out.append(path)
