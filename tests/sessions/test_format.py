@@ -23,8 +23,9 @@ VARIABLES = b"".join(
     [
         b"toolcell python variables 1\n",
         record(
-            b'{"python": "cpython-311", "steps": 1, "sources": {}, "figures": 0, "scratch": '
-            b'"/scratch", "folder": "/scratch/work", "path": [""], "submodules": ["os.path"]}'
+            b'{"python": "cpython-311", "steps": 1, "sources": {}, "figures": 0, "places": '
+            rb'{"folder": "\u0000TOOLCELL_SCRATCH/work", "front": [], "back": [""]}, '
+            b'"submodules": ["os.path"], "environment": {}}'
         ),
         record(b'"rows"'),
         record(
