@@ -32,7 +32,8 @@ class Notebook:
         self.file = shown_as or f"<step {self.count}>"
         with open(path, encoding="utf-8") as file:
             lines = file.readlines()
-        self.remember(self.file, lines)
+        # Without the end of its last line, a traceback's carets are out of place.
+        self.remember(self.file, [line.removesuffix("\n") + "\n" for line in lines])
         return self.evaluate("".join(lines))
 
     def remember(self, file: str, lines: list[str]) -> None:

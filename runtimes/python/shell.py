@@ -30,6 +30,10 @@ class InstallError(Exception):
     __module__ = "builtins"
 
 
+class _Stopped(Exception):
+    """Carries a StopIteration through IPython's coroutines, which would make it a RuntimeError."""
+
+
 class ShellNotebook(Notebook):
     def __init__(self, module: ModuleType) -> None:
         super().__init__(module)
@@ -92,9 +96,13 @@ class _Shell(InteractiveShell):
         """Raises what the cell raised. A cell magic calls it too, with the rest of the step."""
         if self.step.endswith(rest := raw_cell.rstrip()):
             raw_cell = "\n" * self.step.removesuffix(rest).count("\n") + raw_cell
-        result = super().run_cell(raw_cell, *args, **options)
-        result.raise_error()
-        return result
+        try:
+            result = super().run_cell(raw_cell, *args, **options)
+            result.raise_error()
+            return result
+        except _Stopped as stopped:
+            (error,) = stopped.args
+        raise error
 
     def transform_cell(self, raw_cell: str) -> str:
         """Leaves plain Python as it is, and every line at its number."""
@@ -115,7 +123,8 @@ class _Shell(InteractiveShell):
 
     def showtraceback(self, exc_tuple: Any = None, *_: Any, **__: Any) -> NoReturn:
         """IPython would print the error and go on. Here it ends the step, even inside a magic."""
-        raise (exc_tuple if isinstance(exc_tuple, tuple) else sys.exc_info())[1]
+        error = (exc_tuple if isinstance(exc_tuple, tuple) else sys.exc_info())[1]
+        raise _Stopped(error) if isinstance(error, StopIteration) else error
 
     showsyntaxerror = showindentationerror = showtraceback  # type: ignore[assignment]
 

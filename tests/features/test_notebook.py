@@ -65,6 +65,8 @@ def test_an_error_in_or_after_a_magic_ends_the_step_at_its_line(client):
         "\nif 1:\n  if 1: pass\n x": ("IndentationError", 4),
         "%nothing": ("UsageError", 1),
         "%%bash\nexit 3": ("CalledProcessError", 1),
+        "\nnext(iter(()))": ("StopIteration", 2),
+        "%%capture\nnext(iter(()))": ("StopIteration", 2),
         "went_on": ("NameError", 1),
         "time": ("NameError", 1),
     }
@@ -73,6 +75,7 @@ def test_an_error_in_or_after_a_magic_ends_the_step_at_its_line(client):
             error = session.run(step).error
             assert (error.type, error.line) == expected, step
             assert "/IPython/" not in error.traceback
+        assert "\n    1 + 1 / 0\n        ~~^~~\n" in session.run("1 + 1 / 0").error.traceback
 
 
 @pytest.mark.parametrize(
