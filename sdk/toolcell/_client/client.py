@@ -23,6 +23,7 @@ from .._utils.concurrency import PerLoop
 from ..v1 import toolcell_pb2 as pb
 from . import batches, calls, catalog, forks
 from .credentials import Tls, channel_credentials, token_metadata, trace_metadata
+from .named_session import QUIET_STEP
 from .requests import build
 from .rpc_errors import deadline_exceeded, from_rpc
 from .session import AsyncSession, Session
@@ -114,14 +115,16 @@ class _Connection:
             self._channel = api.secure_channel(self.address, self._credentials, _CHANNEL_OPTIONS)
         else:
             self._channel = api.insecure_channel(self.address, _CHANNEL_OPTIONS)
-        self._methods = {
-            method.name: getattr(self._channel, _kind(method))(
-                f"/{SERVICE.full_name}/{method.name}",
-                request_serializer=_serialize,
-                response_deserializer=getattr(pb, method.output_type.name).FromString,
-            )
-            for method in SERVICE.methods
-        }
+        self._methods = {each.name: self._stub(each, _kind(each)) for each in SERVICE.methods}
+        # A step with no logs and no functions has one reply, and a unary call needs no threads.
+        self._methods[QUIET_STEP] = self._stub(SERVICE.methods_by_name["RunStep"], "unary_unary")
+
+    def _stub(self, method: MethodDescriptor, kind: str) -> Any:
+        return getattr(self._channel, kind)(
+            f"/{SERVICE.full_name}/{method.name}",
+            request_serializer=_serialize,
+            response_deserializer=getattr(pb, method.output_type.name).FromString,
+        )
 
     def _start(self, rpc: Rpc[Any], request: object, deadline: float | None, size: int) -> Any:
         if self._closed:

@@ -16,6 +16,8 @@ from .callbacks import Callbacks
 from .requests import build
 from .transfers import Source, Target, reading, writing
 
+QUIET_STEP = "RunStep, as a unary call"
+
 T = TypeVar("T")
 Operation = Generator[Rpc[Any], Any, T]
 
@@ -77,8 +79,12 @@ class NamedSession:
         for path, content in _take_large_files(step).items():
             yield from self._put(path, content)
         start = pb.StartStep(name=self.name, step=step, functions=callbacks.functions)
-        rpc = self._rpc("RunStep", pb.StepRequest(start=start), result_from_proto)
-        result: Result = yield from _resending(rpc._replace(callbacks=callbacks))
+        request = pb.StepRequest(start=start)
+        if callbacks.functions or step.logs:
+            rpc = self._rpc("RunStep", request, result_from_proto)._replace(callbacks=callbacks)
+        else:
+            rpc = self._rpc(QUIET_STEP, request, lambda event: result_from_proto(event.result))
+        result: Result = yield from _resending(rpc)
         return result
 
     def upload(self, path: str, source: Source) -> Operation[FileInfo]:
