@@ -4,9 +4,11 @@ import os
 import signal
 
 import pytest
+from scripting import scripted, told
 from servers import Server, eventually
 
-from toolcell import Limits
+from toolcell import CodeInterpreter, Executor, Limits, ToolCall
+from toolcell.threads import Threads
 
 pytestmark = [pytest.mark.full, pytest.mark.hosts("native")]
 everywhere = pytest.mark.hosts("native", "docker", "confined")
@@ -86,6 +88,19 @@ def test_packages_are_read_only_and_take_none_of_the_sessions_space(allowed, ind
         assert value(session, step) is True
         for change in ("open(tc_large.__file__, 'a')", "os.remove(tc_large.__file__)"):
             assert session.run(change).error.type in ("OSError", "PermissionError")
+
+
+def test_an_agent_installs_a_package_that_its_thread_keeps(allowed):
+    executor = Executor(allowed).with_interceptors(Threads("memory:"))
+
+    def say(code, thread):
+        agent = scripted(ToolCall("run_code", {"code": code}), "done", tools=[CodeInterpreter()])
+        return told(executor.run_sync(agent, "go", thread=thread))[-1]
+
+    use = "import tc_words\ntc_words.VERSION"
+    assert say(f"%pip install tc-words==1.0\n{use}", "a").startswith("1.0\n")
+    assert say(use, "a") == "1.0"
+    assert "ModuleNotFoundError" in say(use, "b")
 
 
 def test_a_requirements_file_and_a_version_that_is_already_loaded(allowed):
