@@ -40,6 +40,8 @@ JAVASCRIPT = Language(
         "for (const n of (function* () { for (;;) yield 1 })()) x = n",
         "const fib = (n) => n < 2 ? n : fib(n - 1) + fib(n - 2); fib(99)",
         "function tree(n) { return n && tree(n - 1) + tree(n - 1) }; tree(99)",
+        "new (class { go(n) { return n && this.go(n - 1) + this.go(n - 1) } })().go(99)",
+        "const go = function (n) { return n && go(n - 1) + go(n - 1) }; go(99)",
         f"setTimeout(() => {{ for (;;); }}); {SLEEP(1e6)}",
         SLEEP(1e6),
         "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)",
@@ -237,7 +239,17 @@ def test_an_earlier_steps_exit_does_not_cut_a_javascript_step_short(generous):
         session.run(
             "var go; new Promise((resolve) => (go = resolve)).then(() => process.exit()); 1"
         )
-        assert session.run(f"go(); {SLEEP(20)}; 42").value == 42
+        session.run("var due; setInterval(() => due && process.exit(), 1); 1")
+        assert session.run(f"go(); due = true; {SLEEP(20)}; 42").value == 42
+
+
+@pytest.mark.hosts("native")
+def test_javascript_survives_a_garbage_collection_just_as_a_step_ends(generous):
+    churn = "for (let n = 0; n < 20; n++) x = Array(1e6).fill(n)"
+    with generous.session("javascript") as session:
+        session.run(f"var x; async function main() {{ await 0; {churn} }}")
+        assert session.run("main(); 1").value == 1
+        assert session.run("main(); throw new Error('mine')").error.message == "mine"
 
 
 @pytest.mark.hosts("native")

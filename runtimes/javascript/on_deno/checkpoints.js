@@ -8,7 +8,7 @@ const CHECK = "toolcell$flag[0]&&toolcell$check()";
 const WAKING = "toolcell$check()";
 const ADDED = /if\(toolcell\$[^;]*;else |toolcell\$(flag\[0\]&&toolcell\$)?check\(\)(,|;|\?0:)/g;
 
-const mentions = (tokens, word) => tokens.some((it) => it.keyword === word || (it.inner && mentions(it.inner, word)));
+const mentions = (tokens, word) => tokens.some((it) => it.text === word || (it.inner && mentions(it.inner, word)));
 
 /** The tokens from `at` to the end of their statement, roughly. */
 function bodyAt(tokens, at) {
@@ -33,7 +33,10 @@ function find(tokens, found) {
       const block = next?.text === "(" ? second : next;
       if (block?.text === "{" && tokens[at - 2]?.keyword === "try") inBlock(block);
     } else if (token.keyword && next?.text === "(" && second?.text === "{") {
-      if (tokens[at - 1]?.keyword === "function" && mentions(second.inner, token.keyword)) inBlock(second);
+      // A function or a method, or else a block of another kind.
+      if (/^(if|switch|with)$/.test(token.keyword) || tokens[at - 1]?.keyword === "extends") return;
+      const name = token.keyword === "function" ? tokens[at - 2]?.keyword : token.keyword; // As in `f = function`.
+      if (mentions(second.inner, name)) inBlock(second);
     } else if (token.keyword && next?.text === "=" && third?.text === "=>") {
       const body = bodyAt(tokens, at + 4);
       if (!mentions(body, token.keyword)) return;
@@ -45,7 +48,7 @@ function find(tokens, found) {
 }
 
 function withChecks(script) {
-  const found = /\b(for|while|catch|function)\b|=>/.test(script) ? find(tokenize(script), []) : [];
+  const found = find(tokenize(script), []);
   if (!found.length) return script;
   const checked = edited(script, found.map(([place, text]) => [place, place, text]));
   // It may have a mistake of its own, or a method named `while`.

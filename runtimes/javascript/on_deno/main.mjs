@@ -77,7 +77,7 @@ process.stdout.write(util.format(request).slice(0, 0));
 for (const name of ["TOOLCELL_WARM_UP", "TOOLCELL_PRELOAD"]) delete process.env[name];
 engine.reply = reply;
 process.on("uncaughtException", (error) => {
-  if (process.listenerCount("uncaughtException") === 1 && !engine.isLeftOver?.()) report(error);
+  if (process.listenerCount("uncaughtException") === 1 && !engine.isLeftOver?.(error)) report(error);
 });
 // Added this late, the listener comes after the script's own.
 const end = () => (onIdle(), process.exitCode || Deno.exitCode || leave(0));

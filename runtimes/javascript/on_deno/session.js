@@ -10,8 +10,12 @@ const { withChecks = (script) => script } = request.last_value ? {} : require(".
 // Only the inspector has V8's REPL mode, in which a script may await.
 const [inspector, folder] = [new (process.getBuiltinModule("inspector/promises").Session)(), process.cwd()];
 const post = (method, fields) => inspector.post(`Runtime.${method}`, fields);
-// This frees the step's values. Left connected, Deno would crash on collecting a step that never finished.
-engine.endStep = () => inspector.disconnect();
+// Deno crashes if a step's promise is collected while the inspector waits for it. It is among the first few that an
+// evaluation makes, so those are kept.
+let kept;
+Deno[Deno.internal].core.setPromiseHooks((promise) => void (kept?.length < 4 && kept.push(promise)));
+// This frees the step's values.
+engine.endStep = () => (inspector.disconnect(), (kept = undefined));
 const BRIEF = { maxArrayLength: 20, maxStringLength: 1000 };
 let count = 0;
 
@@ -42,6 +46,7 @@ const at = (it, place) => (it instanceof Error ? Object.assign(it, { stack: `${i
 
 async function evaluate(script) {
   const expression = `${script}\n//# sourceURL=${request.step}`;
+  kept = [];
   const { result, exceptionDetails: failed } = await post("evaluate", { expression, replMode: true });
   // The inspector only describes values, so it is asked to put this one where it can be taken.
   const [box, functionDeclaration] = [[], "function (value) { this.push(value); }"];

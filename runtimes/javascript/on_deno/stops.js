@@ -24,11 +24,13 @@ function nextTimerId(timer = setTimeout(() => {})) {
   return Number(timer);
 }
 
+const stopError = (name, message, code) => Object.defineProperty(named(name, message), "stopCode", { value: code });
+
 /** Returns the error that stops the step. The first one counts. */
 function stop(name, message, code) {
   flag[0] = 1;
   if (step.stop) return step.stop;
-  step.stop = Object.defineProperty(named(name, message), "exitCode", { value: code });
+  step.stop = stopError(name, message, code);
   setImmediate(step.wake);
   return step.stop;
 }
@@ -44,7 +46,7 @@ function exit(code) {
   process.exitCode = undefined;
   const [own, message] = [origin.getStore() ?? step, `the step exited with code ${code}`];
   // A callback of an earlier step must not make this one end early and `ok`.
-  if (own !== step && code === 0) own.stop ??= named("ExitError", message);
+  if (own !== step && code === 0) own.stop ??= stopError("ExitError", message, code);
   throw own.stop ?? stop("ExitError", message, code);
 }
 
@@ -63,7 +65,7 @@ async function stoppable(run) {
   }
   // Or the step would go on after its sleep.
   for (let id = nextTimerId(); id > firstTimer; id--) clearTimeout(id);
-  if (own.stop.exitCode === 0) return ["value", "null"];
+  if (own.stop.stopCode === 0) return ["value", "null"];
   throw own.stop;
 }
 
@@ -96,7 +98,7 @@ Object.assign(engine, {
     while (libc.poll(new Int32Array([socket, POLLIN]), 1, -1) < 0);
   },
   /** Whether an uncaught error comes from a step that was stopped, and so must not fail another. */
-  isLeftOver: () => Boolean(step?.stop ?? origin.getStore()?.stop),
+  isLeftOver: (error) => Boolean(step?.stop ?? origin.getStore()?.stop) || error?.stopCode === 0,
 });
 
 module.exports = { stoppable };

@@ -40,7 +40,7 @@ function add(parts) {
 
 // `node:test` blames a test that never finished for these, which would hide them from all later steps.
 addEventListener("unhandledrejection", ({ reason }) => {
-  if (unfinished.length && !unfinished.includes(request.step) && !engine.isLeftOver()) report(reason);
+  if (unfinished.length && !unfinished.includes(request.step) && !engine.isLeftOver(reason)) report(reason);
 });
 
 /** Waits for the step's tests, and throws the first failure. */
