@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from servers import eventually
@@ -134,3 +135,28 @@ def test_a_database_that_refuses_saves_leaves_nothing_stale_or_extra(restartable
         assert session.download("f").decode() == session.run("open('f').read()").value
         eventually(lambda: not server.client.list_sessions()[0].live)
         eventually(lambda: len(restartable.blobs()) == 2, 5)  # The file and the variables.
+
+
+@pytest.mark.hosts("native")
+def test_the_notes_of_a_restore_outlast_a_step_that_is_interrupted(named):
+    session = named()
+    session.run(CRASH)
+    begun = []
+    with ThreadPoolExecutor() as threads:
+        source = "import time; print('begun'); time.sleep(25)"
+        step = threads.submit(session.run, source, on_log=lambda *log: begun.append(log))
+        eventually(lambda: begun)
+        session.interrupt()
+        assert step.result().status == "cancelled"
+    assert "variables were lost" in session.run("1").notes[0]
+    assert session.run("1").notes == ()
+
+
+def test_a_short_lived_server_removes_sessions_that_have_expired(restartable):
+    with restartable() as server:
+        server.client.session("shell", name="old").upload("f", b"1")
+    with contextlib.closing(sqlite3.connect(restartable.database)) as database, database:
+        database.execute("UPDATE toolcell_sessions SET expires = 1")
+    assert restartable.blobs()
+    with restartable():
+        eventually(lambda: not restartable.blobs())
