@@ -11,11 +11,13 @@ import enum
 import functools
 import marshal
 import pickle
+import re
 import sys
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import reducers
+import warm_imports
 
 try:
     from cloudpickle import Pickler
@@ -24,19 +26,21 @@ except ImportError:  # An image of the user's own may lack it. Then only data is
 
 PYTHON = sys.implementation.cache_tag
 _GLOBALS = "globals"
+_FROM_IMPORT = re.compile(r"\bfrom +([\w.]+) +import +(\([^)]*|[\w, ]+)")
 # pickle cannot import these, since the harness keeps its modules out of `sys.modules`.
 _REBUILDER_NAMES = {id(it): name for name, it in reducers.REBUILDERS.items()}
 _VALUES = {str, int, float, bool, type(None), bytes, tuple, pickle.PickleBuffer}
 _CACHED: Any = type(functools.cache(len))
+_BY_NAME = (type, FunctionType, ModuleType)
 _DEFINITIONS = (type, FunctionType, _CACHED, BuiltinFunctionType, ModuleType)
 
 
 class Saver:
-    def __init__(self, scope: dict[str, Any], variables: dict[str, Any]) -> None:
+    def __init__(self, scope: dict[str, Any], variables: dict[str, Any], code: str) -> None:
         self.scope = scope
         # Long texts too, or two names for one would come back as two copies.
         self.named = {id(it) for it in variables.values() if not _is_small_value(it)}
-        self.places: dict[int, int] = {}
+        self.places: dict[int, int | tuple[str, str]] = _library_objects(code)
         self._kept: list[object] = []  # While they live, no other object gets their ids.
 
     def dump(self, value: object, file: Any) -> int:
@@ -107,6 +111,19 @@ def _mend_class(item: Any, make: Any, args: Any, state: Any, *rest: Any) -> Any:
     return make, args, state, *rest
 
 
+def _library_objects(code: str) -> dict[int, Any]:
+    """The module and name of what `code` imports from libraries. A copy would do nothing."""
+    found = {}
+    imports = [("os", "environ"), ("matplotlib", "rcParams"), *_FROM_IMPORT.findall(code)]
+    for module, names in imports:
+        if warm_imports.is_installed(loaded := sys.modules.get(module)):
+            for name in re.findall(r"\w+", names):
+                item = vars(loaded).get(name)
+                if type(item) not in _VALUES and not issubclass(type(item), _BY_NAME):
+                    found[id(item)] = module, name
+    return found
+
+
 def _is_small_value(item: Any) -> bool:
     if type(item) in (str, bytes):
         return len(item) < 100
@@ -140,6 +157,9 @@ class Loader(pickle.Unpickler):
     def persistent_load(self, place: Any) -> object:
         if isinstance(place, str):
             return self._scope if place == _GLOBALS else reducers.REBUILDERS[place]
+        if isinstance(place, tuple):
+            module, name = place
+            return getattr(__import__(module, fromlist=[name]), name)
         item = self._shared[place]
         if type(item) is Lost:
             raise pickle.UnpicklingError(f"it shares an object with `{item}`, which was lost")

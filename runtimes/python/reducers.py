@@ -13,6 +13,7 @@ import os
 import re
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from types import GeneratorType
 from typing import Any
@@ -65,7 +66,7 @@ def reduce(item: Any) -> Any:
     if kind in _FILES and item is not sys.stdout and item is not sys.stderr:
         return _reduce_file(item)
     if kind is io.StringIO or kind is io.BytesIO:
-        return (closed_file, (kind is io.StringIO, {})) if item.closed else NotImplemented
+        return (closed_file, (kind is io.StringIO, vars(item))) if item.closed else NotImplemented
     if kind in _LOCKS and repr(item).startswith("<unlocked"):
         return _LOCKS[kind], ()
     if kind is GeneratorType and item.gi_frame is None:
@@ -77,7 +78,7 @@ def reduce(item: Any) -> Any:
     if issubclass(kind, BaseException) and kind.__reduce__ is BaseException.__reduce__:
         # pickle would call `__init__` with the message, and not with its own arguments.
         is_own = kind.__module__ == "__main__" and not issubclass(kind, BaseExceptionGroup)
-        return (new_error, (kind, item.args), vars(item)) if is_own else NotImplemented
+        return (new, (kind, item.args), vars(item)) if is_own else NotImplemented
     name = f"{kind.__module__}.{kind.__name__}"
     if _is_finished(item, name):
         attributes = {}
@@ -90,10 +91,24 @@ def reduce(item: Any) -> Any:
     if name.startswith("numpy.") and kind.__name__ == "NpzFile":
         return kind, (item.zip.fp, True, item.allow_pickle)
     if hasattr(kind, "iloc") and previews.is_table(item):
+        return _reduce_table(item)
+    if issubclass(kind, defaultdict) and kind.__reduce__ is defaultdict.__reduce__:
+        # A subclass, such as a worksheet's column widths, would lose its attributes.
+        state = getattr(item, "__dict__", None), {"default_factory": item.default_factory}
+        return new, (kind, ()), state, None, iter(dict.items(item))
+    return NotImplemented
+
+
+def _reduce_table(table: Any) -> Any:
+    reduced = table.__reduce_ex__(5)
+    if len(reduced) > 2 and isinstance(state := reduced[2], dict) and "_mgr" in state:
         # Tables share a column until one is written to, and a pickle would share it for good. A
         # slice has array objects of its own, and copies no data.
-        return item.iloc[: len(item) + 1].__reduce_ex__(5)
-    return NotImplemented
+        state["_mgr"] = table.iloc[: len(table) + 1]._mgr
+        for name, value in vars(table).items():  # As after `df.name = "sales"`.
+            if not (name.startswith("_") or hasattr(type(table), name)):
+                state[name] = value
+    return reduced
 
 
 def _is_finished(item: Any, name: str) -> bool:
@@ -154,7 +169,7 @@ def reopen(path: str, mode: str, encoding: str | None, position: int) -> object:
     return file
 
 
-def new_error(kind: type[BaseException], args: tuple[object, ...]) -> BaseException:
+def new(kind: Any, args: tuple[object, ...]) -> object:
     return kind.__new__(kind, *args)
 
 
@@ -171,5 +186,5 @@ def fill_enum(kind: Any, state: tuple[Any, Any, dict[str, tuple[object, dict[str
 
 
 REBUILDERS: dict[str, Any] = {
-    it.__name__: it for it in (Finished, closed_file, reopen, new_error, fill_cell, fill_enum)
+    it.__name__: it for it in (Finished, closed_file, reopen, new, fill_cell, fill_enum)
 }

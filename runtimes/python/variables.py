@@ -35,7 +35,7 @@ class SavedStateError(Exception):
 def save(notebook: Notebook, given: dict[str, str]) -> dict[str, str]:
     """Returns why each name was left out. `given` is what the server sets in the environment."""
     variables = notebook.variables()
-    saver = Saver(vars(notebook.module), variables)
+    saver = Saver(vars(notebook.module), variables, _code(notebook))
     environment, lost = process_state.environment(given)
     state = _state(notebook, variables) | {"environment": environment}
     with _connect(b"save") as connection:
@@ -109,6 +109,10 @@ def _rank(value: object) -> int:
     return next(rank for rank, kind in enumerate(kinds) if issubclass(type(value), kind))
 
 
+def _code(notebook: Notebook) -> str:
+    return "".join(line for lines in notebook.sources.values() for line in lines)
+
+
 def _reason(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"[:200]
 
@@ -135,7 +139,7 @@ def _set_state(notebook: Notebook, state: dict[str, Any]) -> None:
     process_state.set_places(state["places"])
     # What a step set may be meant for an import. What a library set as it loaded comes afterwards,
     # since a changed variable would stop that library from being served warm.
-    code = "".join(line for lines in state["sources"].values() for line in lines)
+    code = _code(notebook)
     early = {name: value for name, value in state["environment"].items() if name in code}
     process_state.set_environment(early)
     # A package goes first, as it did in the steps, since that is the name that a parent has warm.

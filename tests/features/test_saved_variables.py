@@ -146,6 +146,35 @@ error, point, pair = Missing("x"), Point(1), Pair(2)
     assert (result.value, result.notes) == ([2, 5, "no x", 1, False, 2, 1], ())
 
 
+@one_back_end
+def test_library_objects_still_work(restored):
+    session = restored(
+        """
+import os, random, matplotlib, openpyxl, pandas as pd
+from matplotlib import rcParams as style
+from random import randrange
+class Sales(pd.DataFrame): pass
+sales, environment = Sales({"n": [1]}), os.environ
+sales.title = "north"
+sheet = (book := openpyxl.Workbook()).active
+sheet.column_dimensions["A"].width = 30
+sheet["A1"].font = openpyxl.styles.Font(bold=True)
+"""
+    )
+    result = session.run(
+        """
+sheet.column_dimensions["B"].width = 40
+sheet["B1"].font = openpyxl.styles.Font(italic=True)
+book.save("a.xlsx"); random.seed(1)
+read = openpyxl.load_workbook("a.xlsx").active
+[[read.column_dimensions[it].width for it in "AB"], read["A1"].font.b, read["B1"].font.i,
+ style is matplotlib.rcParams, environment is os.environ, type(sales) is Sales, sales.title,
+ randrange(100)]
+"""
+    )
+    assert (result.value, result.notes) == ([[30, 40], *[True] * 5, "north", 17], ())
+
+
 def test_leftovers_need_no_note(restored):
     session = restored(
         """
