@@ -156,6 +156,8 @@ from random import randrange
 class Sales(pd.DataFrame): pass
 sales, environment = Sales({"n": [1]}), os.environ
 sales.title = "north"
+with pd.ExcelWriter("b.xlsx") as writer: sales.to_excel(writer, index=False)
+workbook = pd.ExcelFile("b.xlsx")
 sheet = (book := openpyxl.Workbook()).active
 sheet.column_dimensions["A"].width = 30
 sheet["A1"].font = openpyxl.styles.Font(bold=True)
@@ -169,20 +171,20 @@ book.save("a.xlsx"); random.seed(1)
 read = openpyxl.load_workbook("a.xlsx").active
 [[read.column_dimensions[it].width for it in "AB"], read["A1"].font.b, read["B1"].font.i,
  style is matplotlib.rcParams, environment is os.environ, type(sales) is Sales, sales.title,
- randrange(100)]
+ randrange(100), workbook.parse()]
 """
     )
-    assert (result.value, result.notes) == ([[30, 40], *[True] * 5, "north", 17], ())
+    assert result.notes == ()
+    assert result.value == [[30, 40], *[True] * 5, "north", 17, [{"n": 1}]]
 
 
 def test_leftovers_need_no_note(restored):
     session = restored(
         """
-import csv, multiprocessing, re, sqlite3, tempfile, zipfile, pandas as pd, PIL.Image
+import csv, multiprocessing, os, re, sqlite3, tempfile, zipfile, PIL.Image
 from concurrent.futures import ThreadPoolExecutor
 with open("a.csv", "w") as f: (rows := csv.writer(f)).writerows(["a", "1"])
 with open("a.csv") as g: read = list(reader := csv.DictReader(g))
-with pd.ExcelWriter("a.xlsx") as writer: pd.read_csv("a.csv").to_excel(writer, index=False)
 with zipfile.ZipFile("a.zip", "w") as archive: archive.write("a.csv")
 with tempfile.NamedTemporaryFile() as temporary: pass
 with ThreadPoolExecutor() as threads: future = threads.submit(abs, -1)
@@ -191,15 +193,15 @@ PIL.Image.new("L", (1, 1)).save("a.png")
 with PIL.Image.open("a.png") as image: pass
 cursor = (connection := sqlite3.connect(":memory:")).cursor()
 connection.close()
-workbook, match = pd.ExcelFile("a.xlsx"), re.search("b(.)", "abc")
+opened, match = zipfile.ZipFile(os.path.abspath("a.zip")), re.search("b(.)", "abc")
 """
     )
     result = session.run(
         "[f.closed, f.name, reader.fieldnames, archive.namelist(), future.result(),"
-        " workbook.parse(), match[1], match.span()]"
+        " opened.read('a.csv')[:1], match[1], match.span()]"
     )
     assert result.notes == ()
-    assert result.value == [True, "a.csv", ["a"], ["a.csv"], 1, [{"a": 1}], "c", [1, 3]]
+    assert result.value == [True, "a.csv", ["a"], ["a.csv"], 1, "a", "c", [1, 3]]
     assert "was closed" in session.run("cursor.execute('select 1')").error.message
 
 
