@@ -1,5 +1,6 @@
 """A session goes on, with its files, after a step or the database has made a mess."""
 
+import asyncio
 import contextlib
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from servers import eventually
 
+from executor_server.service.sessions.blobs import Blobs
+from executor_server.service.sessions.snapshots import chunks
 from toolcell import Limits, UnavailableError
 
 pytestmark = pytest.mark.full
@@ -160,3 +163,16 @@ def test_a_short_lived_server_removes_sessions_that_have_expired(restartable):
     assert restartable.blobs()
     with restartable():
         eventually(lambda: not restartable.blobs())
+
+
+def test_a_write_that_is_cancelled_as_it_begins_leaves_no_blob(tmp_path):
+    async def cancel():
+        writing = asyncio.create_task(Blobs(str(tmp_path)).write("id", chunks(b"1")))
+        await asyncio.sleep(0)
+        await asyncio.sleep(0)
+        eventually(lambda: any(tmp_path.glob("id/*")))  # This holds up the loop, and the write.
+        writing.cancel()
+        await asyncio.wait([writing])
+
+    asyncio.run(cancel())
+    assert not any(tmp_path.glob("id/*"))

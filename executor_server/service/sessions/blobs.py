@@ -39,8 +39,13 @@ class Blobs:
     async def write(self, session: str, content: AsyncIterator[bytes]) -> tuple[str, int]:
         """Returns the blob's key and size, once it would survive a power cut."""
         key, size, pending = f"{session}/{secrets.token_hex(12)}", 0, bytearray()
-        file = await self._call(self._create, key)
+        creating = asyncio.create_task(self._call(self._create, key))
+
+        async def abandon() -> None:
+            await asyncio.to_thread(self._abandon, await creating, key)
+
         try:
+            file = await asyncio.shield(creating)
             async for data in content:
                 pending += data
                 size += len(data)
@@ -49,7 +54,7 @@ class Blobs:
                     pending = bytearray()
             await self._call(self._finish, file, pending)
         except BaseException:
-            await asyncio.shield(asyncio.to_thread(self._abandon, file, key))
+            await asyncio.shield(abandon())
             raise
         return key, size
 
