@@ -3,14 +3,12 @@
 from toolcell import ScriptedModel, ToolCall
 
 EXPLORE = """\
-import importlib.util, pathlib
+import pathlib
 import pandas as pd
 
 sheets = [path for path in pathlib.Path().iterdir() if path.suffix in (".csv", ".xlsx")]
 assert sheets, "attach a .csv or .xlsx file"
 path = max(sheets, key=lambda path: path.stat().st_mtime)
-if path.suffix == ".xlsx" and not importlib.util.find_spec("openpyxl"):
-    %pip install openpyxl
 table = pd.read_csv(path) if path.suffix == ".csv" else pd.read_excel(path)
 print(table.head())
 

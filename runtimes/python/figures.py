@@ -26,7 +26,7 @@ def patch(pyplot: Any) -> None:
     @wraps(save_figure)
     def savefig(figure: Any, fname: Any, *args: Any, **options: Any) -> None:
         save_figure(figure, fname, *args, **options)
-        if not isinstance(fname, (str, os.PathLike)) or os.path.abspath(fname).startswith(WORK):
+        if not isinstance(fname, (str, os.PathLike)) or _is_in_work(fname):
             if (ours := _sent.get(figure)) and os.path.exists(ours) and not _is_file(fname, ours):
                 os.remove(ours)
             _sent[figure] = None
@@ -48,8 +48,14 @@ def patch(pyplot: Any) -> None:
     pyplot.Figure.show, pyplot.show = show, show_all
 
 
+def _is_in_work(target: Any) -> bool:
+    """It may be named through a link, such as /mnt/data."""
+    return os.fsdecode(os.path.realpath(target)).startswith(os.path.realpath(WORK) + "/")
+
+
 def _is_file(target: Any, path: str) -> bool:
-    return isinstance(target, (str, os.PathLike)) and os.path.abspath(target) == path
+    is_path = isinstance(target, (str, os.PathLike))
+    return is_path and os.path.realpath(target) == os.path.realpath(path)
 
 
 def _needs_sending(figure: Any) -> bool:

@@ -231,3 +231,9 @@ def test_an_image_with_no_ipython_or_cloudpickle_has_plain_sessions():
             eventually(lambda: not server.client.list_sessions()[0].live)
             result = session.run("n")
             assert result.value == [1] and "f (" in result.notes[0]
+
+
+@full
+def test_a_chart_saved_in_mnt_data_comes_back_once(client):
+    source = "import matplotlib.pyplot as plt; plt.plot([1]); plt.savefig('/mnt/data/chart.png')"
+    assert list(client.run("python", source).files) == ["chart.png"]
