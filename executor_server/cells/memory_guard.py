@@ -50,6 +50,10 @@ class MemoryGuard:
     def was_short(self) -> bool:
         return self._spare() < 0 or time.monotonic() - self._short_at < _RECENT_SECONDS
 
+    def may_soon_end(self, session: Cell) -> bool:
+        is_candidate = session.memory >= _LARGE and not session.spec.backend.is_remote
+        return is_candidate and self._spare() < self._margin
+
     def holds_back(self, tenant: str) -> bool:
         """Whether a new call should wait. A tenant with no call running never has to."""
         return tenant in self._busy_tenants and self.is_low

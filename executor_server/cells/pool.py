@@ -38,6 +38,7 @@ class Pool:
         self._size = PoolSize(settings)
         self._optional = OptionalCells(settings)
         self._memory = MemoryGuard(settings, self._taken)
+        self.may_soon_end = self._memory.may_soon_end
         self._scheduler = Scheduler(settings, self._memory)
         self._callbacks = PoolCallbacks(
             self._reported, self._job_ended, self._resetting, self._recycled, self._gone
@@ -53,10 +54,6 @@ class Pool:
     @property
     def has_room(self) -> bool:
         return self._calls < self._settings.cells
-
-    @property
-    def is_low_on_memory(self) -> bool:
-        return self._memory.is_low
 
     def stats(self) -> dict[str, int]:
         counts = {

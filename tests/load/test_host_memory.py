@@ -61,13 +61,17 @@ def test_idle_sessions_cannot_fill_it(small_server):
     assert verdicts[0] == 1 and set(verdicts) == {1, "ServerOutOfMemory"}
 
 
-def test_idle_named_sessions_are_saved_to_free_it(small_server):
-    sessions = [small_server.client.session("python", name=f"s{n}") for n in range(8)]
-    for each in sessions:
-        each.run("held = [b'x' * (1 << 20) for _ in range(100)]").raise_for_status()
-        time.sleep(1)  # As a chat would. Memory that is taken faster than a save frees it is lost.
-    assert not small_server.client.list_sessions()[0].live
-    assert sessions[0].run("len(held)").value == 100
+def test_an_idle_named_session_is_saved_before_memory_runs_out(small_server):
+    client, store = small_server.client, small_server.folder / "toolcell/sessions"
+    named = client.session("python", name="idle")
+    named.run("import time; held = b'x' * (100 << 20); time.sleep(0.3)").raise_for_status()
+    with client.session("python", limits=Limits(memory="1GiB")) as hog:
+        hog.run("held = [b'x' * (200 << 20)]").raise_for_status()
+        while not store.exists():  # The save has not begun.
+            hog.run("held.append(b'x' * (20 << 20))").raise_for_status()
+            time.sleep(0.4)
+        eventually(lambda: not client.list_sessions()[0].live, 60)
+    assert named.run("len(held)").value == 100 << 20
 
 
 async def test_a_large_call_that_sleeps_keeps_no_other_waiting(small_server):

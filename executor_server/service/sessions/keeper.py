@@ -27,6 +27,7 @@ _POLL_SECONDS = 0.2
 # After this long with no request, a live session's files are saved, and any other is released.
 _SETTLE_SECONDS = 2
 _RETRY_SECONDS = 5
+_NOTICE_SECONDS = 0.03
 _SWEEP_SECONDS = 600
 _LAST_SAVES_SECONDS = 120
 _SAVES_AT_ONCE = 4
@@ -43,6 +44,7 @@ class Keeper:
         self._tasks = BackgroundTasks()
         self._saves = asyncio.Semaphore(_SAVES_AT_ONCE)
         self._saving: set[HeldSession] = set()
+        self._just_freed = Counter[str | None]()  # Slots that their waiters have yet to notice.
         self._has_sessions = asyncio.Event()
         self._lease_ends = 0.0  # As of the last poll, which showed what this server still holds.
         self._is_polling = True  # False while the database does not answer.
@@ -207,17 +209,20 @@ class Keeper:
         live = [held for held in self._sessions.values() if held.live]
         freed = Counter[str | None](held.key[0] for held in live if held in self._saving)
         freed[None] = freed.total()
+        freed += self._just_freed
         for held in sorted(live, key=lambda held: held.last_used):
             if held.users or held in self._saving or time.monotonic() < held.retry_at:
                 continue
             limits = (held.key[0], None)
             is_wanted = any(self._host.slots.wanted(limit) > freed[limit] for limit in limits)
-            if is_wanted or (not freed[None] and self._host.execution.pool.is_low_on_memory):
+            is_at_risk = held.live and self._host.execution.pool.may_soon_end(held.live.cell)
+            if is_wanted or (is_at_risk and not freed[None]):
                 freed.update(limits)
                 self._save_later(held, partial(held.save, release=True))
 
     def _save_later(self, held: HeldSession, save: Callable[[], Coroutine[Any, Any, None]]) -> None:
         async def run() -> None:
+            had_cell = bool(held.live)
             try:
                 async with held.turn, self._saves:
                     await save()
@@ -230,6 +235,10 @@ class Keeper:
                 log.warning('cannot save the session "%s": %s', name, error, exc_info=not is_known)
             finally:
                 self._saving.remove(held)
+                if had_cell and not held.live:
+                    self._just_freed.update(limits := (held.key[0], None))
+                    loop = asyncio.get_running_loop()
+                    loop.call_later(_NOTICE_SECONDS, self._just_freed.subtract, limits)
                 self._prune(held)
 
         if held not in self._saving:
