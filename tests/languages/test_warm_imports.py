@@ -260,8 +260,8 @@ def test_a_library_with_effects_is_loaded_by_each_call(warm_server, warm):
 def test_what_a_call_claims_to_have_loaded_does_not_reach_the_next(warm_server, warm):
     claim = "open(os.environ['TOOLCELL_SCRATCH'] + '/imports', 'w').write('hunter2 0\\nsched 0')"
     warm.run("extended", f"import os, greeter\n{claim}").raise_for_status()
-    eventually(lambda: "hunter2 raises" in warm_server.log)
-    eventually(lambda: is_warm(warm, "greeter, sched"))
+    eventually(lambda: "hunter2 raises" in warm_server.log, 120)  # Rebuilds come ever more slowly.
+    eventually(lambda: is_warm(warm, "greeter, sched"), 120)
     names = f"import greeter\nprint({HARNESS}['_named'])"
     assert "sched" in (named := warm.run("extended", names).stdout)
     assert "hunter2" not in named

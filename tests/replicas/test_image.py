@@ -25,7 +25,7 @@ CALLS = {
 def build_image(client, folder):
     """The engine has no network, so the base image gets a folder of wheels for an index."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    wanted = [f"{ROOT}[server,data,postgres]", *project["build-system"]["requires"]]
+    wanted = [f"{ROOT}[server,data,postgres,s3]", *project["build-system"]["requires"]]
     download = [sys.executable, "-m", "pip", "download", "--quiet", f"--dest={folder}/wheels"]
     download += ["--python-version=3.11", "--only-binary=:all:", f"-c{ROOT}/constraints.txt"]
     subprocess.run([*download, *wanted], check=True)
