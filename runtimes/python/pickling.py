@@ -85,6 +85,11 @@ class _Pickler(Pickler):  # type: ignore[misc]
             return CellType, ()
         if type(item) is _CACHED and item.__module__ == "__main__":  # It pickles only its name.
             return functools.lru_cache(**item.cache_parameters()), (item.__wrapped__,)
+        # A package may hand out a class of a warm module that is still hidden. cloudpickle would
+        # copy that class, since it looks only in `sys.modules`.
+        hidden = warm_imports.hidden
+        if hidden and isinstance(item, (type, FunctionType)) and item.__module__ in hidden.modules:
+            __import__(item.__module__)
         reduced = super().reducer_override(item)
         if reduced is NotImplemented or len(reduced) < 6:  # It is not copied, but found by name.
             return reduced

@@ -259,8 +259,12 @@ def test_a_library_with_effects_is_loaded_by_each_call(warm_server, warm):
 
 def test_what_a_call_claims_to_have_loaded_does_not_reach_the_next(warm_server, warm):
     claim = "open(os.environ['TOOLCELL_SCRATCH'] + '/imports', 'w').write('hunter2 0\\nsched 0')"
-    warm.run("extended", f"import os, greeter\n{claim}").raise_for_status()
-    eventually(lambda: "hunter2 raises" in warm_server.log, 120)  # Rebuilds come ever more slowly.
+
+    def is_heard():  # In a plain cell, the harness writes its own report over the claim.
+        warm.run("extended", f"import os, greeter\n{claim}").raise_for_status()
+        return "hunter2 raises" in warm_server.log
+
+    eventually(is_heard, 120)
     eventually(lambda: is_warm(warm, "greeter, sched"), 120)
     names = f"import greeter\nprint({HARNESS}['_named'])"
     assert "sched" in (named := warm.run("extended", names).stdout)
@@ -334,3 +338,21 @@ def test_an_operator_can_turn_it_off(cold):
     assert not is_warm(cold, "statistics")
     hook = "import _frozen_importlib as b\nprint(b._find_and_load.__name__)"
     assert cold.run("extended", hook).stdout == "_find_and_load\n"
+
+
+@pytest.mark.full
+def test_a_class_of_a_hidden_module_is_saved_by_name(warm):
+    def saved_in_a_warm_session():
+        session = warm.session("extended", name="lazy")
+        session.delete()
+        hidden = f"getattr({HARNESS}['hidden'], 'modules', ())"
+        if not session.run(f"'concurrent.futures.thread' in {hidden}").value:
+            session.run("import concurrent.futures; concurrent.futures.ThreadPoolExecutor; None")
+            return None
+        session.run("from concurrent.futures import ThreadPoolExecutor").raise_for_status()
+        # Another limit needs another cell.
+        moved = warm.session("extended", name="lazy", limits=Limits(memory="400MiB"))
+        return moved.run("ThreadPoolExecutor().submit(abs, -1).result()")
+
+    result = eventually(saved_in_a_warm_session, 120)
+    assert (result.value, result.notes) == (1, ())
