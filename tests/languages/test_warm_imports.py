@@ -13,6 +13,7 @@ from toolcell import Limits
 pytestmark = pytest.mark.hosts("native", "confined")
 
 LIBRARIES = {
+    "pools.py": "from concurrent.futures import ThreadPoolExecutor",
     "greeter/__init__.py": "import os\nWORD = os.environ.get('GREETING', 'hello')",
     "greeter/extra.py": "VALUE = 1",
     "dice.py": "import random\nfree, fixed = random.Random(), random.Random(1)",
@@ -346,8 +347,8 @@ def test_a_class_of_a_hidden_module_is_saved_by_name(warm):
         session = warm.session("extended", name="lazy")
         session.delete()
         hidden = f"getattr({HARNESS}['hidden'], 'modules', ())"
-        if not session.run(f"'concurrent.futures.thread' in {hidden}").value:
-            session.run("import concurrent.futures; concurrent.futures.ThreadPoolExecutor; None")
+        if not session.run(f"'pools' in {hidden}").value:
+            session.run("import pools")
             return None
         session.run("from concurrent.futures import ThreadPoolExecutor").raise_for_status()
         # Another limit needs another cell.
