@@ -85,17 +85,17 @@ def to_result(
             result.exit_code = exit_code(raw.wait_status)
         kind, body = ("printed", bytes(raw.reply)) if job.prints_result else _reply(raw, job)
         _check_reply(kind, body, job)
-        if result.exit_code or (wants_value and not kind and not job.session):
-            raise _exit_failure(result, source_name, wants_value and not (kind or job.session))
+        early = wants_value and not kind and not job.session
+        if result.exit_code or early:
+            raise _exit_failure(result, source_name, early)
         if kind == "shown":
             kind, body = "value", _read_shown(result, body, job)
         if job.session and len(body) > limits.result:
             cut_value(result, body, job)
-        if "value" in result.truncated:
-            pass
-        elif job.session and not kind:  # It exited with code 0.
+        is_wanted = wants_value or kind == "value"  # A script may give its last expression.
+        if job.session and not kind:  # It exited with code 0.
             result.value_json = "null"
-        elif wants_value or kind == "value":  # A script may give its last expression.
+        elif is_wanted and "value" not in result.truncated:
             result.value_json = mask.json(_value(kind, body, job, nesting))
     except Failure as failure:
         result.MergeFrom(pb.Result(status=failure.status, error=failure.error))

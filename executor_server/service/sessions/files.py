@@ -26,7 +26,7 @@ from .held import HeldSession
 from .host import SessionHost
 from .keeper import Keeper
 from .manifest import FILE_MODE, Manifest, SavedFile, add_file, check_space, is_regular
-from .named import check_access, peek, session_key
+from .named import check_access, look_up, session_key
 
 _TRANSFERS_AT_ONCE = 16
 _STALL_SECONDS = 60
@@ -50,10 +50,7 @@ class NamedFiles:
     ) -> pb.FileInfo:
         first = await anext(chunks, pb.FileChunk())
         key, path = session_key(principal, first.file.name), _checked_path(first.file)
-        if not (found := await peek(self._keeper, key)):
-            raise missing_session(key[1])
-        id, manifest = found
-        check_access(principal, manifest)
+        id, manifest = await look_up(self._keeper, principal, key)
         settings, blobs = self._host.settings, self._keeper.storage.blobs
         limits, checksum = self._host.dispatcher.limits(manifest.options), 0
 

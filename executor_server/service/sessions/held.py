@@ -126,8 +126,7 @@ class HeldSession:
 
     async def install(self, principal: Principal, dependencies: Iterable[str]) -> None:
         host, tenant = self._host, self.key[0]
-        if self.live and not self.is_running:
-            await self.save(release=False)
+        await self._save_if_ended()
         if self.live:
             await self.live.install(dependencies)
             program = self.live.program
@@ -168,6 +167,11 @@ class HeldSession:
             self.live.cell.destroy()
         self.drop()
 
+    async def _save_if_ended(self) -> None:
+        """A cell whose process has ended is of use only for its files."""
+        if self.live and not self.is_running:
+            await self.save(release=False)
+
     def _close_cell(self) -> None:
         live, self.live, self.has_unsaved_files = self.live, None, False
         if live:
@@ -195,8 +199,7 @@ class HeldSession:
         return manifest
 
     async def _wake(self, principal: Principal, first_step: str) -> LiveSession:
-        if self.live and not self.is_running:
-            await self.save(release=False)
+        await self._save_if_ended()
         if self.live:
             return self.live
         live = await self._start(principal, first_step)

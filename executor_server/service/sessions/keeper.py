@@ -6,7 +6,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Coroutine
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from toolcell import ResourceExhaustedError, ToolcellError, UnavailableError
@@ -132,7 +132,7 @@ class Keeper:
         self.is_stopping = self._is_closed = True
         for held in list(self._sessions.values()):
             held.interrupt()
-            self._save_later(held, partial(held.save, release=True))
+            self._save_later(held)
         deadline = time.monotonic() + _LAST_SAVES_SECONDS
         while self._saving and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
@@ -189,7 +189,7 @@ class Keeper:
                 held.interrupt()
                 storage.send(table.update, id, interrupt=False)
             if requests.hand_over and time.monotonic() > held.retry_at:
-                self._save_later(held, partial(held.save, release=True))
+                self._save_later(held)
 
     def _tend(self) -> None:
         now, settings = time.monotonic(), self._host.settings
@@ -199,9 +199,9 @@ class Keeper:
             if now < held.retry_at:
                 continue
             if self.is_stopping or idle > longest:
-                self._save_later(held, partial(held.save, release=True))
+                self._save_later(held)
             elif held.has_unsaved_files and idle > _SETTLE_SECONDS:
-                self._save_later(held, held.save_files)
+                self._save_later(held, files_only=True)
         self._make_room()
 
     def _make_room(self) -> None:
@@ -218,15 +218,18 @@ class Keeper:
             is_at_risk = held.live and self._host.execution.pool.may_soon_end(held.live.cell)
             if is_wanted or (is_at_risk and not freed[None]):
                 freed.update(limits)
-                self._save_later(held, partial(held.save, release=True))
+                self._save_later(held)
 
-    def _save_later(self, held: HeldSession, save: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def _save_later(self, held: HeldSession, files_only: bool = False) -> None:
+        """A whole save also gives up the cell and the lease."""
+
         async def run() -> None:
             had_cell = bool(held.live)
             try:
                 async with held.turn, self._saves:
-                    await save()
-                    if self.is_stopping:  # It may have begun as a save of the files alone.
+                    if files_only:
+                        await held.save_files()
+                    if self.is_stopping or not files_only:
                         await held.save(release=True)
             except Exception as error:
                 held.retry_at = time.monotonic() + _RETRY_SECONDS

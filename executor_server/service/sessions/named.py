@@ -40,12 +40,20 @@ def check_access(principal: Principal, manifest: Manifest) -> None:
     principal.check_grants(manifest.options.grants)
 
 
-async def peek(keeper: Keeper, key: Key) -> tuple[str, Manifest] | None:
+async def _peek(keeper: Keeper, key: Key) -> tuple[str, Manifest] | None:
     """A session's id and manifest, without waiting for its turn or its lease."""
     if held := keeper.held(key):
         return held.id, held.manifest
     stored = await keeper.storage.call(keeper.storage.table.read, key)
     return stored and (stored.id, decode(stored.manifest))
+
+
+async def look_up(keeper: Keeper, principal: Principal, key: Key) -> tuple[str, Manifest]:
+    """Like `_peek`, for a session that must exist, and that the principal must be allowed."""
+    if not (found := await _peek(keeper, key)):
+        raise missing_session(key[1])
+    check_access(principal, found[1])
+    return found
 
 
 class NamedSessions:
@@ -56,7 +64,7 @@ class NamedSessions:
         self, principal: Principal, request: pb.AttachSessionRequest
     ) -> pb.SessionInfo:
         key, given = session_key(principal, request.name), request.open
-        while not (found := await peek(self._keeper, key)):
+        while not (found := await _peek(self._keeper, key)):
             if created := await self._create(principal, key, given):
                 return created
         manifest = found[1]
@@ -103,9 +111,7 @@ class NamedSessions:
         self, principal: Principal, request: pb.SessionName
     ) -> pb.InterruptSessionResponse:
         key, storage = session_key(principal, request.name), self._keeper.storage
-        if not (found := await peek(self._keeper, key)):
-            raise missing_session(request.name)
-        check_access(principal, found[1])
+        await look_up(self._keeper, principal, key)
         self._keeper.interrupt(key)
         if not self._keeper.held(key) and await storage.call(storage.table.ask_to_interrupt, key):
             # Wait for its holder, or the request could stop the caller's next step instead.
