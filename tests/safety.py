@@ -8,7 +8,8 @@ from pathlib import Path
 from servers import as_ordinary_user, eventually, status_of
 
 MAX_PROCESSES = 4096
-MAX_MEMORY = min(8 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4)
+# The shared servers' idle cells count too, and near the cap every server ends its large calls.
+MAX_MEMORY = min(12 << 30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4)
 _CGROUP_LIMITS = {
     "memory": ("memory.limit_in_bytes", MAX_MEMORY),
     "pids": ("pids.max", MAX_PROCESSES),
