@@ -14,6 +14,9 @@ from servers import ROOT, cannot_run, eventually
 
 # Replicas share their ports, as they do on a real network, so each has an address of its own.
 HOSTS = ("127.0.0.2", "127.0.0.3")
+# Columns of `show servers state`. A check's result is blank while the next one is under way.
+_BACKEND, _HOST, _STATE, _CHECK = 1, 4, 5, 11
+_RUNNING, _PASSED = "2", "3"
 
 
 def free_ports(count):
@@ -44,25 +47,28 @@ class HAProxy:
                 command, env=env, pass_fds=[grpc.fileno(), http.fileno()]
             )
 
-    def healthy(self):
-        """The hosts of the replicas that have passed a check, and get calls.
+    def routed_to(self):
+        """The hosts of the replicas that get calls from any backend."""
+        return {row[_HOST] for row in self._servers() if row[_STATE] == _RUNNING}
 
-        Each backend makes its own checks. While they disagree, this is None.
-        """
+    def wait_for(self, *hosts):
+        """Until just these have passed every backend's check. They get calls before the first."""
+
+        def have_passed():
+            rows = self._servers()
+            up = [row for row in rows if (row[_STATE], row[_CHECK]) == (_RUNNING, _PASSED)]
+            wanted = {(row[_BACKEND], host) for row in rows for host in hosts}
+            return up and {(row[_BACKEND], row[_HOST]) for row in up} == wanted
+
+        eventually(have_passed, 60)
+
+    def _servers(self):
         assert self.process.poll() is None, "HAProxy has exited"
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
             connection.connect(f"{self._folder}/stats")
             connection.sendall(b"show servers state\n")
-            rows = [line.split() for line in connection.makefile().read().splitlines()[2:]]
-            running, passed = "2", "3"
-            up = [row for row in rows if row and (row[5], row[11]) == (running, passed)]
-            backends = {row[1] for row in rows if row}
-            hosts = {row[4] for row in up}
-            return hosts if len(up) == len(hosts) * len(backends) else None
-        return set()
-
-    def wait_for(self, *hosts):
-        eventually(lambda: self.healthy() == set(hosts), 60)
+            return [line.split() for line in connection.makefile().read().splitlines()[2:] if line]
+        return []
 
     def __enter__(self):
         return self

@@ -314,7 +314,7 @@ def test_a_rolling_restart_loses_no_call(fleet):
                 replica = fleet.replicas[host]
                 replica.process.terminate()
                 eventually(lambda replica=replica: "stopping" in replica.log, 60)
-                assert haproxy.healthy() == set(HOSTS) - {host}
+                assert haproxy.routed_to() == set(HOSTS) - {host}
                 release(replica)
                 assert replica.process.wait(60) == 0
                 fleet.start(host)
