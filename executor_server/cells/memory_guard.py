@@ -51,8 +51,7 @@ class MemoryGuard:
         return self._spare() < 0 or time.monotonic() - self._short_at < _RECENT_SECONDS
 
     def may_soon_end(self, session: Cell) -> bool:
-        is_candidate = session.memory >= _LARGE and not session.spec.backend.is_remote
-        return is_candidate and self._spare() < self._margin
+        return _is_worth_ending(session) and self._spare() < self._margin
 
     def holds_back(self, tenant: str) -> bool:
         """Whether a new call should wait. A tenant with no call running never has to."""
@@ -71,8 +70,7 @@ class MemoryGuard:
         leader = _largest(c for c in able if not (c.clock.has_nested or c.is_output_blocked))
         self._promised = self._growth(leader) if leader else 0
         is_leading = self._leaders.offer(leader.memory if leader else 0)
-        sessions = (cell for cell in self._sessions if not cell.spec.backend.is_remote)
-        victim = _largest(large or (cell for cell in sessions if cell.memory >= _LARGE))
+        victim = _largest(large or filter(_is_worth_ending, self._sessions))
         if self._victims.offer(victim.memory if victim else 0) and victim and spare < 0:
             self._end(victim)
         return awake - {leader if is_leading else None} if self.is_tight else set()
@@ -93,6 +91,10 @@ class MemoryGuard:
             log.warning("short of memory: ending a call of the tenant %s", victim.spec.tenant)
             self._ended_at = now
             victim.give_up_memory()
+
+
+def _is_worth_ending(session: Cell) -> bool:
+    return session.memory >= _LARGE and not session.spec.backend.is_remote
 
 
 def _largest(cells: Iterable[Cell]) -> Cell | None:
