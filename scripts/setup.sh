@@ -50,6 +50,7 @@ install_system_packages() {
   esac
   # Installing an engine starts a service, so elsewhere the tests that need these skip.
   if [ -n "${CI:-}" ]; then
+    need chromium command -v chromium
     need docker.io command -v dockerd
     need haproxy test -x /usr/sbin/haproxy
     need lua5.4 command -v lua5.4
@@ -60,6 +61,7 @@ install_system_packages() {
     need tcl command -v tclsh
     need postgresql sh -c 'ls /usr/lib/postgresql/*/bin/initdb'
     need pgbouncer test -x /usr/sbin/pgbouncer
+    need php-pgsql php --ri pdo_pgsql
     need runsc command -v runsc
     need redis-server command -v redis-server
   fi

@@ -18,7 +18,7 @@ from ..config.documents import convert, parse_toml
 from ..config.hosts import HostRule
 from ..config.settings import DEFAULT_TENANT
 
-Scope = Literal["call", "run", "tools", "runtimes", "metrics"]
+Scope = Literal["call", "run", "tools", "runtimes", "metrics", "history"]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
 
 FORMAT_VERSION = 1

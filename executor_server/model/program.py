@@ -31,6 +31,7 @@ class Program:
     backend: str = ""
     grants: Grants = NOTHING
     input_as: str = ""
+    setup: str = ""  # The function that runs once, ahead of the calls.
 
     @cached_property
     def mentions_json(self) -> bool:

@@ -29,6 +29,7 @@ class _Manifest(msgspec.Struct):
     language: str = ""
     source: str = ""
     entry: str = ""
+    setup: str = ""
     input_as: str = ""
     input_schema: dict[str, Any] | str | None = None
     output_schema: dict[str, Any] | str | None = None
@@ -67,6 +68,7 @@ def read_tool(path: Path, max_size: int) -> pb.Tool:
         source=decode_text(files.pop(source_name), path / source_name),
         source_name=source_name,
         entry=manifest.entry,
+        setup=manifest.setup,
         input_as=manifest.input_as,
         input_schema_json=_schema(manifest.input_schema, files, origin),
         output_schema_json=_schema(manifest.output_schema, files, origin),

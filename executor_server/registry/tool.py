@@ -86,6 +86,7 @@ def build_program(message: pb.Tool | AdHoc, languages: Languages, settings: Sett
         backend=tool.backend and parse_backend("backend", tool.backend),
         grants=read_grants(message.grants) if message.HasField("grants") else NOTHING,
         input_as=named.input_as,
+        setup=tool.setup,
     )
 
 

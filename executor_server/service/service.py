@@ -39,6 +39,10 @@ from .sessions.unnamed import UnnamedSessions
 from .sessions.workers import WorkerRouter
 
 
+async def _unimplemented(principal: Principal, request: object) -> None:
+    raise NotImplementedError
+
+
 class Service:
     def __init__(
         self,
@@ -85,6 +89,11 @@ class Service:
         self.list_files = answering("ListFiles", files.list_all)
         self.delete_file = answering("DeleteFile", files.delete)
         self.save_sessions = self._keeper.finish
+        self.submit = self.wait = self.cancel = _unimplemented
+
+        self.get_call = self.list_calls = _unimplemented
+
+        self.list_tool_versions = self.rollback_tool = _unimplemented
 
     def authenticate(self, authorization: str | None, traceparent: object = None) -> Principal:
         """The principal of a request with these headers. Every other method takes it."""

@@ -26,6 +26,8 @@ class Status(enum.StrEnum):
     OUTPUT_LIMIT = "output_limit"
     CRASHED = "crashed"
     CANCELLED = "cancelled"
+    RUNNING = "running"  # Only of a background call.
+    REFUSED = "refused"  # Only in the history: the caller got an exception, which the error names.
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ class Status(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     STATUS_OUTPUT_LIMIT: _ClassVar[Status]
     STATUS_CRASHED: _ClassVar[Status]
     STATUS_CANCELLED: _ClassVar[Status]
+    STATUS_RUNNING: _ClassVar[Status]
+    STATUS_REFUSED: _ClassVar[Status]
 STATUS_UNSPECIFIED: Status
 STATUS_OK: Status
 STATUS_ERROR: Status
@@ -28,6 +30,8 @@ STATUS_MEMORY_LIMIT: Status
 STATUS_OUTPUT_LIMIT: Status
 STATUS_CRASHED: Status
 STATUS_CANCELLED: Status
+STATUS_RUNNING: Status
+STATUS_REFUSED: Status
 
 class ExecuteRequest(_message.Message):
     __slots__ = ("language", "source", "input_json", "limits", "files", "name", "entry", "input_as", "preload", "dependencies", "grants")
@@ -78,26 +82,37 @@ class RunRequest(_message.Message):
     def __init__(self, language: _Optional[str] = ..., source: _Optional[str] = ..., stdin: _Optional[bytes] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., preload: _Optional[_Iterable[str]] = ..., dependencies: _Optional[_Iterable[str]] = ..., grants: _Optional[_Union[Grants, _Mapping]] = ..., last_value: bool = ...) -> None: ...
 
 class CallRequest(_message.Message):
-    __slots__ = ("name", "input_json", "limits", "files")
+    __slots__ = ("name", "input_json", "limits", "files", "version")
     NAME_FIELD_NUMBER: _ClassVar[int]
     INPUT_JSON_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     name: str
     input_json: str
     limits: Limits
     files: _containers.RepeatedCompositeFieldContainer[File]
-    def __init__(self, name: _Optional[str] = ..., input_json: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ...) -> None: ...
+    version: int
+    def __init__(self, name: _Optional[str] = ..., input_json: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., version: _Optional[int] = ...) -> None: ...
 
 class Grants(_message.Message):
-    __slots__ = ("network", "secrets", "tools")
+    __slots__ = ("network", "secrets", "tools", "mounts")
+    class MountsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     NETWORK_FIELD_NUMBER: _ClassVar[int]
     SECRETS_FIELD_NUMBER: _ClassVar[int]
     TOOLS_FIELD_NUMBER: _ClassVar[int]
+    MOUNTS_FIELD_NUMBER: _ClassVar[int]
     network: _containers.RepeatedScalarFieldContainer[str]
     secrets: _containers.RepeatedScalarFieldContainer[str]
     tools: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, network: _Optional[_Iterable[str]] = ..., secrets: _Optional[_Iterable[str]] = ..., tools: _Optional[_Iterable[str]] = ...) -> None: ...
+    mounts: _containers.ScalarMap[str, str]
+    def __init__(self, network: _Optional[_Iterable[str]] = ..., secrets: _Optional[_Iterable[str]] = ..., tools: _Optional[_Iterable[str]] = ..., mounts: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Request(_message.Message):
     __slots__ = ("execute", "run", "call")
@@ -184,6 +199,68 @@ class BatchResult(_message.Message):
     index: int
     result: Result
     def __init__(self, index: _Optional[int] = ..., result: _Optional[_Union[Result, _Mapping]] = ...) -> None: ...
+
+class CallId(_message.Message):
+    __slots__ = ("call_id",)
+    CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    call_id: str
+    def __init__(self, call_id: _Optional[str] = ...) -> None: ...
+
+class WaitRequest(_message.Message):
+    __slots__ = ("call_id", "timeout")
+    CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_FIELD_NUMBER: _ClassVar[int]
+    call_id: str
+    timeout: float
+    def __init__(self, call_id: _Optional[str] = ..., timeout: _Optional[float] = ...) -> None: ...
+
+class CancelResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class CallRecord(_message.Message):
+    __slots__ = ("result", "kind", "tool", "language", "caller", "started", "input_json", "parent", "trace_id", "background")
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    TOOL_FIELD_NUMBER: _ClassVar[int]
+    LANGUAGE_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    STARTED_FIELD_NUMBER: _ClassVar[int]
+    INPUT_JSON_FIELD_NUMBER: _ClassVar[int]
+    PARENT_FIELD_NUMBER: _ClassVar[int]
+    TRACE_ID_FIELD_NUMBER: _ClassVar[int]
+    BACKGROUND_FIELD_NUMBER: _ClassVar[int]
+    result: Result
+    kind: str
+    tool: str
+    language: str
+    caller: str
+    started: float
+    input_json: str
+    parent: str
+    trace_id: str
+    background: bool
+    def __init__(self, result: _Optional[_Union[Result, _Mapping]] = ..., kind: _Optional[str] = ..., tool: _Optional[str] = ..., language: _Optional[str] = ..., caller: _Optional[str] = ..., started: _Optional[float] = ..., input_json: _Optional[str] = ..., parent: _Optional[str] = ..., trace_id: _Optional[str] = ..., background: bool = ...) -> None: ...
+
+class ListCallsRequest(_message.Message):
+    __slots__ = ("tool", "status", "failed", "before", "limit")
+    TOOL_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    FAILED_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    tool: str
+    status: Status
+    failed: bool
+    before: str
+    limit: int
+    def __init__(self, tool: _Optional[str] = ..., status: _Optional[_Union[Status, str]] = ..., failed: bool = ..., before: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
+
+class ListCallsResponse(_message.Message):
+    __slots__ = ("calls",)
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    calls: _containers.RepeatedCompositeFieldContainer[CallRecord]
+    def __init__(self, calls: _Optional[_Iterable[_Union[CallRecord, _Mapping]]] = ...) -> None: ...
 
 class SessionRequest(_message.Message):
     __slots__ = ("open", "step", "answer", "interrupt")
@@ -385,7 +462,7 @@ class File(_message.Message):
     def __init__(self, name: _Optional[str] = ..., content: _Optional[bytes] = ..., media_type: _Optional[str] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ("status", "value_json", "stdout", "stderr", "exit_code", "error", "usage", "files", "backend", "session_ended", "call_id", "engine", "preview", "notes", "truncated", "files_left")
+    __slots__ = ("status", "value_json", "stdout", "stderr", "exit_code", "error", "usage", "files", "backend", "session_ended", "call_id", "engine", "preview", "notes", "truncated", "files_left", "version")
     STATUS_FIELD_NUMBER: _ClassVar[int]
     VALUE_JSON_FIELD_NUMBER: _ClassVar[int]
     STDOUT_FIELD_NUMBER: _ClassVar[int]
@@ -402,6 +479,7 @@ class Result(_message.Message):
     NOTES_FIELD_NUMBER: _ClassVar[int]
     TRUNCATED_FIELD_NUMBER: _ClassVar[int]
     FILES_LEFT_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     status: Status
     value_json: str
     stdout: str
@@ -418,7 +496,8 @@ class Result(_message.Message):
     notes: _containers.RepeatedScalarFieldContainer[str]
     truncated: _containers.RepeatedScalarFieldContainer[str]
     files_left: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, status: _Optional[_Union[Status, str]] = ..., value_json: _Optional[str] = ..., stdout: _Optional[str] = ..., stderr: _Optional[str] = ..., exit_code: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., backend: _Optional[str] = ..., session_ended: bool = ..., call_id: _Optional[str] = ..., engine: _Optional[str] = ..., preview: _Optional[str] = ..., notes: _Optional[_Iterable[str]] = ..., truncated: _Optional[_Iterable[str]] = ..., files_left: _Optional[_Iterable[str]] = ...) -> None: ...
+    version: int
+    def __init__(self, status: _Optional[_Union[Status, str]] = ..., value_json: _Optional[str] = ..., stdout: _Optional[str] = ..., stderr: _Optional[str] = ..., exit_code: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., backend: _Optional[str] = ..., session_ended: bool = ..., call_id: _Optional[str] = ..., engine: _Optional[str] = ..., preview: _Optional[str] = ..., notes: _Optional[_Iterable[str]] = ..., truncated: _Optional[_Iterable[str]] = ..., files_left: _Optional[_Iterable[str]] = ..., version: _Optional[int] = ...) -> None: ...
 
 class Error(_message.Message):
     __slots__ = ("type", "message", "line", "traceback")
@@ -445,7 +524,7 @@ class Usage(_message.Message):
     def __init__(self, wall_time: _Optional[float] = ..., cpu_time: _Optional[float] = ..., queue_time: _Optional[float] = ..., peak_memory: _Optional[int] = ...) -> None: ...
 
 class Tool(_message.Message):
-    __slots__ = ("name", "description", "language", "source", "entry", "input_as", "input_schema_json", "output_schema_json", "preload", "reuse", "backend", "limits", "files", "source_name", "read_only", "dependencies", "packages", "grants", "whole_input_schema_json")
+    __slots__ = ("name", "description", "language", "source", "entry", "input_as", "input_schema_json", "output_schema_json", "preload", "reuse", "backend", "limits", "files", "source_name", "read_only", "dependencies", "packages", "grants", "whole_input_schema_json", "setup", "version", "registered", "registered_by")
     class PackagesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -472,6 +551,10 @@ class Tool(_message.Message):
     PACKAGES_FIELD_NUMBER: _ClassVar[int]
     GRANTS_FIELD_NUMBER: _ClassVar[int]
     WHOLE_INPUT_SCHEMA_JSON_FIELD_NUMBER: _ClassVar[int]
+    SETUP_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    REGISTERED_FIELD_NUMBER: _ClassVar[int]
+    REGISTERED_BY_FIELD_NUMBER: _ClassVar[int]
     name: str
     description: str
     language: str
@@ -491,7 +574,11 @@ class Tool(_message.Message):
     packages: _containers.ScalarMap[str, str]
     grants: Grants
     whole_input_schema_json: str
-    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., language: _Optional[str] = ..., source: _Optional[str] = ..., entry: _Optional[str] = ..., input_as: _Optional[str] = ..., input_schema_json: _Optional[str] = ..., output_schema_json: _Optional[str] = ..., preload: _Optional[_Iterable[str]] = ..., reuse: bool = ..., backend: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., source_name: _Optional[str] = ..., read_only: bool = ..., dependencies: _Optional[_Iterable[str]] = ..., packages: _Optional[_Mapping[str, str]] = ..., grants: _Optional[_Union[Grants, _Mapping]] = ..., whole_input_schema_json: _Optional[str] = ...) -> None: ...
+    setup: str
+    version: int
+    registered: float
+    registered_by: str
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., language: _Optional[str] = ..., source: _Optional[str] = ..., entry: _Optional[str] = ..., input_as: _Optional[str] = ..., input_schema_json: _Optional[str] = ..., output_schema_json: _Optional[str] = ..., preload: _Optional[_Iterable[str]] = ..., reuse: bool = ..., backend: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., source_name: _Optional[str] = ..., read_only: bool = ..., dependencies: _Optional[_Iterable[str]] = ..., packages: _Optional[_Mapping[str, str]] = ..., grants: _Optional[_Union[Grants, _Mapping]] = ..., whole_input_schema_json: _Optional[str] = ..., setup: _Optional[str] = ..., version: _Optional[int] = ..., registered: _Optional[float] = ..., registered_by: _Optional[str] = ...) -> None: ...
 
 class RegisterToolRequest(_message.Message):
     __slots__ = ("tool", "replace")
@@ -510,10 +597,34 @@ class RegisterToolEvent(_message.Message):
     def __init__(self, progress: _Optional[str] = ..., tool: _Optional[_Union[Tool, _Mapping]] = ...) -> None: ...
 
 class GetToolRequest(_message.Message):
+    __slots__ = ("name", "version")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    version: int
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
+
+class ListToolVersionsRequest(_message.Message):
     __slots__ = ("name",)
     NAME_FIELD_NUMBER: _ClassVar[int]
     name: str
     def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class ListToolVersionsResponse(_message.Message):
+    __slots__ = ("versions", "current")
+    VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    CURRENT_FIELD_NUMBER: _ClassVar[int]
+    versions: _containers.RepeatedCompositeFieldContainer[Tool]
+    current: int
+    def __init__(self, versions: _Optional[_Iterable[_Union[Tool, _Mapping]]] = ..., current: _Optional[int] = ...) -> None: ...
+
+class RollbackToolRequest(_message.Message):
+    __slots__ = ("name", "version")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    version: int
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
 
 class ListToolsRequest(_message.Message):
     __slots__ = ()
