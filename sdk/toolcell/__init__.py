@@ -21,6 +21,7 @@ from ._shared.errors import (
 )
 from ._shared.limits import Limits
 from ._shared.listings import FileInfo, RuntimeInfo, SessionInfo, ToolInfo
+from ._shared.records import CallRecord
 from ._shared.result import ErrorInfo, Result, Status, ToolFailedError, Usage
 
 if TYPE_CHECKING:
@@ -77,6 +78,7 @@ __all__ = [
     "ApprovalError",
     "AsyncClient",
     "AsyncSession",
+    "CallRecord",
     "Client",
     "CodeInterpreter",
     "CodeTool",

@@ -10,7 +10,7 @@ from .._shared.rpc import Rpc
 from ..v1 import toolcell_pb2 as pb
 from . import calls
 from .json_text import to_json
-from .requests import Files, as_bytes
+from .requests import Files, Mounts, as_bytes
 
 _PART_SIZE = 1 << 20
 
@@ -19,13 +19,14 @@ def call_batch(
     name: str,
     inputs: Iterable[object],
     *,
+    version: int | None = None,
     concurrency: int | None = None,
     limits: Limits | None = None,
     files: Files | None = None,
 ) -> Rpc[list[Result]]:
     """`call` for each input. `limits` and `files` are each call's."""
     items = [{"input_json": to_json("input", input)} for input in _listed("inputs", inputs)]
-    return _batch(calls.call(name, limits=limits, files=files), items, concurrency)
+    return _batch(calls.call(name, version=version, limits=limits, files=files), items, concurrency)
 
 
 def execute_batch(
@@ -42,6 +43,7 @@ def execute_batch(
     preload: Sequence[str] = (),
     dependencies: Sequence[str] = (),
     network: Sequence[str] = (),
+    mounts: Mounts | None = None,
     secrets: Sequence[str] = (),
     tools: Sequence[str] = (),
 ) -> Rpc[list[Result]]:
@@ -57,6 +59,7 @@ def execute_batch(
         preload=preload,
         dependencies=dependencies,
         network=network,
+        mounts=mounts,
         secrets=secrets,
         tools=tools,
     )
@@ -75,6 +78,7 @@ def run_batch(
     preload: Sequence[str] = (),
     dependencies: Sequence[str] = (),
     network: Sequence[str] = (),
+    mounts: Mounts | None = None,
     secrets: Sequence[str] = (),
     tools: Sequence[str] = (),
 ) -> Rpc[list[Result]]:
@@ -87,6 +91,7 @@ def run_batch(
         preload=preload,
         dependencies=dependencies,
         network=network,
+        mounts=mounts,
         secrets=secrets,
         tools=tools,
     )
@@ -148,4 +153,5 @@ def _batch(
         lambda reply: results.setdefault(reply.index, result_from_proto(reply.result)),
         more=parts[1:],
         salvage=salvage,
+        needs=shared.needs,
     )

@@ -10,7 +10,16 @@ from .._shared.rpc import Rpc
 from ..v1 import toolcell_pb2 as pb
 from .callbacks import Callbacks, Function, OnLog, Tools, as_names, split_tools
 from .json_text import to_json
-from .requests import Files, as_bytes, files_to_proto, grants_to_proto
+from .requests import (
+    Files,
+    Mounts,
+    as_bytes,
+    files_to_proto,
+    grants_to_proto,
+    new_options,
+    of_version,
+    version_to_proto,
+)
 
 
 def execute(
@@ -26,6 +35,7 @@ def execute(
     preload: Sequence[str] = (),
     dependencies: Sequence[str] = (),
     network: Sequence[str] = (),
+    mounts: Mounts | None = None,
     secrets: Sequence[str] = (),
     tools: Tools = (),
     on_log: OnLog | None = None,
@@ -43,9 +53,9 @@ def execute(
         input_as=input_as,
         preload=as_names(preload),
         dependencies=as_names(dependencies),
-        grants=grants_to_proto(network, secrets, registered),
+        grants=grants_to_proto(network, secrets, registered, mounts),
     )
-    return _call("execute", request, functions, on_log)
+    return _call("execute", request, functions, on_log, new_options(request))
 
 
 def run(
@@ -58,6 +68,7 @@ def run(
     preload: Sequence[str] = (),
     dependencies: Sequence[str] = (),
     network: Sequence[str] = (),
+    mounts: Mounts | None = None,
     secrets: Sequence[str] = (),
     tools: Tools = (),
     on_log: OnLog | None = None,
@@ -77,21 +88,25 @@ def run(
         files=files_to_proto(files),
         preload=as_names(preload),
         dependencies=as_names(dependencies),
-        grants=grants_to_proto(network, secrets, registered),
+        grants=grants_to_proto(network, secrets, registered, mounts),
     )
-    return _call("run", request, functions, on_log)
+    return _call("run", request, functions, on_log, new_options(request))
 
 
 def call(
     name: str,
     input: object = None,
     *,
+    version: int | None = None,
     limits: Limits | None = None,
     files: Files | None = None,
     tools: Mapping[str, Function] | None = None,
     on_log: OnLog | None = None,
 ) -> Rpc[Result]:
-    """Call a registered tool. `tools` are functions for names that its own `tools` lists."""
+    """Call a registered tool: its current version, unless `version` is given.
+
+    `tools` are functions for names that its own `tools` lists.
+    """
     registered, functions = split_tools(tools or ())
     if registered:
         raise InvalidArgumentError(
@@ -100,11 +115,15 @@ def call(
         )
     request = pb.CallRequest(
         name=name,
+        version=version_to_proto(version),
         input_json=to_json("input", input),
         limits=limits_to_proto(limits),
         files=files_to_proto(files),
     )
-    return _call("call", request, functions, on_log)
+    if version is None:
+        return _call("call", request, functions, on_log)
+    rpc = _call("call", request, functions, on_log, "version")
+    return rpc._replace(read=lambda reply: result_from_proto(of_version(request.version, reply)))
 
 
 def session(
@@ -116,6 +135,7 @@ def session(
     preload: Sequence[str] = (),
     dependencies: Sequence[str] = (),
     network: Sequence[str] = (),
+    mounts: Mounts | None = None,
     secrets: Sequence[str] = (),
     tools: Tools = (),
 ) -> Rpc[Result]:
@@ -133,7 +153,7 @@ def session(
         files=files_to_proto(files),
         preload=as_names(preload),
         dependencies=as_names(dependencies),
-        grants=grants_to_proto(network, secrets, registered),
+        grants=grants_to_proto(network, secrets, registered, mounts),
         functions=functions,
     )
     request = (
@@ -141,7 +161,13 @@ def session(
         if name
         else pb.SessionRequest(open=opening)
     )
-    return Rpc("Session", request, result_from_proto, callbacks=Callbacks(functions, None))
+    return Rpc(
+        "Session",
+        request,
+        result_from_proto,
+        callbacks=Callbacks(functions, None),
+        needs=new_options(opening),
+    )
 
 
 def step(source: str, files: Files | None, limits: Limits | None, logs: bool) -> pb.Step:
@@ -151,12 +177,18 @@ def step(source: str, files: Files | None, limits: Limits | None, logs: bool) ->
 
 
 def _call(
-    kind: str, request: Any, functions: Mapping[str, Function], on_log: OnLog | None
+    kind: str,
+    request: Any,
+    functions: Mapping[str, Function],
+    on_log: OnLog | None,
+    needs: str = "",
 ) -> Rpc[Result]:
     if not functions and on_log is None:
-        return Rpc(kind.title(), request, result_from_proto)
+        return Rpc(kind.title(), request, result_from_proto, needs=needs)
     start = pb.Start(
         request=pb.Request(**{kind: request}), functions=functions, logs=on_log is not None
     )
     message = pb.StreamRequest(start=start)
-    return Rpc("Stream", message, result_from_proto, callbacks=Callbacks(functions, on_log))
+    return Rpc(
+        "Stream", message, result_from_proto, callbacks=Callbacks(functions, on_log), needs=needs
+    )

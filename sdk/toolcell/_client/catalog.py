@@ -15,10 +15,11 @@ from .._shared.listings import (
     tool_from_proto,
 )
 from .._shared.rpc import Rpc, register
+from .._shared.units import parse_version
 from ..v1 import toolcell_pb2 as pb
 from .callbacks import as_names
 from .json_text import to_json
-from .requests import Files, files_to_proto, grants_to_proto
+from .requests import Files, Mounts, files_to_proto, grants_to_proto, of_version
 
 
 def register_tool(
@@ -30,10 +31,12 @@ def register_tool(
     input_schema: object = None,
     output_schema: object = None,
     entry: str = "",
+    setup: str = "",
     input_as: str = "",
     preload: Sequence[str] = (),
     dependencies: Sequence[str] = (),
     network: Sequence[str] = (),
+    mounts: Mounts | None = None,
     secrets: Sequence[str] = (),
     tools: Sequence[str] = (),
     reuse: bool = True,
@@ -43,7 +46,11 @@ def register_tool(
     replace: bool = False,
     on_progress: Callable[[str], object] | None = None,
 ) -> Rpc[ToolInfo]:
-    """Store a tool on the server, and install its packages. `files` are its modules and data."""
+    """Store a tool on the server, and install its packages. `files` are its modules and data.
+
+    `setup` names a function that runs once, ahead of the calls. With `replace`, a tool that exists
+    gets a new version.
+    """
     tool = pb.Tool(
         name=name,
         language=language,
@@ -52,10 +59,11 @@ def register_tool(
         input_schema_json=_schema("input_schema", input_schema),
         output_schema_json=_schema("output_schema", output_schema),
         entry=entry,
+        setup=setup,
         input_as=input_as,
         preload=as_names(preload),
         dependencies=as_names(dependencies),
-        grants=grants_to_proto(network, secrets, tools),
+        grants=grants_to_proto(network, secrets, tools, mounts),
         reuse=reuse,
         backend=backend,
         limits=limits_to_proto(limits),
@@ -64,9 +72,24 @@ def register_tool(
     return register(tool, replace, on_progress)
 
 
-def get_tool(name: str) -> Rpc[ToolInfo]:
-    """A registered tool, with its source."""
-    return Rpc("GetTool", pb.GetToolRequest(name=name), tool_from_proto)
+def get_tool(name: str, *, version: int | None = None) -> Rpc[ToolInfo]:
+    """A registered tool, with its source: its current version, unless `version` is given."""
+    if version is None:
+        return Rpc("GetTool", pb.GetToolRequest(name=name), tool_from_proto)
+    request = pb.GetToolRequest(name=name, version=parse_version(version))
+    return Rpc("GetTool", request, lambda tool: tool_from_proto(of_version(request.version, tool)))
+
+
+def tool_versions(name: str) -> Rpc[list[ToolInfo]]:
+    """A tool's versions, oldest first. `get_tool(name).version` is the current one."""
+    request = pb.ListToolVersionsRequest(name=name)
+    return Rpc("ListToolVersions", request, lambda r: [*map(tool_from_proto, r.versions)])
+
+
+def rollback_tool(name: str, version: int) -> Rpc[ToolInfo]:
+    """Make that version the current one. Later versions are kept."""
+    request = pb.RollbackToolRequest(name=name, version=parse_version(version))
+    return Rpc("RollbackTool", request, tool_from_proto)
 
 
 def list_tools() -> Rpc[list[ToolInfo]]:

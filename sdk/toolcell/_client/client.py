@@ -7,6 +7,7 @@ import itertools
 import os
 import re
 import threading
+import time
 import weakref
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -21,11 +22,12 @@ from .._shared.rpc import Rpc
 from .._shared.units import parse_duration
 from .._utils.concurrency import PerLoop
 from ..v1 import toolcell_pb2 as pb
-from . import batches, calls, catalog, forks
+from . import background, batches, calls, catalog, forks
 from .credentials import Tls, channel_credentials, token_metadata, trace_metadata
 from .named_session import QUIET_STEP
+from .operations import Operation, perform, perform_async
 from .requests import build
-from .rpc_errors import deadline_exceeded, from_rpc
+from .rpc_errors import check_server_is_recent, deadline_exceeded, from_rpc
 from .session import AsyncSession, Session
 from .streams import AsyncStream, Connector, Stream, send_when_admitted
 
@@ -57,6 +59,10 @@ _CHANNEL_OPTIONS = (
 _RECONNECT_SECONDS = 0.35
 # The longest deadline. gRPC treats one that overflows its clock as already passed.
 _YEAR = 365 * 86_400
+# How late a reply that was held back may be, on a client with no deadline.
+_LATE_SECONDS = 60
+# A server that has this method knows versions, `setup` and `mounts`. An older one ignores them.
+_PROBE = Rpc("ListToolVersions", pb.ListToolVersionsRequest(), lambda _: None)
 _CLOSED_DURING_A_CALL = "this client was closed during a call, so the server kills the tool."
 
 
@@ -104,6 +110,7 @@ class _Connection:
         self._methods: dict[str, Any] = {}
         self._closed = False
         self._was_down = False
+        self._is_recent = False  # The server has passed the probe.
         self._lock = threading.Lock()
         self._pid = os.getpid()
         self._in_flight: list[None] = []  # Appending and popping need no lock.
@@ -137,8 +144,18 @@ class _Connection:
         return self._methods[rpc.method](request, timeout=deadline, metadata=metadata or None)
 
     def _start_whole(self, rpc: Rpc[Any]) -> Any:
-        data = rpc.request.SerializeToString()
-        return self._start(rpc, data, self._deadline, len(data))
+        data, deadline = rpc.request.SerializeToString(), self._deadline
+        if rpc.held is not None:
+            deadline = rpc.held + (deadline or _LATE_SECONDS)
+        return self._start(rpc, data, deadline, len(data))
+
+    @contextlib.contextmanager
+    def _probing(self, rpc: Rpc[Any]) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            check_server_is_recent(error, self.address, rpc.needs)
+        self._is_recent = True
 
     @contextlib.contextmanager
     def _sending(self, rpc: Rpc[Any]) -> Iterator[None]:
@@ -179,6 +196,22 @@ def _async_method(
     return _documented(method, operation)
 
 
+def _sync_operation(operation: Callable[P, Operation[T]]) -> Callable[Concatenate["Client", P], T]:
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return perform(build(operation, *args, **kwargs), self._send)
+
+    return _documented(method, operation)
+
+
+def _async_operation(
+    operation: Callable[P, Operation[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await perform_async(build(operation, *args, **kwargs), self._send)
+
+    return _documented(method, operation)
+
+
 def _session_method(
     operation: Callable[P, Rpc[Result]], kind: Callable[[Connector[Any], Rpc[Result]], T]
 ) -> Callable[Concatenate[C, P], T]:
@@ -193,7 +226,7 @@ def _documented(method: T, operation: Callable[..., Any], returns: object = None
     """Give a method its operation's name, docstring and parameters, for `help` and editors."""
     signature = inspect.signature(operation)
     own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
-    returns = returns or signature.return_annotation.__args__[0]
+    returns = returns or signature.return_annotation.__args__[-1]
     shown = signature.replace(
         parameters=[own, *signature.parameters.values()], return_annotation=returns
     )
@@ -216,12 +249,19 @@ class Client(_Connection):
     execute_batch = _sync_method(batches.execute_batch)
     run_batch = _sync_method(batches.run_batch)
     call_batch = _sync_method(batches.call_batch)
+    submit = _sync_method(background.submit)
+    wait = _sync_operation(background.wait)
+    cancel = _sync_method(background.cancel)
+    get_call = _sync_method(background.get_call)
+    list_calls = _sync_method(background.list_calls)
     session = _session_method(calls.session, Session)
     list_sessions = _sync_method(catalog.list_sessions)
     register_tool = _sync_method(catalog.register_tool)
     get_tool = _sync_method(catalog.get_tool)
     list_tools = _sync_method(catalog.list_tools)
     delete_tool = _sync_method(catalog.delete_tool)
+    tool_versions = _sync_method(catalog.tool_versions)
+    rollback_tool = _sync_method(catalog.rollback_tool)
     list_runtimes = _sync_method(catalog.list_runtimes)
     register_runtime = _sync_method(catalog.register_runtime)
     delete_runtime = _sync_method(catalog.delete_runtime)
@@ -229,6 +269,8 @@ class Client(_Connection):
     def _send(self, rpc: Rpc[T]) -> T:
         if self._pid != os.getpid():
             self._adopt()
+        if rpc.delay:
+            time.sleep(rpc.delay)
         with self._sending(rpc):
             if rpc.callbacks:
                 stream = self._open_stream(rpc, self._deadline)
@@ -236,7 +278,7 @@ class Client(_Connection):
                     return rpc.read(stream.exchange(rpc.request, rpc.callbacks))
                 finally:
                     stream.cancel()
-            self._get_ready()
+            self._get_ready(rpc)
             if rpc.more:
                 parts = itertools.chain([rpc.request], rpc.more)
                 call = self._start(rpc, parts, self._deadline, _largest_part(rpc))
@@ -255,7 +297,7 @@ class Client(_Connection):
     def _open_stream(self, rpc: Rpc[Any], deadline: float | None) -> Stream:
         if self._pid != os.getpid():
             self._adopt()
-        self._get_ready()
+        self._get_ready(rpc)
         size = _largest_part(rpc)
         stream = Stream(lambda messages: self._start(rpc, messages, deadline, size))
         self._streams.add(stream)
@@ -271,7 +313,7 @@ class Client(_Connection):
         self._inherited = (self._channel, self._methods)  # Freeing them would close it.
         self._channel, self._methods, self._pid = None, {}, os.getpid()
 
-    def _get_ready(self) -> None:
+    def _get_ready(self, rpc: Rpc[Any]) -> None:
         if not self._methods:
             with self._lock:
                 if not self._methods:
@@ -282,6 +324,9 @@ class Client(_Connection):
             with contextlib.suppress(grpc.FutureTimeoutError):
                 ready.result(_RECONNECT_SECONDS)
             ready.cancel()
+        if rpc.needs and not self._is_recent:
+            with self._probing(rpc):
+                self._start_whole(_PROBE)
 
     def close(self) -> None:
         self._closed = True
@@ -304,12 +349,19 @@ class AsyncClient(_Connection):
     execute_batch = _async_method(batches.execute_batch)
     run_batch = _async_method(batches.run_batch)
     call_batch = _async_method(batches.call_batch)
+    submit = _async_method(background.submit)
+    wait = _async_operation(background.wait)
+    cancel = _async_method(background.cancel)
+    get_call = _async_method(background.get_call)
+    list_calls = _async_method(background.list_calls)
     session = _session_method(calls.session, AsyncSession)
     list_sessions = _async_method(catalog.list_sessions)
     register_tool = _async_method(catalog.register_tool)
     get_tool = _async_method(catalog.get_tool)
     list_tools = _async_method(catalog.list_tools)
     delete_tool = _async_method(catalog.delete_tool)
+    tool_versions = _async_method(catalog.tool_versions)
+    rollback_tool = _async_method(catalog.rollback_tool)
     list_runtimes = _async_method(catalog.list_runtimes)
     register_runtime = _async_method(catalog.register_runtime)
     delete_runtime = _async_method(catalog.delete_runtime)
@@ -317,6 +369,8 @@ class AsyncClient(_Connection):
     _loop: asyncio.AbstractEventLoop | None = None
 
     async def _send(self, rpc: Rpc[T]) -> T:
+        if rpc.delay:
+            await asyncio.sleep(rpc.delay)
         with self._sending(rpc):
             try:
                 return rpc.read(await self._last_reply(rpc))
@@ -333,7 +387,7 @@ class AsyncClient(_Connection):
                 return await stream.exchange(rpc.request, rpc.callbacks)
             finally:
                 stream.cancel()
-        await self._get_ready()
+        await self._get_ready(rpc)
         if rpc.more:
             call = self._start_stream(rpc, _parts(rpc), self._deadline)
         else:
@@ -355,7 +409,7 @@ class AsyncClient(_Connection):
         return reply
 
     async def _open_stream(self, rpc: Rpc[Any], deadline: float | None) -> AsyncStream:
-        await self._get_ready()
+        await self._get_ready(rpc)
         return AsyncStream(lambda messages: self._start_stream(rpc, messages, deadline))
 
     def _start_stream(
@@ -366,7 +420,7 @@ class AsyncClient(_Connection):
         call = self._start(rpc, messages, deadline, size)
         return call
 
-    async def _get_ready(self) -> None:
+    async def _get_ready(self, rpc: Rpc[Any]) -> None:
         if self._pid != os.getpid() or self._loop is not asyncio.get_running_loop():
             forks.check_async_works()
         # A channel belongs to the event loop that made it.
@@ -378,6 +432,9 @@ class AsyncClient(_Connection):
             self._was_down = False
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._channel.channel_ready(), _RECONNECT_SECONDS)
+        if rpc.needs and not self._is_recent:
+            with self._probing(rpc):
+                await self._start_whole(_PROBE)
 
     async def close(self) -> None:
         self._closed = True

@@ -1,9 +1,6 @@
-"""A named session's operations, written once for the sync and the async client.
+"""A named session's operations, written once for the sync and the async client."""
 
-Each is a generator that yields the requests to send, and is given each one's reply or error.
-"""
-
-from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from .._shared.contract import FILE_CHUNK, NOT_BEGUN
@@ -13,43 +10,15 @@ from .._shared.result import Result, result_from_proto
 from .._shared.rpc import Rpc
 from ..v1 import toolcell_pb2 as pb
 from .callbacks import Callbacks
-from .requests import build
+from .operations import Operation
+from .requests import build, new_options
 from .transfers import Source, Target, reading, writing
 
 QUIET_STEP = "RunStep, as a unary call"
 
 T = TypeVar("T")
-Operation = Generator[Rpc[Any], Any, T]
 
 _RESENDS = 2
-
-
-def perform(operation: Operation[T], send: Callable[[Rpc[Any]], Any]) -> T:
-    resume: Callable[[Any], Rpc[Any]] = operation.send
-    outcome = None
-    while True:
-        try:
-            rpc = resume(outcome)
-        except StopIteration as end:
-            return end.value  # type: ignore[no-any-return]
-        try:
-            resume, outcome = operation.send, send(rpc)
-        except BaseException as error:
-            resume, outcome = operation.throw, error
-
-
-async def perform_async(operation: Operation[T], send: Callable[[Rpc[Any]], Awaitable[Any]]) -> T:
-    resume: Callable[[Any], Rpc[Any]] = operation.send
-    outcome = None
-    while True:
-        try:
-            rpc = resume(outcome)
-        except StopIteration as end:
-            return end.value  # type: ignore[no-any-return]
-        try:
-            resume, outcome = operation.send, await send(rpc)
-        except BaseException as error:
-            resume, outcome = operation.throw, error
 
 
 class NamedSession:
@@ -63,7 +32,9 @@ class NamedSession:
     def attach(self) -> Operation[None]:
         if self._is_attached:
             return
-        yield self._rpc("AttachSession", self._request)
+        yield self._rpc("AttachSession", self._request)._replace(
+            needs=new_options(self._request.open)
+        )
         if self._large_files:
             there = {file.path for file in (yield self._listing())}
             for path, content in self._large_files.items():

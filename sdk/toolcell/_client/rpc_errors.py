@@ -31,10 +31,25 @@ def deadline_exceeded(address: str) -> DeadlineExceededError:
     )
 
 
+def _is_from_service(error: grpc.RpcError) -> bool:
+    trailers: Any = error.trailing_metadata() or ()
+    return FROM_SERVICE in list(trailers)
+
+
+def check_server_is_recent(error: grpc.RpcError, address: str, option: str) -> None:
+    """Judge by how it refused a method that older servers lack."""
+    if error.code() is grpc.StatusCode.UNIMPLEMENTED:
+        raise FailedPreconditionError(
+            f"the server at {address} is older than this client, and would ignore `{option}`. "
+            "Upgrade the server."
+        ) from None
+    if not _is_from_service(error):
+        raise error
+
+
 def from_rpc(error: grpc.RpcError, address: str) -> ToolcellError:
     code, details = error.code(), error.details() or ""
-    trailers: Any = error.trailing_metadata() or ()
-    if FROM_SERVICE in list(trailers) and code in ERRORS_BY_CODE:
+    if _is_from_service(error) and code in ERRORS_BY_CODE:
         return ERRORS_BY_CODE[code](details)
     if code is grpc.StatusCode.UNAVAILABLE:
         hint = _TLS_HINT if re.search(_HANDSHAKE_FAILED, details) else ""

@@ -14,7 +14,8 @@ from .._shared.rpc import Rpc
 from ..v1 import toolcell_pb2 as pb
 from .callbacks import Callbacks, OnLog
 from .calls import step
-from .named_session import NamedSession, Operation, perform, perform_async
+from .named_session import NamedSession
+from .operations import Operation, perform, perform_async
 from .requests import Files, build
 from .streams import AsyncStream, Connector, Stream
 from .transfers import Source, Target

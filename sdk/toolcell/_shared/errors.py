@@ -27,7 +27,7 @@ class InvalidArgumentError(ToolcellError, ValueError):
 
 
 class NotFoundError(ToolcellError):
-    """There is no such tool, language, session or file."""
+    """There is no such tool, version, language, session, file or call."""
 
     _code = grpc.StatusCode.NOT_FOUND
 

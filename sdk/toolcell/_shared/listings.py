@@ -1,7 +1,7 @@
 """Descriptions of a server's tools, runtimes and sessions."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..v1 import toolcell_pb2 as pb
@@ -31,6 +31,11 @@ class ToolInfo:
     limits: Limits
     files: dict[str, bytes]
     read_only: bool
+    setup: str = ""
+    mounts: dict[str, str] = field(default_factory=dict)  # The sandbox's path to the server's.
+    version: int = 0  # From 1. 0 for a tool from the operator's folder.
+    registered: float = 0.0  # Seconds since 1970, or 0 if that is not known.
+    registered_by: str = ""  # The name of the token.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +115,11 @@ def tool_from_proto(tool: pb.Tool) -> ToolInfo:
         limits=limits_from_proto(tool.limits),
         files={file.name: file.content for file in tool.files},
         read_only=tool.read_only,
+        setup=tool.setup,
+        mounts=dict(sorted(tool.grants.mounts.items())),
+        version=tool.version,
+        registered=tool.registered,
+        registered_by=tool.registered_by,
     )
 
 

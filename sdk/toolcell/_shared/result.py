@@ -68,7 +68,8 @@ class Result:
     media_types: dict[str, str] = field(default_factory=dict)  # By the names in `files`.
     backend: str = ""
     engine: str = ""  # In a language that has several: "v8" or "deno" for JavaScript.
-    call_id: str = ""  # As in the server's log.
+    call_id: str = ""  # As in the server's log and history.
+    version: int = 0  # Of the registered tool that ran. 0 for any other code.
     session_ended: bool = False  # This step ended its session's process.
     preview: str = ""  # A step's value, or a script's last, as a short text.
     notes: tuple[str, ...] = ()  # What was cut or left, or could not be restored.
@@ -108,7 +109,7 @@ class ToolFailedError(ToolcellError):
         self.result = result
 
     def __str__(self) -> str:
-        return f"{self.result.status}: {self.result.error}"
+        return f"{self.result.status}: {self.result.error or 'the call has not ended.'}"
 
 
 STATUS_NUMBERS: dict[Status, Any] = {s: pb.Status.Value(f"STATUS_{s.name}") for s in Status}
@@ -134,6 +135,7 @@ def result_from_proto(message: pb.Result) -> Result:
         backend=message.backend,
         engine=message.engine,
         call_id=message.call_id,
+        version=message.version,
         session_ended=message.session_ended,
         preview=message.preview,
         notes=tuple(message.notes),

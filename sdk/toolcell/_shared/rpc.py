@@ -28,17 +28,25 @@ class Rpc(NamedTuple, Generic[T]):
     session: str = ""
     # `more` and `watch` read and write files, so they must not run on an event loop.
     blocks: bool = False
+    # The options in it that an older server would ignore, so that it must not be sent to one.
+    needs: str = ""
+    # Seconds to pause before sending it.
+    delay: float = 0.0
+    # Seconds for which it asks the server to hold the reply back. They add to the deadline.
+    held: float | None = None
 
 
 def register(
     tool: pb.Tool, replace: bool, on_progress: Callable[[str], object] | None
 ) -> Rpc[ToolInfo]:
     request = pb.RegisterToolRequest(tool=tool, replace=replace)
+    needs = "setup" if tool.setup else "mounts" if tool.grants.mounts else ""
     if on_progress is None:
-        return Rpc("RegisterTool", request, tool_from_proto)
+        return Rpc("RegisterTool", request, tool_from_proto, needs=needs)
     return Rpc(
         "RegisterToolWithProgress",
         request,
         lambda last: tool_from_proto(last.tool),
         lambda event: event.HasField("progress") and on_progress(event.progress),
+        needs=needs,
     )

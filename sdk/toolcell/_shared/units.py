@@ -53,10 +53,26 @@ def parse_duration(name: str, value: object) -> float:
     return float(seconds)
 
 
-def parse_count(name: str, value: object) -> int:
+def parse_wait(name: str, value: object) -> float:
+    seconds = _parse(value, _MILLISECONDS)
+    if not seconds >= 0:
+        raise _refuse(name, value, 'a number of seconds, 0 or more, or a time such as "500ms"')
+    return float(min(seconds, MAX_QUANTITY))
+
+
+def parse_version(value: object) -> int:
+    version = _parse(value, {"": 1})
+    if not 1 <= version < 1 << 31 or version != int(version):
+        raise _refuse("version", value, "the number of one of the tool's versions, from 1")
+    return int(version)
+
+
+def parse_count(name: str, value: object, most: int = MAX_QUANTITY) -> int:
     count = _parse(value, {"": 1})
     if not 1 <= count <= MAX_QUANTITY or count != int(count):
         raise _refuse(name, value, "a whole number above 0")
+    if count > most:
+        raise _refuse(name, value, f"at most {most:,}")
     return int(count)
 
 
