@@ -16,6 +16,10 @@ Duration = Annotated[float | str, Meta(description='Seconds, or text such as "50
 Size = Annotated[int | str, Meta(description='Bytes, or text such as "128MiB".')]
 Files = Annotated[dict[str, bytes], Meta(description="Each file's name, and its bytes in base64.")]
 Concurrency = Annotated[int, Meta(ge=0, lt=2**32, description="Zero leaves it to the server.")]
+Mounts = Annotated[
+    dict[str, str], Meta(description="Paths in the sandbox, to the server's folders.")
+]
+Version = Annotated[int, Meta(ge=1, lt=2**31)]
 
 _BATCH_SIZE = Meta(max_length=100_000, description="Each is merged over the other keys.")
 
@@ -53,11 +57,12 @@ class _Sandbox(_Job, kw_only=True):
     network: list[str] = []
     secrets: list[str] = []
     tools: list[str] = []
+    mounts: Mounts = {}
 
     def fields(self) -> dict[str, Any]:
         fields = super().fields() | _pick(self, "language", "preload", "dependencies")
-        if self.network or self.secrets or self.tools:
-            fields["grants"] = pb.Grants(**_pick(self, "network", "secrets", "tools"))
+        if self.network or self.secrets or self.tools or self.mounts:
+            fields["grants"] = pb.Grants(**_pick(self, "network", "secrets", "tools", "mounts"))
         return fields
 
 
@@ -70,9 +75,12 @@ class _Code(_Sandbox, kw_only=True):
 
 class Call(_Job, kw_only=True):
     input: Raw = msgspec.field(default_factory=Raw)
+    version: Version | None = None
 
     def request(self, name: str = "") -> pb.Request:
-        call = pb.CallRequest(name=name, input_json=_text(self.input), **self.fields())
+        call = pb.CallRequest(
+            name=name, version=self.version, input_json=_text(self.input), **self.fields()
+        )
         return pb.Request(call=call)
 
 
@@ -127,7 +135,7 @@ class RunBatch(RunItem, kw_only=True):
 
 
 class NewTool(_Code, kw_only=True):
-    """The keys are those of tool.toml. `read_only` and `packages` are ignored."""
+    """The keys are those of tool.toml. Those that the server sets, such as `version`, are ignored."""
 
     name: str
     language: str
@@ -135,6 +143,7 @@ class NewTool(_Code, kw_only=True):
     description: str = ""
     source_name: str = ""
     entry: str = ""
+    setup: str = ""
     input_as: str = ""
     input_schema: Raw = msgspec.field(default_factory=Raw)
     output_schema: Raw = msgspec.field(default_factory=Raw)
@@ -145,9 +154,21 @@ class NewTool(_Code, kw_only=True):
     # So that what GET gave can be edited and sent back.
     read_only: bool = False
     packages: dict[str, str] = {}
+    version: int = 0
+    registered: float = 0.0
+    registered_by: str = ""
 
     def request(self) -> pb.RegisterToolRequest:
-        plain = ("name", "description", "source_name", "entry", "input_as", "reuse", "backend")
+        plain = (
+            "name",
+            "description",
+            "source_name",
+            "entry",
+            "setup",
+            "input_as",
+            "reuse",
+            "backend",
+        )
         schemas = {
             f"{name}_json": text
             for name in ("input_schema", "output_schema", "whole_input_schema")
@@ -155,6 +176,13 @@ class NewTool(_Code, kw_only=True):
         }
         tool = pb.Tool(**self.fields(), **_pick(self, *plain), **schemas)  # type: ignore[arg-type]
         return pb.RegisterToolRequest(tool=tool, replace=self.replace)
+
+
+class Rollback(Body, kw_only=True):
+    version: Version
+
+    def request(self, name: str) -> pb.RollbackToolRequest:
+        return pb.RollbackToolRequest(name=name, version=self.version)
 
 
 class NewRuntime(Body, kw_only=True):

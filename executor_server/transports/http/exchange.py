@@ -10,12 +10,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Message, Send
 
+from toolcell import InvalidArgumentError
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ...access.principal import Principal
 from ...service.service import Service
 from ..disconnect import cancel_on_disconnect
-from . import bodies
+from . import bodies, queries
 from .connection import LOST
 from .errors import failure, json_response
 from .files import receive_file, send_file
@@ -30,6 +31,9 @@ async def handle_route(
     route: Route, service: Service, largest: int, principal: Principal, request: Request, send: Send
 ) -> Response | None:
     """Returns the response, unless it was streamed."""
+    if route.body and request.scope["query_string"] and "version" in request.query_params:
+        # If it were ignored, another version than the caller meant would run.
+        raise InvalidArgumentError('"version" goes in the body here, and not in the query.')
     if route.is_batch and content_type(request) == NDJSON:
         await _batch_in_lines(route, service, largest, principal, request, send)
         return None
@@ -38,7 +42,9 @@ async def handle_route(
         chunks = receive_file(request, principal.holds.request)
         stored = await route.unary.invoke(service, principal, chunks)
         return json_response(route.unary.shape.of(stored), route.status)
-    body = route.body and bodies.decode(await read_whole(request, largest), route.body)
+    body: object = route.body and bodies.decode(await read_whole(request, largest), route.body)
+    if route.query:
+        body = queries.decode(request.query_params, route.query)
     is_streamed = route.streaming and NDJSON in request.headers.get("accept", "")
     operation = route.streaming if is_streamed or not route.unary else route.unary
     assert operation

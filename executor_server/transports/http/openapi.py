@@ -61,6 +61,8 @@ def _operation(route: Route) -> dict[str, Any]:
     operation = _described(route.name, route.summary, responses)
     if names := re.findall(r"{(\w+)}", route.path):
         operation["parameters"] = [{"name": name, **_PARAMETER} for name in names]
+    if route.query:
+        operation.setdefault("parameters", []).extend(_query_parameters(route.query))
     if route.is_upload:
         operation["requestBody"] = {"required": True, **_BYTES}
     if route.body:
@@ -69,6 +71,15 @@ def _operation(route: Route) -> dict[str, Any]:
         about = f"As {NDJSON}, this is the first line, and each later line is one more item."
         operation["requestBody"]["description"] = about
     return operation
+
+
+def _query_parameters(query: type) -> list[dict[str, Any]]:
+    _, schemas = msgspec.json.schema_components([query])
+    # A parameter is left out, and is never null.
+    return [
+        {"name": name, "in": "query", "schema": schema.get("anyOf", [schema])[0]}
+        for name, schema in schemas[query.__name__]["properties"].items()
+    ]
 
 
 def _text(name: str, summary: str, public: bool) -> dict[str, Any]:

@@ -3,13 +3,14 @@
 from typing import Any, Literal, Self, TypeVar
 
 from google.protobuf.message import Message
-from msgspec import Raw, Struct
+from msgspec import UNSET, Raw, Struct, UnsetType
 
 from toolcell import Status
+from toolcell._shared.records import record_from_proto
 from toolcell._shared.result import result_from_proto
 from toolcell.v1 import toolcell_pb2 as pb
 
-from .bodies import Files, Limits
+from .bodies import Files, Limits, Mounts
 
 _Reply = TypeVar("_Reply", bound=Struct)
 
@@ -46,6 +47,7 @@ class Result(Struct):
     backend: str
     engine: str
     call_id: str
+    version: int
     preview: str
     notes: tuple[str, ...]
     truncated: tuple[str, ...]
@@ -64,6 +66,61 @@ class Result(Struct):
         )
 
 
+class Submitted(Struct):
+    call_id: str
+
+    @classmethod
+    def of(cls, message: pb.CallId) -> Self:
+        return cls(message.call_id)
+
+
+class CallRecord(Struct):
+    """It has the end of the logs. `input` and `value` are left out unless they were kept."""
+
+    call_id: str
+    kind: str
+    tool: str
+    version: int
+    language: str
+    caller: str
+    started: float
+    background: bool
+    parent: str
+    trace_id: str
+    status: Status
+    ok: bool
+    error: ToolError | None
+    stdout: str
+    stderr: str
+    exit_code: int | None
+    usage: Usage
+    backend: str
+    engine: str
+    notes: tuple[str, ...]
+    input: Raw | UnsetType = UNSET
+    value: Raw | UnsetType = UNSET
+
+    @classmethod
+    def of(cls, message: pb.CallRecord) -> Self:
+        record, value = record_from_proto(message), message.result.value_json
+        return _copy(
+            cls,
+            record,
+            input=_raw(record.input_text) if record.input_text else UNSET,
+            value=_raw(value) if value else UNSET,
+            error=record.error and _copy(ToolError, record.error),
+            usage=_copy(Usage, record.usage),
+        )
+
+
+class CallRecords(Struct):
+    calls: list[CallRecord]
+
+    @classmethod
+    def of(cls, listing: pb.ListCallsResponse) -> Self:
+        return cls([CallRecord.of(record) for record in listing.calls])
+
+
 class Tool(Struct, omit_defaults=True):
     """Only a tool that is fetched by name has `source` and `files`."""
 
@@ -75,6 +132,7 @@ class Tool(Struct, omit_defaults=True):
     whole_input_schema: Raw
     source_name: str
     entry: str
+    setup: str
     input_as: str
     preload: list[str]
     dependencies: list[str]
@@ -82,10 +140,14 @@ class Tool(Struct, omit_defaults=True):
     network: list[str]
     secrets: list[str]
     tools: list[str]
+    mounts: Mounts
     limits: Limits
     reuse: bool
     backend: str
     read_only: bool
+    version: int
+    registered: float
+    registered_by: str
     source: str = ""
     files: Files = {}
 
@@ -98,6 +160,7 @@ class Tool(Struct, omit_defaults=True):
             output_schema=_raw(tool.output_schema_json),
             whole_input_schema=_raw(tool.whole_input_schema_json),
             packages=dict(tool.packages),
+            mounts=dict(tool.grants.mounts),
             limits=Limits(**{field.name: value for field, value in tool.limits.ListFields()}),
             files={file.name: file.content for file in tool.files},
             **_lists(tool, "preload", "dependencies"),
@@ -114,6 +177,15 @@ class Tools(Struct):
     @classmethod
     def of(cls, listing: pb.ListToolsResponse) -> Self:
         return cls([Tool.of(tool) for tool in listing.tools], dict(listing.broken))
+
+
+class ToolVersions(Struct):
+    versions: list[Tool]
+    current: int
+
+    @classmethod
+    def of(cls, listing: pb.ListToolVersionsResponse) -> Self:
+        return cls([Tool.of(tool) for tool in listing.versions], listing.current)
 
 
 class Runtime(Struct):

@@ -9,12 +9,12 @@ from toolcell.v1 import toolcell_pb2 as pb
 from ...access.principal import Principal
 from ...service.service import Service
 from ..steps import step_events, step_result
-from . import bodies, replies
+from . import bodies, queries, replies
 
 
 @dataclass(frozen=True)
 class Operation:
-    """`invoke` takes the service, the caller, the decoded body and the path's parameters."""
+    """`invoke` takes the service, the caller, the body or query, and the path's parameters."""
 
     invoke: Callable[..., Any]
     shape: Any = None  # A class in `replies`, or None for no content.
@@ -29,6 +29,7 @@ class Route:
     body: type[bodies.Body] | None = None
     unary: Operation | None = None
     streaming: Operation | None = None  # As NDJSON. If there are both, the caller's Accept chooses.
+    query: type[queries.Query] | None = None  # For a route that has no body.
     status: int = 200
     is_upload: bool = False  # The body is raw bytes, which `invoke` gets as chunks.
     is_download: bool = False  # `invoke` gives chunks, which are sent as raw bytes.
@@ -121,6 +122,58 @@ ROUTES = (
         streaming=_BATCH,
     ),
     Route(
+        "POST",
+        "/v1/tools/{name}/submit",
+        "submit",
+        "Start a registered tool in the background.",
+        bodies.Call,
+        Operation(
+            lambda s, principal, body, name: s.submit(principal, body.request(name)),
+            replies.Submitted,
+        ),
+        status=202,
+    ),
+    Route(
+        "GET",
+        "/v1/calls/{call_id}/wait",
+        "wait",
+        "Wait for a background call's result. Disconnecting leaves the call running.",
+        unary=Operation(
+            lambda s, principal, query, call_id: s.wait(principal, query.request(call_id)),
+            replies.Result,
+        ),
+        query=queries.Wait,
+    ),
+    Route(
+        "POST",
+        "/v1/calls/{call_id}/cancel",
+        "cancel",
+        "Stop a background call, unless it has ended.",
+        unary=Operation(lambda s, principal, _, **call: s.cancel(principal, pb.CallId(**call))),
+        status=204,
+    ),
+    Route(
+        "GET",
+        "/v1/calls",
+        "list_calls",
+        "List the tenant's latest calls, newest first.",
+        unary=Operation(
+            lambda s, principal, query: s.list_calls(principal, query.request()),
+            replies.CallRecords,
+        ),
+        query=queries.ListCalls,
+    ),
+    Route(
+        "GET",
+        "/v1/calls/{call_id}",
+        "get_call",
+        "Get what the history has kept of a call.",
+        unary=Operation(
+            lambda s, principal, _, **call: s.get_call(principal, pb.CallId(**call)),
+            replies.CallRecord,
+        ),
+    ),
+    Route(
         "GET",
         "/v1/tools",
         "list_tools",
@@ -150,7 +203,31 @@ ROUTES = (
         "get_tool",
         "Get a tool, with its source.",
         unary=Operation(
-            lambda s, principal, _, name: s.get_tool(principal, pb.GetToolRequest(name=name)),
+            lambda s, principal, query, name: s.get_tool(principal, query.request(name)),
+            replies.Tool,
+        ),
+        query=queries.GetTool,
+    ),
+    Route(
+        "GET",
+        "/v1/tools/{name}/versions",
+        "list_tool_versions",
+        "List a tool's versions, oldest first.",
+        unary=Operation(
+            lambda s, principal, _, name: s.list_tool_versions(
+                principal, pb.ListToolVersionsRequest(name=name)
+            ),
+            replies.ToolVersions,
+        ),
+    ),
+    Route(
+        "POST",
+        "/v1/tools/{name}/rollback",
+        "rollback_tool",
+        "Make that version the current one. Later versions are kept.",
+        bodies.Rollback,
+        Operation(
+            lambda s, principal, body, name: s.rollback_tool(principal, body.request(name)),
             replies.Tool,
         ),
     ),

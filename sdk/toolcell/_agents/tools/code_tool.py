@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 from ..._client.client import AnyClient, AsyncClient, async_client_for
+from ..._client.requests import Mounts, version_to_proto
 from ..._shared.errors import InvalidArgumentError
 from ..._shared.limits import Limits
 from ..._shared.listings import ToolInfo
@@ -26,6 +27,7 @@ class SandboxOptions(ToolOptions, total=False):
     preload: Sequence[str]
     dependencies: Sequence[str]
     network: Sequence[str]
+    mounts: Mounts
     secrets: Sequence[str]
 
 
@@ -37,6 +39,11 @@ class CodeOptions(SandboxOptions, total=False):
 
 def take_sandbox_options(options: Any, kind: Any) -> dict[str, Any]:
     """Remove the options that are meant for the client, and return them."""
+    if "setup" in options:
+        raise InvalidArgumentError(
+            "only a registered tool can have `setup`. Register it with client.register_tool(), "
+            "and use CodeTool.from_server()."
+        )
     names = kind.__optional_keys__ - ToolOptions.__optional_keys__
     return {name: options.pop(name) for name in names if name in options}
 
@@ -102,6 +109,7 @@ class CodeTool(Tool):
         name: str | ToolInfo,
         *,
         client: AnyClient | None = None,
+        version: int | None = None,
         description: str = "",
         input: Any = None,
         limits: Limits | None = None,
@@ -111,13 +119,18 @@ class CodeTool(Tool):
     ) -> "CodeTool":
         """A tool that is registered on a server: the executor's, unless `client` is given.
 
-        The description and schema come from the server, unless they are given here.
+        The description and schema come from the server, unless they are given here. Each call runs
+        the version that is current then, unless `version` is given.
         """
         plain = name if isinstance(name, str) else name.name
         made = _ServerTool(plain, "", "", description=description, input=input, **options)
         made._sandbox = {"limits": limits, "files": files or {}, "tools": tools}
         made._client = client
-        return made if isinstance(name, str) else made._with_info(name)
+        if version := version_to_proto(version):
+            made._sandbox["version"] = version
+        if isinstance(name, str) or version not in (None, name.version):
+            return made
+        return made._with_info(name)
 
     def check(self, arguments: dict[str, Any]) -> Any:
         if self._wrapped and "input" not in arguments:
@@ -161,7 +174,8 @@ class _ServerTool(CodeTool):
         if self.language:
             return self
         with server_errors_end_run():
-            return self._with_info(await (await self._server(context)).get_tool(self.name))
+            server, version = await self._server(context), self._sandbox.get("version")
+            return self._with_info(await server.get_tool(self.name, version=version))
 
     async def call(self, arguments: Any, request: ToolRequest) -> Result:
         server = await self._server(request.context)

@@ -104,10 +104,15 @@ class CodeInterpreter(Tool):
         elif has_files:
             sentences.append("The files attached to the last message are in the working directory.")
         sentences.append("Files that it writes in the working directory are given to the user.")
-        listed = {"files": "Files there", "dependencies": "Packages", "network": "Reachable hosts"}
+        listed = {
+            "files": "Files there",
+            "mounts": "Read-only folders",
+            "dependencies": "Packages",
+            "network": "Reachable hosts",
+        }
         for option, heading in listed.items():
             if given := self._sandbox.get(option):
-                sentences.append(f"{heading}: {', '.join(given)}.")
+                sentences.append(f"{heading}: {', '.join(map(str, given))}.")
         if not self._sandbox.get("network"):
             sentences.append("There is no network.")
         return " ".join(sentences)

@@ -134,6 +134,8 @@ class ThreadSession:
             return self._session
         # Attaching cannot take a grant away, so a tool with other grants gets another session.
         grants = [sorted(options.get(kind) or ()) for kind in ("network", "secrets")]
+        if mounts := options.get("mounts"):  # Without any, stored threads keep their sessions.
+            grants.append(sorted(f"{inside}={outside}" for inside, outside in mounts.items()))
         name = await self._namer(self._context, self._tool, self._language, grants)
         with server_errors_end_run():
             try:
