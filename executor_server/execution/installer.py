@@ -49,6 +49,7 @@ class PackageSet:
     backend: Backend
     runtime: Runtime
     requirements: tuple[str, ...]
+    lock: str | None  # Set only if it is not the one that this host has for these requirements.
 
     def __str__(self) -> str:
         return f"{', '.join(self.requirements)} for {self.runtime.name}"
@@ -83,7 +84,10 @@ class Installer:
             return None
         if program not in self._by_program:
             backend = await self._backends.choose(program.runtime, program.backend)
-            wanted = PackageSet(tenant, backend, program.runtime, program.dependencies)
+            lock = program.lock
+            if lock is not None and lock == self.read_lock(tenant, program):
+                lock = None
+            wanted = PackageSet(tenant, backend, program.runtime, program.dependencies, lock)
             self._by_program[program] = await self._ensure(wanted, progress)
         return self._by_program[program]
 
@@ -149,6 +153,8 @@ class Installer:
 
     async def _provide(self, wanted: PackageSet) -> Environment:
         lock_key = _lock_key(wanted.tenant, wanted.runtime, wanted.requirements)
+        if wanted.lock is not None:
+            lock_key = _digest(lock_key, wanted.lock)
         # Packages are built for one interpreter. For a new one, the same versions are built again.
         # They also are when the runtime has changed what it makes of them.
         built_for = [await wanted.backend.fingerprint(wanted.runtime)]
@@ -172,7 +178,7 @@ class Installer:
     async def _build(self, wanted: PackageSet, key: str, lock_key: str, archive: Path) -> None:
         self._running[wanted].has_begun = True
         self._report(wanted, f"installing {wanted}")
-        lock = self._store.read_lock(lock_key)
+        lock = self._store.read_lock(lock_key) if wanted.lock is None else wanted.lock
         made = await self._run_recipe(wanted, lock, archive)
         if lock is not None:
             made["lock"] = lock

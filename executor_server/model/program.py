@@ -27,6 +27,7 @@ class Program:
     preload: tuple[str, ...] = ()
     files: Mapping[str, bytes] = field(default_factory=dict)
     dependencies: tuple[str, ...] = ()
+    lock: str | None = None  # Their exact versions. Without it, those that this host has chosen.
     reuse: bool = True
     backend: str = ""
     grants: Grants = NOTHING

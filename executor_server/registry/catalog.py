@@ -1,11 +1,15 @@
-"""Every tool that a tenant can call. Lookups come from memory; changes go to the store first."""
+"""Every tool that a tenant can call. Changes go to the store first.
+
+Current versions are in memory. Others are read from the store, and only a few are kept.
+"""
 
 import asyncio
 import logging
+import time
 import weakref
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import TYPE_CHECKING, Any, ParamSpec
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from google.protobuf.message import DecodeError
 
@@ -23,22 +27,28 @@ from ..config.settings import Settings
 from ..model.languages import Languages
 from ..model.runtime import Runtime
 from .folder import ToolFolder
+from .memory_store import MemoryStore
 from .poller import ChangePoller
 from .runtimes import RegisteredRuntimes
-from .tool import Tool, build_tool
+from .tool import Tool, build_tool, summarize
+from .version_cache import VersionCache
+from .versions import Version
 
 if TYPE_CHECKING:
     from .store import Change, Store
-    from .tables import Kind
 
 log = logging.getLogger("toolcell")
 
+# What a client sends in these is ignored. `build_tool` sets the other output-only fields.
+_OUTPUT_ONLY = ("whole_input_schema_json", "version", "registered", "registered_by")
+_UNUSABLE = (ToolcellError, DecodeError, TypeError)
 
 P = ParamSpec("P")
+T = TypeVar("T")
 _Added = tuple[str, Tool | Runtime]
 
 
-def _shielded(change: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, Awaitable[None]]:
+def _shielded(change: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Awaitable[T]]:
     """Shield a change from cancellation, so that memory and the store never disagree."""
     return lambda *args, **kwargs: asyncio.shield(change(*args, **kwargs))
 
@@ -49,11 +59,12 @@ class Catalog:
     def __init__(
         self, settings: Settings, languages: Languages, folder: ToolFolder, store: "Store | None"
     ) -> None:
-        self._settings, self.folder, self._store = settings, folder, store
+        self._settings, self.folder, self._store = settings, folder, store or MemoryStore()
         self._runtimes = RegisteredRuntimes(languages, settings)
-        self._definitions: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
+        self._current: defaultdict[str, dict[str, Version]] = defaultdict(dict)
         self._registered: defaultdict[str, dict[str, Tool | str]] = defaultdict(dict)
-        self._writing = asyncio.Lock()
+        self._others = VersionCache()
+        self._writing = asyncio.Lock()  # Also held to read the store, which has one connection.
         self._replacing = weakref.WeakSet[Runtime]()
         self._poller: ChangePoller | None = None
         self._shared = bool(store and (store.shared or settings.worker_group))
@@ -65,7 +76,7 @@ class Catalog:
         `prepare` is called for each tool and runtime that they add, and for each runtime that is
         already stored.
         """
-        if not (store := self._store):
+        if isinstance(store := self._store, MemoryStore):
             return
 
         async def poll() -> None:
@@ -101,7 +112,13 @@ class Catalog:
         if not self.has(tenant, name):
             raise self._not_found(tenant, name)
 
-    async def find(self, tenant: str, name: str) -> Tool:
+    def check_changeable(self, tenant: str, name: str) -> None:
+        if self._in_tools_folder(name):
+            raise self._read_only(name)
+        self.check_exists(tenant, name)
+
+    async def find(self, tenant: str, name: str, version: int = 0) -> Tool:
+        """Version 0 is the current one."""
         folder = self.folder
         await folder.inspected(name)
         if self._shared and self._poller and not self.has(tenant, name):
@@ -110,42 +127,82 @@ class Catalog:
         entry = entry or self._registered[tenant].get(name)
         if entry is None:
             raise self._not_found(tenant, name)
+        if version and not (isinstance(entry, Tool) and entry.version == version):
+            return await self._find_other(tenant, name, version)
         if isinstance(entry, str):
             raise FailedPreconditionError(f'the tool "{name}" is broken: {entry}')
         return entry
 
+    async def versions(self, tenant: str, name: str) -> tuple[list[pb.Tool], int]:
+        """Their summaries, and the current one's number. A tool in the tools folder has none."""
+        if self._in_tools_folder(name):
+            return [], 0
+        if self._shared and self._poller:
+            await self._poller.try_to_catch_up()
+        self.check_exists(tenant, name)
+        versions, current = await self._read(self._store.list_versions, tenant, name)
+        if not versions:
+            raise self._not_found(tenant, name)
+        return [_summary(name, each) for each in versions], current
+
     def validate_tool(self, tenant: str, definition: pb.Tool, replace: bool) -> Tool:
         """Check a tool that is to be registered."""
-        definition.ClearField("whole_input_schema_json")  # Only inspection sets it.
+        for field in _OUTPUT_ONLY:
+            definition.ClearField(field)  # type: ignore[arg-type]
         tool = build_tool(definition, self.languages(tenant), self._settings, read_only=False)
         if self._in_tools_folder(tool.name):
             raise self._read_only(tool.name)
         if not replace and tool.name in self._registered[tenant]:
             raise _already_exists("tool", tool.name)
+        if current := self.registered(tenant, tool.name):
+            old, new = current.program, tool.program
+            # The same list means the same packages, whichever replica is asked.
+            if (old.runtime.name, old.dependencies) == (new.runtime.name, new.dependencies):
+                return tool.locked(old.lock)
         return tool
 
     @_shielded
-    async def register(self, tenant: str, tool: Tool, replace: bool) -> None:
+    async def register(
+        self, tenant: str, tool: Tool, summary: pb.Tool, registered_by: str, replace: bool
+    ) -> Tool:
+        """Returns the current version: `tool` with its number, or the one that it repeats."""
+        name, definition = tool.name, tool.definition.SerializeToString()
         async with self._writing:
-            definition = tool.definition.SerializeToString()
-            free = replace or tool.name not in self._registered[tenant]
-            if not (free and await self._save("tools", tenant, tool.name, definition, replace)):
-                raise _already_exists("tool", tool.name)
-            self._definitions[tenant][tool.name] = definition
-            self._registered[tenant][tool.name] = tool
+            new = Version(0, definition, time.time(), registered_by, tool.program.lock)
+            saved = None
+            if replace or name not in self._registered[tenant]:
+                save, brief = self._store.save_tool, summary.SerializeToString()
+                saved = await asyncio.to_thread(save, tenant, name, new, brief, replace)
+            if not saved:
+                raise _already_exists("tool", name)
+            if saved == self._current[tenant].get(name) and (kept := self.registered(tenant, name)):
+                return kept
+            if saved.lock != tool.program.lock:  # Another replica was first with the same tool.
+                tool = self._build(tenant, saved)
+            saved.label(tool.definition)
+            self._set_current(tenant, name, saved, tool)
+            return tool
+
+    @_shielded
+    async def make_current(self, tenant: str, tool: Tool) -> None:
+        name, number = tool.name, tool.version
+        async with self._writing:
+            version = await asyncio.to_thread(self._store.make_current, tenant, name, number)
+            if not version:
+                raise _no_version(name, number)
+            self._set_current(tenant, name, version, tool)
+            runtime = tool.program.runtime
+            if self.languages(tenant).get(runtime.name) is not runtime:  # It has just changed.
+                self._rebind(tenant)
 
     @_shielded
     async def delete(self, tenant: str, name: str) -> None:
         await self.catch_up()
         async with self._writing:
-            if name not in self._registered[tenant]:
-                raise (
-                    self._read_only(name)
-                    if self._in_tools_folder(name)
-                    else self._not_found(tenant, name)
-                )
-            await self._delete("tools", tenant, name)
-            del self._registered[tenant][name], self._definitions[tenant][name]
+            if name not in self._registered[tenant]:  # One that the folder hides can be deleted.
+                self.check_changeable(tenant, name)
+            await asyncio.to_thread(self._store.delete_tool, tenant, name)
+            self._forget(tenant, name)
 
     def validate_runtime(self, tenant: str, definition: pb.RuntimeFolder, replace: bool) -> Runtime:
         runtime = self._runtimes.unpack(definition)
@@ -163,7 +220,8 @@ class Catalog:
             # One that is stored but unusable is not listed, so its name is free.
             unusable = self._runtimes.is_unusable(tenant, runtime.name)
             data, replace = definition.SerializeToString(), unusable or runtime in self._replacing
-            if not await self._save("runtimes", tenant, runtime.name, data, replace):
+            save = self._store.save_runtime
+            if not await asyncio.to_thread(save, tenant, runtime.name, data, replace):
                 raise _already_exists("runtime", runtime.name)
             self._runtimes.put(tenant, runtime.name, runtime)
             self._rebind(tenant)
@@ -174,7 +232,7 @@ class Catalog:
         async with self._writing:
             if not self._runtimes.has(tenant, name):
                 raise NotFoundError(f'no runtime named "{name[:200]}" was registered over gRPC.')
-            await self._delete("runtimes", tenant, name)
+            await asyncio.to_thread(self._store.delete_runtime, tenant, name)
             self._runtimes.remove(tenant, name)
             self._rebind(tenant)
 
@@ -183,54 +241,90 @@ class Catalog:
             self._poller.stop()
         self.folder.close()
         self._runtimes.close()
-        if self._store:
-            self._store.close()
+        self._store.close()
 
-    async def _save(self, kind: "Kind", tenant: str, name: str, data: bytes, replace: bool) -> bool:
-        store = self._store
-        return not store or await asyncio.to_thread(store.save, kind, tenant, name, data, replace)
+    @_shielded
+    async def _read(self, read: Callable[[str, str], T], tenant: str, name: str) -> T:
+        async with self._writing:
+            return await asyncio.to_thread(read, tenant, name)
 
-    async def _delete(self, kind: "Kind", tenant: str, name: str) -> None:
-        if self._store:
-            await asyncio.to_thread(self._store.delete, kind, tenant, name)
+    async def _find_other(self, tenant: str, name: str, number: int) -> Tool:
+        if self._in_tools_folder(name):
+            raise NotFoundError(
+                f'"{name}" comes from the server\'s tools folder, so it has no versions. '
+                "Leave out the version."
+            )
+        return self._others.get(tenant, name, number) or await self._load(tenant, name, number)
+
+    @_shielded
+    async def _load(self, tenant: str, name: str, number: int) -> Tool:
+        async with self._writing:
+            if tool := self._others.get(tenant, name, number):  # An earlier call has loaded it.
+                return tool
+            version = await asyncio.to_thread(self._store.read_version, tenant, name, number)
+            if not version:
+                raise _no_version(name, number)
+            try:
+                tool = self._build(tenant, version)
+            except _UNUSABLE as error:
+                raise FailedPreconditionError(
+                    f'version {number} of the tool "{name}" cannot be used: {error}'
+                ) from None
+            self._others.add(tenant, tool, len(version.definition))
+            return tool
+
+    def _set_current(self, tenant: str, name: str, version: Version, entry: Tool | str) -> None:
+        self._current[tenant][name], self._registered[tenant][name] = version, entry
+        # It may have been deleted and registered anew since we last looked.
+        self._others.discard(tenant, name)
+
+    def _forget(self, tenant: str, name: str) -> None:
+        self._current[tenant].pop(name, None)
+        self._registered[tenant].pop(name, None)
+        self._others.discard(tenant, name)
 
     def _apply(self, changes: "list[Change]") -> list[_Added]:
         """Returns the runtimes and tools that are new and usable."""
         added: list[_Added] = []
         runtimes = [change for change in changes if change.kind == "runtimes"]
-        for _, tenant, name, definition in runtimes:
-            if definition is None:
+        for _, tenant, name, stored in runtimes:
+            if stored is None or isinstance(stored, Version):
                 self._runtimes.remove(tenant, name)
-            elif runtime := self._runtimes.restore(tenant, name, definition):
+            elif runtime := self._runtimes.restore(tenant, name, stored):
                 added.append((tenant, runtime))
         for tenant in {change.tenant for change in runtimes}:
             self._rebind(tenant)
-        for _, tenant, name, definition in (each for each in changes if each.kind == "tools"):
-            if definition is None:
-                del self._registered[tenant][name], self._definitions[tenant][name]
+        for _, tenant, name, stored in (each for each in changes if each.kind == "tools"):
+            if not isinstance(stored, Version):
+                self._forget(tenant, name)
                 continue
-            self._definitions[tenant][name] = definition
-            entry = self._registered[tenant][name] = self._restore(tenant, name)
+            self._set_current(tenant, name, stored, entry := self._restore(tenant, name, stored))
             if isinstance(entry, Tool):
                 added.append((tenant, entry))
         return added
 
     def _rebind(self, tenant: str) -> None:
         """A change of runtimes can change, break or mend the tools that are written in them."""
+        self._others.discard(tenant)
         for name, entry in self._registered[tenant].items():
             runtime = entry.program.runtime if isinstance(entry, Tool) else None
             if not runtime or self.languages(tenant).get(runtime.name) is not runtime:
-                self._registered[tenant][name] = self._restore(tenant, name)
+                version = self._current[tenant][name]
+                self._registered[tenant][name] = self._restore(tenant, name, version)
 
-    def _restore(self, tenant: str, name: str) -> Tool | str:
+    def _restore(self, tenant: str, name: str, version: Version) -> Tool | str:
         if self._in_tools_folder(name):
             log.warning('the registered tool "%s" is hidden by one in the tools folder', name)
         try:
-            definition = pb.Tool.FromString(self._definitions[tenant][name])
-            return build_tool(definition, self.languages(tenant), self._settings, read_only=False)
-        except (ToolcellError, DecodeError, TypeError) as error:
+            return self._build(tenant, version)
+        except _UNUSABLE as error:
             log.error('the registered tool "%s" is kept, but cannot be used: %s', name, error)
             return str(error)
+
+    def _build(self, tenant: str, version: Version) -> Tool:
+        definition = version.label(pb.Tool.FromString(version.definition))
+        tool = build_tool(definition, self.languages(tenant), self._settings, read_only=False)
+        return tool.locked(version.lock)
 
     def _in_tools_folder(self, name: str) -> bool:
         return name in self.folder.tools or name in self.folder.broken
@@ -245,6 +339,19 @@ class Catalog:
         return PermissionDeniedError(
             f'"{name}" comes from the server\'s tools folder. Change it there, or use another name.'
         )
+
+
+def _summary(name: str, version: Version) -> pb.Tool:
+    try:
+        return version.label(summarize(pb.Tool.FromString(version.definition)))
+    except (DecodeError, TypeError):  # A damaged row must not hide the versions around it.
+        return version.label(pb.Tool(name=name))
+
+
+def _no_version(name: str, number: int) -> NotFoundError:
+    return NotFoundError(
+        f'the tool "{name}" has no version {number}. See `toolcell tools versions {name}`.'
+    )
 
 
 def _already_exists(kind: str, name: str) -> AlreadyExistsError:

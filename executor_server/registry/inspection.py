@@ -159,7 +159,8 @@ class Inspector:
         if definition == tool.definition:
             return tool
         languages = Languages([tool.program.runtime])
-        return build_tool(definition, languages, self._settings, definition.read_only)
+        completed = build_tool(definition, languages, self._settings, definition.read_only)
+        return completed.locked(tool.program.lock)
 
 
 async def _refuse_call(tunnel: Tunnel) -> None:

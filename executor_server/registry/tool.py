@@ -1,7 +1,7 @@
 """A tool: its definition, checked and made ready to call."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from toolcell import InvalidArgumentError
@@ -50,10 +50,19 @@ class Tool:
     def name(self) -> str:
         return self.definition.name
 
-    def summary(self) -> pb.Tool:
-        skipped = ("source", "files")
-        fields = {field.name: value for field, value in self.definition.ListFields()}
-        return pb.Tool(**{name: value for name, value in fields.items() if name not in skipped})
+    @property
+    def version(self) -> int:
+        return self.definition.version
+
+    def locked(self, lock: str | None) -> "Tool":
+        """The same tool, with exactly the packages that `lock` records."""
+        return self if lock is None else replace(self, program=replace(self.program, lock=lock))
+
+
+def summarize(definition: pb.Tool) -> pb.Tool:
+    skipped = ("source", "files")
+    fields = {field.name: value for field, value in definition.ListFields()}
+    return pb.Tool(**{name: value for name, value in fields.items() if name not in skipped})
 
 
 def build_program(message: pb.Tool | AdHoc, languages: Languages, settings: Settings) -> Program:

@@ -115,12 +115,14 @@ class Dispatcher:
         with CallObserver(self.sinks, principal, "call", chain.parent if chain else "") as observer:
             if not chain:  # A nested call was checked against the calling tool's grants instead.
                 principal.require("call")
-            tool = await self._catalog.find(principal.tenant, message.name)
-            observer.record.tool = tool.name
+            tool = await self._catalog.find(principal.tenant, message.name, message.version)
+            observer.record.tool, observer.record.version = tool.name, tool.version
             request = self._tool_request(observer, origin, tool, message)
             del message
             run = partial(self._run_checked, tool)
-            return observer.ended(await _within_quota(principal, request, origin, run))
+            result = await _within_quota(principal, request, origin, run)
+            result.version = tool.version
+            return observer.ended(result)
 
     def build_request(
         self,

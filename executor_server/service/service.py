@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from toolcell import InvalidArgumentError, PermissionDeniedError
+from toolcell import InvalidArgumentError
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..access.authenticator import Authenticator
@@ -16,13 +16,11 @@ from ..access.principal import Principal
 from ..cells.clock import CallClock
 from ..cells.readiness import Readiness
 from ..config.settings import Settings
-from ..execution.installer import Progress
 from ..execution.live_logs import LiveLogs
 from ..execution.stack import ExecutionStack
 from ..model.runtime import Runtime
 from ..registry.catalog import Catalog
 from ..registry.inspection import Inspector
-from ..registry.tool import Tool
 from ..telemetry.traces import is_traceparent
 from .background import BackgroundTasks
 from .batches import Batch
@@ -37,6 +35,7 @@ from .sessions.named import NamedSessions
 from .sessions.slots import SessionSlots
 from .sessions.unnamed import UnnamedSessions
 from .sessions.workers import WorkerRouter
+from .tools import Tools
 
 
 async def _unimplemented(principal: Principal, request: object) -> None:
@@ -54,7 +53,7 @@ class Service:
         is_private: bool,
     ) -> None:
         self._settings, self._catalog, self._execution = settings, catalog, execution
-        self._inspector, self._authenticator = inspector, authenticator
+        self._authenticator = authenticator
         self._tasks = BackgroundTasks()
         self._provisioner = Provisioner(catalog, execution, self._tasks, settings.prewarm)
         self._dispatcher = Dispatcher(settings, catalog, execution, authenticator)
@@ -93,7 +92,11 @@ class Service:
 
         self.get_call = self.list_calls = _unimplemented
 
-        self.list_tool_versions = self.rollback_tool = _unimplemented
+        tools = Tools(settings, catalog, execution.installer, inspector, self._provisioner)
+        self.register_tool, self.delete_tool = tools.register, tools.delete
+        self.register_tool_with_progress = tools.register_with_progress
+        self.get_tool, self.list_tools = tools.get, tools.list_all
+        self.list_tool_versions, self.rollback_tool = tools.list_versions, tools.rollback
 
     def authenticate(self, authorization: str | None, traceparent: object = None) -> Principal:
         """The principal of a request with these headers. Every other method takes it."""
@@ -150,29 +153,6 @@ class Service:
         new_holds = partial(self.intake.item_holds, principal.tenant)
         return Batch(perform, new_holds, self._settings.cells).results(parts)
 
-    async def register_tool(self, principal: Principal, request: pb.RegisterToolRequest) -> pb.Tool:
-        return await self._register(principal, request, None)
-
-    async def register_tool_with_progress(
-        self, principal: Principal, request: pb.RegisterToolRequest
-    ) -> AsyncIterator[pb.RegisterToolEvent]:
-        lines = asyncio.Queue[str | None]()
-        task = asyncio.create_task(self._register(principal, request, lines.put_nowait))
-        task.add_done_callback(lambda _: lines.put_nowait(None))
-        try:
-            while (line := await lines.get()) is not None:
-                yield pb.RegisterToolEvent(progress=line)
-            yield pb.RegisterToolEvent(tool=task.result())
-        finally:
-            task.cancel()
-
-    async def get_tool(self, principal: Principal, request: pb.GetToolRequest) -> pb.Tool:
-        principal.require("call", "tools")
-        tool = await self._catalog.find(principal.tenant, request.name)
-        described = pb.Tool(packages=self._execution.installer.versions(tool.program))
-        described.MergeFrom(tool.definition)
-        return described
-
     async def definition(self, principal: Principal, name: str) -> pb.Tool:
         """A tool's definition, for a client that will call it.
 
@@ -186,25 +166,6 @@ class Service:
         return self._catalog.entries(principal.tenant), list(
             self._catalog.languages(principal.tenant)
         )
-
-    async def list_tools(
-        self, principal: Principal, request: pb.ListToolsRequest
-    ) -> pb.ListToolsResponse:
-        principal.require("call", "tools")
-        await self._catalog.folder.all_inspected()
-        entries = self._catalog.entries(principal.tenant)
-        broken = {name: entry for name, entry in entries.items() if isinstance(entry, str)}
-        return pb.ListToolsResponse(
-            tools=[self._summary(entry) for entry in entries.values() if isinstance(entry, Tool)],
-            broken=broken | self._catalog.folder.broken,
-        )
-
-    async def delete_tool(
-        self, principal: Principal, request: pb.DeleteToolRequest
-    ) -> pb.DeleteToolResponse:
-        principal.require("tools")
-        await self._catalog.delete(principal.tenant, request.name)
-        return pb.DeleteToolResponse()
 
     async def list_runtimes(
         self, principal: Principal, request: pb.ListRuntimesRequest
@@ -264,33 +225,6 @@ class Service:
         await self._router.close()
         await self._execution.close()
         self._catalog.close()
-
-    async def _register(
-        self, principal: Principal, request: pb.RegisterToolRequest, progress: Progress | None
-    ) -> pb.Tool:
-        principal.require("tools")
-        tenant = principal.tenant
-        if request.tool.backend not in ("", "auto") and not self._settings.allow_backend:
-            raise PermissionDeniedError(
-                "backend: this server does not let registered tools choose a back end. "
-                "The operator can set allow_backend."
-            )
-        await self._catalog.catch_up()
-        tool = self._catalog.validate_tool(tenant, request.tool, request.replace)
-        principal.check_grants(request.tool.grants)
-        async with principal.quota or contextlib.nullcontext():
-            await self._execution.installer.install(tenant, tool.program, progress)
-            replaced = self._catalog.registered(tenant, tool.name)
-            inspected = await self._inspector.admit(tenant, tool, replaced)
-        await self._execution.installer.install(tenant, inspected.program)
-        await self._catalog.register(tenant, inspected, request.replace)
-        self._provisioner.provision_later(tenant, inspected)
-        return self._summary(inspected)
-
-    def _summary(self, tool: Tool) -> pb.Tool:
-        summary = tool.summary()
-        summary.packages.update(self._execution.installer.versions(tool.program))
-        return summary
 
     async def _describe(self, runtime: Runtime) -> pb.Runtime:
         backend, problem = await self._execution.backends.describe(runtime)

@@ -14,6 +14,7 @@ class CallRecord(msgspec.Struct, omit_defaults=True, tag_field="event", tag="cal
     seconds: float = 0.0
     token: str = ""
     tool: str = ""
+    version: int = 0
     language: str = ""
     backend: str = ""
     queue_seconds: float = 0.0
