@@ -38,7 +38,7 @@ async def open_service(settings: Settings, stored: bool) -> AsyncIterator[Servic
         from .registry.store import Store
 
         store = Store(settings.registry_location)
-    execution = ExecutionStack(settings, authenticator.quotas)
+    execution = ExecutionStack(settings, authenticator.quotas, authenticator.mountable)
     inspector = Inspector(settings, execution.runner)
     catalog = Catalog(settings, languages, ToolFolder(settings, languages, inspector), store)
     service = Service(settings, catalog, execution, inspector, authenticator, is_private=not stored)

@@ -47,12 +47,15 @@ class Authenticator:
                 )
             if settings.allow_network or settings.allow_secrets or settings.allow_tools:
                 log.warning("with tokens, allow_network, allow_secrets and allow_tools are unused")
+            if settings.allow_mounts:
+                log.warning("with tokens, allow_mounts is unused: each token lists its `mounts`")
         else:
             self._anonymous = Principal(
                 DEFAULT_TENANT,
                 network=_rules(settings.allow_network),
                 secrets=settings.allow_secrets,
                 tools=settings.allow_tools,
+                mounts=settings.allow_mounts,
             )
 
     @property
@@ -84,9 +87,8 @@ class Authenticator:
 
     def check_stored_grants(self, tenant: str, tool: pb.Tool) -> None:
         """Raises unless some token of the tenant may still give this tool all of its grants."""
-        principals = [self._anonymous] if self._anonymous else self._principals.values()
         refusal = None
-        for principal in (each for each in principals if each.tenant == tenant):
+        for principal in self._of_tenant(tenant):
             try:
                 return principal.check_grants(tool.grants)
             except PermissionDeniedError as error:
@@ -95,6 +97,14 @@ class Authenticator:
             f'the tool "{tool.name}" has lost a grant: the operator no longer allows it. '
             f"{refusal or ''}"
         )
+
+    def mountable(self, tenant: str) -> list[str]:
+        """The folders that some token of the tenant may mount."""
+        return [folder for each in self._of_tenant(tenant) for folder in each.mounts]
+
+    def _of_tenant(self, tenant: str) -> list[Principal]:
+        principals = [self._anonymous] if self._anonymous else self._principals.values()
+        return [each for each in principals if each.tenant == tenant]
 
     async def watch(self) -> None:
         """Reload the token file when it changes. A broken or missing file changes nothing."""
@@ -143,6 +153,7 @@ class Authenticator:
             network=_rules(token.network),
             secrets=token.secrets,
             tools=("*",),  # Safe: with the scope "call", it could call any tool itself.
+            mounts=token.mounts,
             quota=self.quotas[token.tenant],
         )
 

@@ -1,6 +1,7 @@
 """The identity behind a request, and what the operator allows it to do."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
@@ -10,6 +11,7 @@ from toolcell import PermissionDeniedError
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..config.hosts import HostRule
+from ..model.mounts import is_allowed, read_mounts
 from .byte_budget import Holds
 from .quota import Quota
 from .token_file import SCOPES, Scope
@@ -20,10 +22,11 @@ class Principal(msgspec.Struct, frozen=True):
     token: str = ""  # The token's name. Empty on a server that has no tokens.
     digest: bytes = b""
     scopes: frozenset[Scope] = frozenset(SCOPES)
-    # The hosts, secrets and tools that it may grant to code.
+    # The hosts, secrets, tools and folders that it may grant to code.
     network: tuple[HostRule, ...] = ()
     secrets: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
     quota: Quota | None = None
     traceparent: str = ""  # The W3C trace context of the request.
     authorization: str = ""  # Its header, for passing the request on to another worker.
@@ -55,6 +58,9 @@ class Principal(msgspec.Struct, frozen=True):
         for name in asked.tools:
             if not any(fnmatchcase(name, pattern) for pattern in self.tools):
                 raise self._denied("tools", name)
+        for mount in read_mounts(asked.mounts):
+            if not is_allowed(os.path.realpath(mount.source), self.mounts):
+                raise self._denied("mounts", mount.source)
 
     def _denied(self, kind: str, entry: str) -> PermissionDeniedError:
         grantor = f'the token "{self.token}"' if self.token else "callers"

@@ -17,6 +17,7 @@ from toolcell._shared.text import decode_text
 from ..config.documents import convert, parse_toml
 from ..config.hosts import HostRule
 from ..config.settings import DEFAULT_TENANT
+from ..model.mounts import check_path
 
 Scope = Literal["call", "run", "tools", "runtimes", "metrics", "history"]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
@@ -32,6 +33,7 @@ class Token(msgspec.Struct, frozen=True):
     tenant: str = DEFAULT_TENANT
     network: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
 
 
 class Tenant(msgspec.Struct, frozen=True):
@@ -70,7 +72,10 @@ def add(path: Path, name: str, **fields: Any) -> str:
     token = f"tc_{secrets.token_urlsafe(32)}"
     entry = Token(sha256=digest(token).hex(), **fields)
     _check(name, entry, "the token")
-    lines = [f"{key} = {json.dumps(v)}" for key, v in msgspec.structs.asdict(entry).items()]
+    values = msgspec.structs.asdict(entry)
+    if not entry.mounts:  # Servers of an earlier release refuse a file that has this key.
+        del values["mounts"]
+    lines = [f"{key} = {json.dumps(v, ensure_ascii=False)}" for key, v in values.items()]
     addition = "\n".join(["", f"[tokens.{json.dumps(name)}]", *lines, ""]).encode()
     try:
         with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "r+b") as file:
@@ -96,3 +101,5 @@ def _check(name: str, token: Token, origin: str) -> None:
         raise InvalidArgumentError(f"{origin}: `scopes` must list some of {', '.join(SCOPES)}.")
     for host in token.network:
         HostRule.parse(host, origin)
+    for folder in token.mounts:
+        check_path(folder, f"{origin}: each of `mounts`")

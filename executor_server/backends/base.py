@@ -9,6 +9,7 @@ from ..model.grants import NOTHING, Grants
 from ..model.limits import CallLimits
 from ..model.runtime import FastEngine, Runtime
 from ..packages.environments import Environment
+from .binds import Bind
 
 # The limits while a cell starts, before its idle size is measured. They fit any preload, but
 # protect the host.
@@ -36,6 +37,7 @@ class CellSpec:
     packages: Environment | None = None
     ports: tuple[int, ...] = ()  # Loopback ports that are forwarded to the server.
     grants: Grants = NOTHING
+    binds: tuple[Bind, ...] = ()  # What the mounts in `grants` stand for.
     reuse: bool = True
     fast_engine: FastEngine | None = None  # If set, it runs in place of the runtime's harness.
 

@@ -11,16 +11,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from toolcell import UnavailableError
+from toolcell import FailedPreconditionError, UnavailableError
 from toolcell._shared.locked_dir import LockedDir
 
 from ..cellkit.confined import landlock
 from ..cellkit.confined.folder import remove_tree
 from ..cellkit.paths import relocate
+from ..model.mounts import overlap
 from ..model.runtime import Runtime, enter_cellkit
 from ..packages.environments import Environment
 from . import filesystem, seccomp
 from .base import CellSpec, ExitInfo
+from .binds import Bind, for_supervisor
 from .host import HostBackend, HostSandbox, reporting_missing_libseccomp
 
 # Host files that programs expect to read. A `native` cell gets its own versions of them.
@@ -99,6 +101,7 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
         return ConfinedSandbox(self._folder.path / secrets.token_hex(8))
 
     async def _start(self, sandbox: ConfinedSandbox, spec: CellSpec, stream: int) -> None:
+        binds = [self._in_place(bind) for bind in spec.binds if not bind.is_submount]
         folders = await self._own_folders(sandbox, spec)
         user = self._pick_user() if self._as_root else None
         scratch, cell = Path(sandbox.base, "scratch"), Path(sandbox.base, "cell")
@@ -116,12 +119,28 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
             "user": user,
             "access": access | {str(cell): landlock.READ},
             "needed": [str(scratch), *self.cell_python, *filter(os.path.exists, programs)],
+            "mounts": for_supervisor(binds),
             "counters": [],
             "limit_processes": self._own_ids,
         }
         command = enter_cellkit(self.cell_python, "confined.reaper")
         command[-1] = relocate(command[-1], sandbox.base)
         sandbox.spawn(command, stream, {"TOOLCELL_SCRATCH": str(scratch)})
+
+    def _in_place(self, bind: Bind) -> Bind:
+        """With no mount namespace, Landlock can open a folder to a tool, but cannot move it."""
+        if os.path.realpath(bind.target) != bind.path:
+            raise FailedPreconditionError(
+                f"mounts: the confined back end cannot show a folder at another path, such as "
+                f'"{bind.target}". Mount it at its own, as in "{bind.path}" = "{bind.path}", or '
+                f"make {bind.target} a link to it on the server."
+            )
+        if overlap(bind.path, [str(self._folder.path)]):
+            raise FailedPreconditionError(
+                f'mounts: the confined back end keeps its cells in "{bind.path}". Mount another '
+                "folder, or set the server's TMPDIR to one outside it."
+            )
+        return bind
 
     def _access(self, runtime: Runtime, folders: dict[str, Path]) -> dict[str, int]:
         readable = {*map(Path, filesystem.host_paths(runtime)), *map(Path, _SHARED_FILES)}

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import socket
+import sys
 import tempfile
 import uuid
 from pathlib import Path
@@ -19,10 +20,12 @@ from toolcell._shared.locked_dir import LockedDir
 
 from ..config.disk import reporting_full_disk
 from ..config.settings import Settings
+from ..model.mounts import check_target
 from ..model.runtime import Runtime, enter_cellkit
 from ..packages.environments import Environment
 from .attachment import Demultiplexer, plain_socket
 from .base import START_MEMORY, START_TASKS, CellSpec, ExitInfo
+from .binds import for_supervisor, refuse_special_files
 from .docker_kit.layout import KIT_PYTHON, SECCOMP, USER, VOLUME
 from .engine import Engine
 from .images import Images
@@ -256,6 +259,8 @@ class DockerBackend:
         container.environment = dict(
             pair.partition("=")[::2] for pair in image["Config"].get("Env") or []
         )
+        if spec.binds:
+            self._check_binds(container, spec)
         with self.engine.api() as api:
             api.create_container_from_config(self._configuration(spec, image), container.name)
             streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
@@ -267,11 +272,26 @@ class DockerBackend:
                 raise
         return attached
 
+    def _check_binds(self, container: Container, spec: CellSpec) -> None:
+        if self.is_remote:
+            raise FailedPreconditionError(
+                "mounts: the docker back end cannot mount the server's folders when its engine is "
+                "on another machine. Use a local engine, or put the files in the runtime's image."
+            )
+        needed = list(filter(os.path.isabs, container.environment.get("PATH", "").split(":")))
+        for bind in spec.binds:
+            check_target(bind.target, needed, f"which {spec.runtime.name}'s image needs")
+        refuse_special_files(spec.binds)
+        same_kernel = sys.platform == "linux" and not self.gvisor
+        container.settings["mounts"] = for_supervisor(spec.binds, same_kernel)
+
     def _configuration(self, spec: CellSpec, image: dict[str, Any]) -> dict[str, Any]:
         # An image's volumes and the message queue folder would be writable, and never wiped.
         tmpfs = dict.fromkeys(
             [*(image["Config"].get("Volumes") or ()), "/dev/mqueue"], _READ_ONLY_TMPFS
         )
+        for bind in spec.binds:
+            tmpfs.pop(bind.target, None)
         memory, tasks = START_MEMORY, START_TASKS + self.spare_tasks
         if self.gvisor:  # Each of a tool's tasks takes a few of the host's.
             memory, tasks = spec.memory + _GVISOR_MEMORY, tasks + 4 * spec.processes
@@ -305,6 +325,11 @@ class DockerBackend:
                 "ReadonlyRootfs": True,
                 "Init": False,
                 "Tmpfs": tmpfs,
+                # Before Docker 25, a sub-mount stays writable unless it is listed as well.
+                "Mounts": [
+                    {"Type": "bind", "Source": bind.path, "Target": bind.target, "ReadOnly": True}
+                    for bind in spec.binds
+                ],
                 "ShmSize": spec.scratch,
                 "Memory": memory,
                 "MemorySwap": memory,

@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import cellkit
+from ..model.mounts import check_target
 from ..model.runtime import BUILTIN_FOLDER, Runtime
+from .binds import Bind
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
@@ -78,16 +80,29 @@ def mount_arguments(runtime: Runtime, scratch: int, more_folders: dict[str, Path
     return arguments
 
 
+def bind_arguments(runtime: Runtime, binds: tuple[Bind, ...]) -> list[str]:
+    """For a program's own mounts. bubblewrap makes their sub-mounts read-only too."""
+    arguments = []
+    for bind in (each for each in binds if not each.is_submount):
+        needed = (os.path.normpath(path) for path in host_paths(runtime) if os.path.exists(path))
+        check_target(bind.target, needed, f"which {runtime.name} needs")
+        arguments += [*_folders_above(Path(bind.target)), "--ro-bind", bind.path, bind.target]
+    return arguments
+
+
 @functools.cache
 def _bind_read_only(name: str) -> list[str]:
     path = Path(name)
     inside = Path("/scratch", *path.parts[1:]) if path.is_relative_to("/tmp") else path
     if path.is_symlink() and path.parent == path.parent.parent:  # /bin and /lib
         return ["--symlink", os.readlink(path), str(inside)]
-    # bubblewrap would make the folders above a mount too private for a dropped user.
+    return [*_folders_above(inside), "--ro-bind", str(path), str(inside)]
+
+
+def _folders_above(inside: Path) -> list[str]:
+    """bubblewrap would make the folders above a mount too private for a dropped user."""
     above = [folder for folder in reversed(inside.parents) if folder.name]
-    made = [word for folder in above for word in ("--dir", str(folder))]
-    return [*made, "--ro-bind", str(path), str(inside)]
+    return [word for folder in above for word in ("--dir", str(folder))]
 
 
 def host_paths(runtime: Runtime) -> Iterator[str | Path]:

@@ -24,6 +24,7 @@ from ..model.runtime import Runtime
 from ..packages.environments import Environment
 from . import filesystem
 from .base import CellSpec, ExitInfo
+from .binds import refuse_special_files
 from .package_folder import PackageFolder, link_tree
 
 _NOBODY = 65534
@@ -156,6 +157,8 @@ class HostBackend(ABC, Generic[_Sandbox]):
         """Spawn the sandbox's first process, and fill in its settings."""
 
     async def launch(self, spec: CellSpec, protocol: asyncio.Protocol) -> _Sandbox:
+        if spec.binds:
+            await asyncio.to_thread(refuse_special_files, spec.binds)
         async with contextlib.AsyncExitStack() as undo:
             sandbox = self._new_sandbox()
             undo.push_async_callback(sandbox.destroy)

@@ -19,6 +19,7 @@ from ..cellkit.wire import SHIELDED_IDS
 from ..model.runtime import enter_cellkit
 from . import filesystem
 from .base import START_MEMORY, START_TASKS, CellSpec, ExitInfo
+from .binds import for_supervisor
 from .cgroups import Cgroup, CgroupTree
 from .delegation import NoCgroup
 from .host import HostBackend, HostSandbox, reporting_missing_libseccomp
@@ -155,6 +156,7 @@ class NativeBackend(HostBackend[NativeSandbox]):
         sandbox.settings = {
             "seccomp": self._seccomp,
             "scratch": ["/scratch"],
+            "mounts": for_supervisor(spec.binds),
             "counters": counters,
             "limit_processes": not cgroup and self.counts_processes_by_user,
         }
@@ -184,7 +186,8 @@ class NativeBackend(HostBackend[NativeSandbox]):
             folders["packages"] = sandbox.packages.path
         elif spec.packages:
             folders["packages"] = spec.packages.files
-        return filesystem.mount_arguments(spec.runtime, spec.scratch, folders)
+        own = filesystem.mount_arguments(spec.runtime, spec.scratch, folders)
+        return own + filesystem.bind_arguments(spec.runtime, spec.binds)
 
 
 def _require(program: str, package: str) -> str:

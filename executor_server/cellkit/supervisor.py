@@ -9,7 +9,7 @@ import gc
 import marshal
 import os
 
-from . import kernel, wire
+from . import kernel, mounts, wire
 from .forwarder import Listener
 from .link import CellError, Link
 from .meter import GvisorMeter, Meter, open_counters
@@ -53,6 +53,8 @@ def _supervise(link: Link) -> None:
     if os.getpid() != 1 or os.getuid() == 0:
         raise CellError("the supervisor must be PID 1 of its own namespace, and not root")
     settings = read_settings(link)
+    for fd in mounts.check(settings.get("mounts", []), mounted=True):
+        os.close(fd)
     scratch = Scratch(settings["scratch"])
     seccomp = settings["seccomp"]
     if isinstance(seccomp, str):

@@ -6,7 +6,7 @@ from ..access.quota import Quota
 from ..cells.backend_choice import Backends
 from ..cells.pool import Pool
 from ..config.settings import Settings
-from .cell_specs import CellSpecs
+from .cell_specs import CellSpecs, Mountable
 from .compiler import Compiler
 from .installer import Installer
 from .runner import Runner
@@ -15,11 +15,13 @@ from .warmer import Warmer
 
 
 class ExecutionStack:
-    def __init__(self, settings: Settings, quotas: Mapping[str, Quota]) -> None:
+    def __init__(
+        self, settings: Settings, quotas: Mapping[str, Quota], mountable: Mountable = lambda _: []
+    ) -> None:
         self.backends = Backends(settings)
         self.pool = Pool(settings)
         self.installer = Installer(settings, self.backends, self.pool, quotas)
-        self.specs = CellSpecs(settings, self.backends, self.installer)
+        self.specs = CellSpecs(settings, self.backends, self.installer, mountable)
         self.compiler = Compiler(settings, self.pool, self.specs)
         self.warmer = Warmer(self.backends, self.pool, self.specs)
         self.imports = WarmImports(settings, self.pool)

@@ -8,6 +8,7 @@ from toolcell import InvalidArgumentError
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..config.hosts import HostRule
+from .mounts import Mount, read_mounts
 from .names import check_tool_name
 
 _MAX_ENTRIES = 256
@@ -18,6 +19,8 @@ class Grants(msgspec.Struct, frozen=True, cache_hash=True):
     network: tuple[HostRule, ...] = ()
     secrets: tuple[str, ...] = ()
     tools: frozenset[str] = frozenset()
+    mounts: tuple[Mount, ...] = ()
+    may_mount_anything: bool = False  # For a tool in the operator's own folder.
 
 
 NOTHING = Grants()
@@ -38,4 +41,5 @@ def read_grants(asked: pb.Grants) -> Grants:
         tuple(HostRule.parse(host, "network") for host in asked.network),
         tuple(sorted(set(asked.secrets))),
         frozenset(map(check_tool_name, asked.tools)),
+        read_mounts(asked.mounts),
     )

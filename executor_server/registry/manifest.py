@@ -1,5 +1,6 @@
 """Reads one tool from disk: a lone source file, or a folder with a `tool.toml`."""
 
+import contextlib
 import json
 import os
 from collections.abc import Iterator
@@ -8,13 +9,14 @@ from typing import Any
 
 import msgspec
 
-from toolcell import InvalidArgumentError, Limits
+from toolcell import InvalidArgumentError, Limits, ToolcellError
 from toolcell._shared.limits import PARSERS, limits_to_proto
 from toolcell._shared.text import decode_text
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..config.documents import check_keys, parse_toml, read_bytes, read_text, read_toml
 from ..model.limits import check_size
+from ..model.mounts import check_path
 
 MANIFEST = "tool.toml"
 
@@ -38,6 +40,7 @@ class _Manifest(msgspec.Struct):
     network: list[str] = []
     secrets: list[str] = []
     tools: list[str] = []
+    mounts: dict[str, str] = {}
     reuse: bool = True
     backend: str = ""
     limits: dict[str, Any] = {}
@@ -58,7 +61,8 @@ def read_tool(path: Path, max_size: int) -> pb.Tool:
     _check_file(origin, max_size)
     manifest = read_toml(origin, _Manifest)
     limits = _limits(manifest.limits, f"[limits] in {origin}")
-    files = _read_folder(path, max_size)
+    mounts = _mounts(manifest, path)
+    files = _read_folder(path, max_size, _real_paths(mounts))
     name = manifest.name or path.resolve().name
     source_name = _find_source(manifest.source, name, list(files), origin)
     return pb.Tool(
@@ -74,7 +78,9 @@ def read_tool(path: Path, max_size: int) -> pb.Tool:
         output_schema_json=_schema(manifest.output_schema, files, origin),
         preload=manifest.preload,
         dependencies=manifest.dependencies,
-        grants=pb.Grants(network=manifest.network, secrets=manifest.secrets, tools=manifest.tools),
+        grants=pb.Grants(
+            network=manifest.network, secrets=manifest.secrets, tools=manifest.tools, mounts=mounts
+        ),
         reuse=manifest.reuse,
         backend=manifest.backend,
         limits=limits_to_proto(limits),
@@ -89,6 +95,27 @@ def source_of(folder: Path) -> str:
     files = [path.name for path in folder.iterdir() if path.is_file() and not is_ignored(path.name)]
     name = str(table.get("name") or folder.resolve().name)
     return os.path.normpath(str(table.get("source") or _find_source("", name, files, origin)))
+
+
+def mounted_folders(folder: Path) -> set[str]:
+    """The real paths of what a tool's folder mounts. They are not among the tool's own files."""
+    if os.path.isfile(folder / MANIFEST):  # Reading a pipe could wait for ever.
+        with contextlib.suppress(ToolcellError):
+            return _real_paths(_mounts(read_toml(folder / MANIFEST, _Manifest), folder))
+    return set()
+
+
+def _mounts(manifest: _Manifest, folder: Path) -> dict[str, str]:
+    """A relative source starts from the tool's folder."""
+    mounts = {}
+    for target, source in manifest.mounts.items():
+        mounts[target] = source and str(folder.resolve() / source)
+        check_path(mounts[target], f'{folder / MANIFEST}: the folder for "{target}"')
+    return mounts
+
+
+def _real_paths(mounts: dict[str, str]) -> set[str]:
+    return set(map(os.path.realpath, mounts.values()))
 
 
 def _check_file(path: Path, max_size: int) -> None:
@@ -113,7 +140,7 @@ def _limits(table: dict[str, Any], origin: str) -> Limits:
         raise InvalidArgumentError(f"{origin}: {error}") from None
 
 
-def _walk(folder: Path, root: Path, depth: int = 0) -> Iterator[Path]:
+def _walk(folder: Path, root: Path, mounted: set[str], depth: int = 0) -> Iterator[Path]:
     if depth > _MAX_DEPTH:
         raise InvalidArgumentError(f"{root} has folders over {_MAX_DEPTH} deep.")
     for path in sorted(folder.iterdir()):
@@ -121,16 +148,19 @@ def _walk(folder: Path, root: Path, depth: int = 0) -> Iterator[Path]:
             continue
         _check_name(path)
         # On a loop of links, `Path.resolve` raises.
-        if not Path(os.path.realpath(path)).is_relative_to(root):
+        real = os.path.realpath(path)
+        if real in mounted:
+            continue
+        if not Path(real).is_relative_to(root):
             raise InvalidArgumentError(f"{path} is a link out of the tool's folder. Copy it in.")
         if path.is_file():
             yield path
         elif path.is_dir() and not path.is_symlink():
-            yield from _walk(path, root, depth + 1)
+            yield from _walk(path, root, mounted, depth + 1)
 
 
-def _read_folder(folder: Path, max_size: int) -> dict[str, bytes]:
-    paths = [path for path in _walk(folder, folder.resolve()) if path != folder / MANIFEST]
+def _read_folder(folder: Path, max_size: int, mounted: set[str]) -> dict[str, bytes]:
+    paths = [path for path in _walk(folder, folder.resolve(), mounted) if path != folder / MANIFEST]
     check_size(f"the folder {folder}", sum(map(os.path.getsize, paths)), "max_files_in", max_size)
     return {path.relative_to(folder).as_posix(): read_bytes(path) for path in paths}
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from ..model.languages import Languages
-from .manifest import MANIFEST, is_ignored
+from .manifest import MANIFEST, is_ignored, mounted_folders
 
 # It changes when a tool's files do.
 Fingerprint = tuple[object, ...]
@@ -40,9 +40,14 @@ def _looks_like_tool(path: Path, languages: Languages) -> bool:
 def _fingerprint(path: Path) -> Fingerprint:
     files = [str(path)]
     if os.path.exists(path / MANIFEST):
-        files = []
+        files, mounted = [], None
         for parent, folders, names in os.walk(path):
             folders[:] = [name for name in folders if not is_ignored(name)]
+            if folders:  # A mounted one may be large, and a change in it needs no reload.
+                mounted = mounted_folders(path) if mounted is None else mounted
+                folders[:] = [
+                    n for n in folders if os.path.realpath(f"{parent}/{n}") not in mounted
+                ]
             files += [f"{parent}/{name}" for name in names if not is_ignored(name)]
     facts = []
     for file in sorted(files):

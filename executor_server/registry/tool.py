@@ -4,6 +4,8 @@ import asyncio
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import msgspec
+
 from toolcell import InvalidArgumentError
 from toolcell.v1 import toolcell_pb2 as pb
 
@@ -106,6 +108,9 @@ def build_tool(given: pb.Tool, languages: Languages, settings: Settings, read_on
     program = build_program(given, languages, settings)
     if not program.source.strip():
         raise InvalidArgumentError(f'the source of "{name}" is empty.')
+    if read_only and program.grants.mounts:
+        grants = msgspec.structs.replace(program.grants, may_mount_anything=True)
+        program = replace(program, grants=grants)
     definition = pb.Tool()
     definition.CopyFrom(given)
     definition.language = program.runtime.name

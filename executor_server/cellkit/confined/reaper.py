@@ -7,7 +7,7 @@ however that comes about, it ends every process of the cell.
 import _signal  # type: ignore[import-not-found]
 import os
 
-from .. import kernel, supervisor
+from .. import kernel, mounts, supervisor
 from ..link import CellError, Link
 from ..paths import SCRATCH
 from . import landlock, tree
@@ -36,6 +36,9 @@ def _run_reaper(link: Link) -> None:
         # open. So keep these open.
         if path.startswith("/proc/") and os.path.exists(path):
             os.open(path, os.O_PATH)
+    # By descriptor, so that each rule is for the very folder that was checked.
+    for fd in mounts.check(settings["mounts"], mounted=False):
+        settings["access"][f"/proc/self/fd/{fd}"] = landlock.READ
     own = settings["access"] | {"/proc": landlock.READ_AND_WRITE}
     kernel.enter_landlock(landlock.ruleset(own, tcp=True))
     _signal.pthread_sigmask(_signal.SIG_BLOCK, _EXIT_SIGNALS)
