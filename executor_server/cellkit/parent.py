@@ -90,14 +90,39 @@ def fork_children() -> bool:
     """Be the warm parent. Returns only in a child, with whether it has time to warm up."""
     global _requests
     _requests = open(CHANNEL, "rb", closefd=False)  # noqa: SIM115
-    set_dumpable(False)
-    ruleset = os.environ.pop("TOOLCELL_RULESET", "")
-    control = _socket.socket(fileno=CHANNEL)
-    detach = control.detach
-    space = _socket.CMSG_SPACE(_DESCRIPTORS.size)
     # The collector writes to every object that it visits, which would copy their pages.
     gc.collect()
     gc.freeze()
+    return _fork_on_request(int(os.environ.pop("TOOLCELL_RULESET", 0)))
+
+
+def fork_from_setup() -> None:
+    """Be the template, having replied to a request for setup. Returns only in a call's child."""
+    _requests.readline()
+    gc.collect()
+    gc.freeze()
+    _fork_on_request(0)
+    if os.fork():  # The template would wait for its own child, and fork no other lane's parent.
+        _exit(0)
+    write(CHANNEL, b"ready %d\n" % getpid())
+    lane = json.loads(_requests.readline())
+    os.chdir(lane["cwd"])
+    os.environ.update(lane["env"])
+    if tempfile := sys.modules.get("tempfile"):
+        tempfile.tempdir = None  # type: ignore[attr-defined]
+    _fork_on_request(os.dup(0) if lane["confine"] else 0)
+    for descriptor, path, offset in lane["reopen"]:
+        own = os.open(path, os.O_RDONLY)
+        os.lseek(own, offset, os.SEEK_SET)
+        dup2(own, descriptor, False)
+        close(own)
+
+
+def _fork_on_request(ruleset: int) -> bool:
+    set_dumpable(False)
+    control = _socket.socket(fileno=CHANNEL)
+    detach = control.detach
+    space = _socket.CMSG_SPACE(_DESCRIPTORS.size)
     sys.stdout.flush()
     os.write(CHANNEL, b"ready\n")
     while True:
@@ -110,7 +135,7 @@ def fork_children() -> bool:
             detach()
             _become_child(descriptors)
             if ruleset:
-                enter_landlock(int(ruleset))
+                enter_landlock(ruleset)
             return command != FORK_IN_A_HURRY
         for descriptor in descriptors:
             close(descriptor)

@@ -57,6 +57,8 @@ def build_job(
         header["last_value"] = True
     if request.last_value or mode == "session":
         header["result_limit"] = limits.result
+    if program.setup:
+        header["setup"] = program.setup
     if request.action:
         header["action"] = request.action
     if may_repeat:

@@ -35,6 +35,10 @@ class Program:
     setup: str = ""  # The function that runs once, ahead of the calls.
 
     @cached_property
+    def forks_from_setup(self) -> bool:
+        return bool(self.setup) and "setup" in self.runtime.modes
+
+    @cached_property
     def mentions_json(self) -> bool:
         """If not, a function's string parameter cannot be meant for JSON text."""
         if not any(form == "text" for _, form in self.entries):
@@ -76,6 +80,16 @@ def check_preload(names: Iterable[str]) -> tuple[str, ...]:
     if len(preload) > _MAX_PRELOADS:
         raise InvalidArgumentError(f"preload lists more than {_MAX_PRELOADS} libraries.")
     return preload
+
+
+def check_setup(name: str, runtime: Runtime) -> str:
+    if name and not _ENTRY.fullmatch(name):
+        raise InvalidArgumentError(f"setup must be the name of a function, not {name[:200]!r}.")
+    if name and not {"setup", "setup_per_call"}.intersection(runtime.modes):
+        raise InvalidArgumentError(
+            f"{runtime.name} tools cannot have `setup`. Do that work at the start of the tool."
+        )
+    return name
 
 
 def entry_points(name: str, entry: str, input_as: str) -> Entries:

@@ -83,7 +83,7 @@ class _Manifest(msgspec.Struct):
     compile: list[str] = []
     compile_on_request: bool = False
     prepare: list[str] = []
-    modes: list[Literal["session", "save", "inspect", "fields"]] = []
+    modes: list[Literal["session", "save", "inspect", "fields", "setup", "setup_per_call"]] = []
     session: list[str] = []
     check: list[str] = []
     diagnose: list[str] = []

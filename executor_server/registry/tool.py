@@ -15,7 +15,7 @@ from ..model.grants import NOTHING, read_grants
 from ..model.languages import Languages
 from ..model.limits import CallLimits, check_size, resolve_limits
 from ..model.names import check_tool_name
-from ..model.program import Program, check_preload, entry_points
+from ..model.program import Program, check_preload, check_setup, entry_points
 from ..model.schema import Schema
 from ..model.source import clean_source
 from ..packages.requirements import read_requirements
@@ -97,7 +97,7 @@ def build_program(message: pb.Tool | AdHoc, languages: Languages, settings: Sett
         backend=tool.backend and parse_backend("backend", tool.backend),
         grants=read_grants(message.grants) if message.HasField("grants") else NOTHING,
         input_as=named.input_as,
-        setup=tool.setup,
+        setup=check_setup(tool.setup, runtime),
     )
 
 
