@@ -83,7 +83,8 @@ async def serve(
                 await asyncio.wait_for(force.wait(), delay)
         log.info("stopping; running calls have %g s to end", settings.drain)
         service.drain()
-        drained = asyncio.create_task(_stop_all(stops, settings.drain + _LAST_REPLIES_SECONDS))
+        waits = [*stops, lambda _: service.background_drained()]
+        drained = asyncio.create_task(_stop_all(waits, settings.drain + _LAST_REPLIES_SECONDS))
         forced = asyncio.create_task(force.wait())
         await asyncio.wait([drained, forced], timeout=settings.drain, return_when="FIRST_COMPLETED")
         saved = asyncio.create_task(service.save_sessions())

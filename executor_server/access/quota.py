@@ -41,6 +41,11 @@ class Quota:
     def waiting(self) -> int:
         return len(self._waiters)
 
+    @property
+    def share(self) -> int:
+        """How many calls it may run at once while other tenants run none."""
+        return self._concurrency or self._settings.cells // 2
+
     def set_limits(self, given: Tenant, tenants: int) -> None:
         settings = self._settings
         self._concurrency = given.concurrency or (settings.cells if tenants == 1 else None)

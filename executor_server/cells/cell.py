@@ -257,6 +257,9 @@ class Cell(asyncio.Protocol):
         else:
             self.destroy()
 
+    def is_running(self, clock: CallClock) -> bool:
+        return self._job is not None and self._job.clock is clock
+
     def stop(self, reason: str) -> None:
         """Kill the running job. Asking the supervisor first saves the logs that it holds."""
         if self._raw and not self._raw.stopped_for:

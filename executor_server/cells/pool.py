@@ -13,6 +13,7 @@ from ..config.settings import Settings
 from ..model.limits import CallLimits
 from .cell import Cell, PoolCallbacks
 from .cell_groups import MAX_STARTS, CellGroup, eviction_candidate, should_yield
+from .clock import CallClock
 from .jobs import Job
 from .memory_guard import MemoryGuard
 from .optional_cells import OptionalCells
@@ -188,6 +189,13 @@ class Pool:
             group.is_retired, group.demand = True, 0
             for cell in [*group.idle, *group.starting]:
                 self._evict(cell)
+
+    def cancel_call(self, clock: CallClock) -> bool:
+        """Kill the call that has this clock. False if it is not in a cell."""
+        cells = (cell for group in self._groups.values() for cell in group.cells)
+        if found := next((cell for cell in cells if cell.is_running(clock)), None):
+            found.stop("cancelled")
+        return found is not None
 
     def cancel_calls(self) -> None:
         """Refuse new calls and waiting ones, and kill those that are running."""

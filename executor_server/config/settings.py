@@ -141,6 +141,8 @@ class Settings:
     history_values: bool = _setting(False, _switch, "Keep inputs and values in those records.")
     history_age: float = _setting(604_800.0, parse_duration, "How long a record is kept.")
     history_size: int = _setting(256 * MIB, parse_size, "The most that a tenant's records take.")
+    background_age: float = _setting(604_800.0, parse_duration, "How long a result is kept.")
+    background_size: int = _setting(1024 * MIB, parse_size, "The most for a tenant's results.")
     tools: Path | None = _setting(None, _path, "A folder of tools.")
     reload: bool = _setting(True, _switch, "Follow changes in the folder of tools.")
     runtimes: Path | None = _setting(None, _path, "A folder of custom runtimes.")

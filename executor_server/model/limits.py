@@ -32,24 +32,56 @@ def describe(name: str, value: float) -> str:
     return f"{value:g} s" if PARSERS[name] is parse_duration else f"{value:g}"
 
 
-def resolve_limits(settings: Settings, *overrides: pb.Limits) -> CallLimits:
+def resolve_limits(
+    settings: Settings,
+    *overrides: pb.Limits,
+    tool: pb.Limits | None = None,
+    background: bool = False,
+) -> CallLimits:
+    """A `tool` may have the times of a background call. Any other call of it gets the ceiling."""
     values: dict[str, Any] = {name: getattr(settings, name) for name in PARSERS}
+    for field, value in tool.ListFields() if tool else ():
+        _check(settings, field.name, value, background=True)
+        values[field.name] = min(value, _ceiling(settings, field.name, background)[0])
     for override in overrides:
         for field, value in override.ListFields():
-            values[field.name] = _checked(settings, field.name, value)
+            _check(settings, field.name, value, background)
+            values[field.name] = value
     if values["cpu"] is None:
         # Asking for more wall time should not run into a CPU limit that nobody chose.
-        values["cpu"] = min(max(values["timeout"], settings.timeout), settings.max_cpu)
+        most, _ = _ceiling(settings, "cpu", background)
+        values["cpu"] = min(max(values["timeout"], settings.timeout), most)
     return CallLimits(**values)
 
 
-def _checked(settings: Settings, name: str, value: float) -> float:
+def background_hint(settings: Settings, tool: pb.Limits, given: CallLimits) -> str:
+    """For a call that ran out of time, if the ceiling gave it less than its tool asks for."""
+    for name in ("timeout", "cpu"):
+        if getattr(tool, name) > getattr(given, name) == getattr(settings, f"max_{name}"):
+            own = describe(name, getattr(tool, name))
+            return f" That is max_{name}. Submit the call to the background to give it its {own}."
+    return ""
+
+
+def _ceiling(settings: Settings, name: str, background: bool) -> tuple[float, str]:
+    """Also returns the setting that it comes from."""
+    usual = getattr(settings, f"max_{name}")
+    if background and name in ("timeout", "cpu") and settings.max_background_timeout >= usual:
+        return settings.max_background_timeout, "max_background_timeout"
+    return usual, f"max_{name}"
+
+
+def _check(settings: Settings, name: str, value: float, background: bool) -> None:
     PARSERS[name](f"the limit {name}", value)
-    ceiling = getattr(settings, f"max_{name}")
+    ceiling, setting = _ceiling(settings, name, background)
     if value > ceiling:
+        highest, _ = _ceiling(settings, name, background=True)
+        hint = f" A call that you submit to the background may have {describe(name, highest)}."
         raise InvalidArgumentError(
             f"the limit {name} of {describe(name, value)} is above this server's ceiling of "
-            f"{describe(name, ceiling)}. Ask for less, or have the operator raise max_{name}."
+            f"{describe(name, ceiling)}. Ask for less, or have the operator raise {setting}."
+            + hint
+            * (highest > ceiling)
         )
     if value < _MINIMUMS.get(name, 0):
         minimum = describe(name, _MINIMUMS[name])
@@ -57,7 +89,6 @@ def _checked(settings: Settings, name: str, value: float) -> float:
             f"the limit {name} of {describe(name, value)} is too small: the least is {minimum}. "
             'A bare number is bytes; write "128MiB" for mebibytes.'
         )
-    return value
 
 
 def check_size(what: str, size: int, setting: str, limit: int) -> None:

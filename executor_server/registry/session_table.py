@@ -1,15 +1,11 @@
 """Named sessions in the registry's database, and the leases by which one server holds each.
 
-The tables are made at the first use, and each row has a format of its own. So a server of an
-earlier release can go on using the same database.
-
-Its methods block, and are for one thread at a time.
+Each row has a format of its own.
 """
 
 import secrets
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import sqlalchemy as sql
@@ -17,7 +13,7 @@ import sqlalchemy as sql
 from toolcell import ResourceExhaustedError
 
 from ..model.names import missing_session
-from .store import as_unavailable, open_database
+from .side_tables import SideTables
 
 _LEASE_SECONDS = 10
 _QUERY_SECONDS = 30
@@ -70,12 +66,11 @@ class Requests(NamedTuple):
     interrupt: bool
 
 
-class SessionTable:
+class SessionTable(SideTables):
     def __init__(self, location: str, lifetime: float) -> None:
-        self._database, self._lifetime = open_database(location), lifetime
-        self.is_shared = self._database.shared
+        super().__init__(location, _SCHEMA, _QUERY_SECONDS)
+        self._lifetime = lifetime
         self._holder = secrets.token_hex(12)
-        self._has_tables = False
         self._lease_ends = 0.0
 
     def create(
@@ -189,7 +184,7 @@ class SessionTable:
                 with self._writing() as connection:
                     connection.execute(_LEASES.delete().filter_by(holder=self._holder))
         finally:
-            self._database.close()
+            super().close()
 
     def _find(
         self, connection: sql.Connection, key: tuple[str, str], *columns: Any, lock: bool = False
@@ -206,25 +201,6 @@ class SessionTable:
 
     def _expiry(self) -> float:
         return time.time() + self._lifetime
-
-    @contextmanager
-    def _reading(self) -> Iterator[sql.Connection]:
-        self._make_tables()
-        with as_unavailable(self._database), self._database.reading(_QUERY_SECONDS) as connection:
-            yield connection
-
-    @contextmanager
-    def _writing(self) -> Iterator[sql.Connection]:
-        self._make_tables()
-        with as_unavailable(self._database), self._database.writing(_QUERY_SECONDS) as connection:
-            yield connection
-
-    def _make_tables(self) -> None:
-        if not self._has_tables:
-            database = self._database
-            with as_unavailable(database), database.migrating(_QUERY_SECONDS) as connection:
-                _SCHEMA.create_all(connection)
-            self._has_tables = True
 
 
 def _is_held() -> sql.ColumnElement[bool]:

@@ -125,7 +125,7 @@ def build_tool(given: pb.Tool, languages: Languages, settings: Settings, read_on
     return Tool(
         definition=definition,
         program=program,
-        limits=resolve_limits(settings, given.limits),
+        limits=resolve_limits(settings, tool=given.limits),
         input_schema=schema(given.input_schema_json, "input_schema"),
         output_schema=schema(given.output_schema_json, "output_schema"),
         whole_input_schema=schema(given.whole_input_schema_json, "whole_input_schema"),

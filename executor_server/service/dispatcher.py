@@ -30,7 +30,7 @@ from ..execution.stack import ExecutionStack
 from ..model.files import free_names, read_files
 from ..model.grants import NOTHING
 from ..model.json_text import checked_input
-from ..model.limits import CallLimits, check_size, resolve_limits
+from ..model.limits import CallLimits, background_hint, check_size, resolve_limits
 from ..model.names import check_tool_name
 from ..model.program import Program
 from ..model.secrets import Mask, read_secrets
@@ -50,6 +50,14 @@ class UncheckedResultError(UnavailableError):
 
 
 @dataclass(frozen=True, slots=True)
+class Background:
+    """How a background call goes on once it has passed its checks."""
+
+    keep: Callable[[CallObserver, Callable[[], Awaitable[pb.Result]]], Awaitable[pb.Result]]
+    turn: Callable[[], contextlib.AbstractAsyncContextManager[None]]
+
+
+@dataclass(frozen=True, slots=True)
 class CallOrigin:
     """Where a call came from. The default is a plain request from a client."""
 
@@ -58,6 +66,7 @@ class CallOrigin:
     chain: CallChain | None = None  # Set for a call from a running tool.
     wait_for_capacity: bool = False  # Retry, and do not fail, while the server is full.
     clock: CallClock | None = None  # Set if the caller follows the call's progress.
+    background: Background | None = None
 
 
 _DIRECT = CallOrigin()
@@ -98,7 +107,7 @@ class Dispatcher:
                 check_tool_name(message.name)
             request = self._ad_hoc_request(observer, origin, message)
             del message
-            return observer.ended(await _within_quota(principal, request, origin, self._runner.run))
+            return observer.ended(await self._start(observer, request, origin))
 
     async def run(
         self, principal: Principal, message: pb.RunRequest, origin: CallOrigin = _DIRECT
@@ -106,7 +115,7 @@ class Dispatcher:
         with CallObserver(self.sinks, principal, "run") as observer:
             request = self._ad_hoc_request(observer, origin, message)
             del message
-            return observer.ended(await _within_quota(principal, request, origin, self._runner.run))
+            return observer.ended(await self._start(observer, request, origin))
 
     async def call(
         self, principal: Principal, message: pb.CallRequest, origin: CallOrigin = _DIRECT
@@ -119,8 +128,11 @@ class Dispatcher:
             observer.record.tool, observer.record.version = tool.name, tool.version
             request = self._tool_request(observer, origin, tool, message)
             del message
-            run = partial(self._run_checked, tool)
-            result = await _within_quota(principal, request, origin, run)
+            result = await self._start(observer, request, origin, tool)
+            if result.status in (pb.STATUS_TIMEOUT, pb.STATUS_CPU_LIMIT) and not origin.background:
+                result.error.message += background_hint(
+                    self._settings, tool.definition.limits, request.limits
+                )
             result.version = tool.version
             return observer.ended(result)
 
@@ -173,11 +185,40 @@ class Dispatcher:
             holds=None if origin.chain else principal.holds,
         )
 
+    def _start(
+        self,
+        observer: CallObserver,
+        request: ExecutionRequest,
+        origin: CallOrigin,
+        tool: Tool | None = None,
+    ) -> Awaitable[pb.Result]:
+        run = partial(self._run_checked, tool) if tool else self._runner.run
+        if not (background := origin.background):
+            return _within_quota(observer.principal, request, origin, run)
+
+        async def in_turn() -> pb.Result:
+            arrived = time.perf_counter()
+            if tool and (invalid := await self._check_input(tool, request)):
+                return invalid
+            async with background.turn():
+                waited = time.perf_counter() - arrived
+                if tool:  # The operator may have taken a grant back meanwhile.
+                    self._check_grants(request.tenant, tool)
+                result = await _within_quota(observer.principal, request, origin, run)
+            result.usage.queue_time += waited
+            return result
+
+        return background.keep(observer, in_turn)
+
+    def _check_grants(self, tenant: str, tool: Tool) -> None:
+        if tool.program.grants is not NOTHING and not tool.definition.read_only:
+            self._authenticator.check_stored_grants(tenant, tool.definition)
+
     def _ad_hoc_request(
         self, observer: CallObserver, origin: CallOrigin, message: pb.ExecuteRequest | pb.RunRequest
     ) -> ExecutionRequest:
         program = self.program(observer.principal, message)
-        limits, files = self.limits(message), self.files(message)
+        limits, files = self.limits(message, bool(origin.background)), self.files(message)
         secrets = read_secrets(program.grants.secrets, self._settings.secrets)
         mode: Mode
         if isinstance(message, pb.RunRequest):
@@ -197,14 +238,14 @@ class Dispatcher:
         self, observer: CallObserver, origin: CallOrigin, tool: Tool, message: pb.CallRequest
     ) -> ExecutionRequest:
         tenant, program, limits = observer.principal.tenant, tool.program, tool.limits
-        if message.HasField("limits"):
-            limits = resolve_limits(self._settings, tool.definition.limits, message.limits)
+        if (background := bool(origin.background)) or message.HasField("limits"):
+            own = tool.definition.limits
+            limits = resolve_limits(self._settings, message.limits, tool=own, background=background)
         text = message.input_json or tool.missing_input
         data, files = checked_input(text, self._settings), self.files(message)
         secrets: dict[str, str] = {}
         if program.grants is not NOTHING:
-            if not tool.definition.read_only:
-                self._authenticator.check_stored_grants(tenant, tool.definition)
+            self._check_grants(tenant, tool)
             # Otherwise a caller's file could replace the tool's code, and run with its grants.
             if clashes := program.files.keys() - free_names(program.files, files):
                 raise InvalidArgumentError(
@@ -220,14 +261,19 @@ class Dispatcher:
             observer, origin, program, limits, "tool", data, files, secrets, functions
         )
 
-    async def _run_checked(self, tool: Tool, request: ExecutionRequest) -> pb.Result:
-        processes = self._schema_checks[request.tenant]
-        if mismatch := await tool.input_mismatch(request.data, processes):
+    async def _check_input(self, tool: Tool, request: ExecutionRequest) -> pb.Result | None:
+        if mismatch := await tool.input_mismatch(request.data, self._schema_checks[request.tenant]):
             message = f'input does not match the schema of "{tool.name}": {mismatch}.'
             return failed(pb.Result(), pb.STATUS_INVALID_INPUT, "SchemaError", message)
+        return None
+
+    async def _run_checked(self, tool: Tool, request: ExecutionRequest) -> pb.Result:
+        if invalid := await self._check_input(tool, request):
+            return invalid
         result = await self._runner.run(request)
         if not (schema := tool.output_schema) or result.status != pb.STATUS_OK:
             return result
+        processes = self._schema_checks[request.tenant]
         try:
             mismatch = await schema.mismatch(result.value_json.encode(), processes)
         except ResourceExhaustedError as error:  # That code would say that nothing ran.
@@ -255,9 +301,9 @@ class Dispatcher:
                 self._catalog.check_exists(principal.tenant, name)
         return program
 
-    def limits(self, message: AdHoc) -> CallLimits:
+    def limits(self, message: AdHoc, background: bool = False) -> CallLimits:
         if message.HasField("limits"):
-            return resolve_limits(self._settings, message.limits)
+            return resolve_limits(self._settings, message.limits, background=background)
         return self._default_limits
 
 

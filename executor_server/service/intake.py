@@ -29,6 +29,10 @@ class Intake:
         self._requests = ByteBudget(capacity, LARGE_REQUEST)
         self._items = ByteBudget(capacity, LARGE_REQUEST)
         self._results = ByteBudget(capacity, _SMALL_RESULT)
+        # These wait for the database, whose outage must not hold up other calls' results.
+        self._background_results = ByteBudget(capacity, _SMALL_RESULT)
+        self._background: list[Hold] = []
+        self._capacity = capacity
         self._max_waiting = settings.queue
         self._lanes = defaultdict[Hashable, asyncio.Semaphore](
             lambda: asyncio.Semaphore(_READS_PER_LANE)
@@ -41,6 +45,20 @@ class Intake:
     def item_holds(self, tenant: str) -> Holds:
         """For an item of a batch, which must not wait for the budget that its batch is holding."""
         return Holds(Hold(self._items, tenant), Hold(self._results, tenant))
+
+    def background_holds(self, tenant: str, size: int) -> Holds:
+        """For a background call. It may keep its room for hours, so it never takes an overdraft."""
+        self._background = [hold for hold in self._background if not hold.is_small]
+        used = sum(hold.size for hold in self._background)
+        is_first = used < self._capacity and all(each.tenant != tenant for each in self._background)
+        if size > LARGE_REQUEST and used + size > self._capacity // 2 and not is_first:
+            raise ServerFullError(
+                "the server holds as many large background calls as it has room for. Submit this "
+                "one again when some have ended."
+            )
+        self._background.append(hold := Hold(self._requests, tenant))
+        hold.add(size)
+        return Holds(hold, Hold(self._background_results, tenant))
 
     async def reserve(self, hold: Hold, size: int) -> None:
         """Wait until there is room for this many more bytes of a request."""

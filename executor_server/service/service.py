@@ -35,6 +35,7 @@ from .sessions.named import NamedSessions
 from .sessions.slots import SessionSlots
 from .sessions.unnamed import UnnamedSessions
 from .sessions.workers import WorkerRouter
+from .submitted.calls import BackgroundCalls
 from .tools import Tools
 
 
@@ -88,7 +89,11 @@ class Service:
         self.list_files = answering("ListFiles", files.list_all)
         self.delete_file = answering("DeleteFile", files.delete)
         self.save_sessions = self._keeper.finish
-        self.submit = self.wait = self.cancel = _unimplemented
+        background = self._background = BackgroundCalls(
+            settings, self._dispatcher, execution.pool, self.intake, authenticator, is_private
+        )
+        self.submit, self.wait, self.cancel = background.submit, background.wait, background.cancel
+        self.background_drained = background.drained
 
         self.get_call = self.list_calls = _unimplemented
 
@@ -204,6 +209,7 @@ class Service:
         self._tasks.start(self.readiness.watch())
         self._tasks.start(self._authenticator.watch())
         self._tasks.start(self.intake.return_free_memory())
+        self._tasks.start(self._background.sweep())
         if self._settings.http:
             self._tasks.start(self._metrics.publish())
         self._catalog.watch(self._provisioner.provision_later)
@@ -214,13 +220,16 @@ class Service:
     def drain(self) -> None:
         self._sessions.drain()
         self._keeper.drain()
+        self._background.drain()
 
     def cancel_calls(self) -> None:
         self._tasks.cancel()
+        self._background.stop_calls()
         self._execution.pool.cancel_calls()
 
     async def close(self) -> None:
         self.cancel_calls()
+        await self._background.close()
         await self._keeper.close()
         await self._router.close()
         await self._execution.close()

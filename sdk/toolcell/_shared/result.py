@@ -27,7 +27,7 @@ class Status(enum.StrEnum):
     CRASHED = "crashed"
     CANCELLED = "cancelled"
     RUNNING = "running"  # Only of a background call.
-    REFUSED = "refused"  # Only in the history: the caller got an exception, which the error names.
+    REFUSED = "refused"  # In the history, or of a background call: the error names the exception.
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Background calls: submitted now, run at most once, and asked about on any replica."""
