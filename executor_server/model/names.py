@@ -7,6 +7,10 @@ from toolcell import InvalidArgumentError, NotFoundError
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
 
 
+def is_name(text: str) -> bool:
+    return bool(_NAME.fullmatch(text))
+
+
 def check_tool_name(name: str) -> str:
     return _check_name("tool", name)
 
@@ -22,7 +26,7 @@ def missing_session(name: str) -> NotFoundError:
 
 
 def _check_name(kind: str, name: str) -> str:
-    if not _NAME.fullmatch(name):
+    if not is_name(name):
         raise InvalidArgumentError(
             f'the {kind} name {name[:200]!r} must be 1 to 128 letters, digits, "_", "-" and ".".'
         )

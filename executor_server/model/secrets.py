@@ -94,7 +94,8 @@ class Mask:
         safe_prefix_length = self.safe_prefix_length(head)
         if len(head) - safe_prefix_length >= _MIN_FRAGMENT:
             head = head[:safe_prefix_length] + _MARK
-        ends = (each[start:] for each in self._variants for start in range(len(each)))
+        split = (each for each in self._variants if tail and tail[:_MIN_FRAGMENT] in each)
+        ends = (each[start:] for each in split for start in range(len(each)))
         longest = max((len(end) for end in ends if tail.startswith(end)), default=0)
         if longest >= _MIN_FRAGMENT:
             tail = _MARK + tail[longest:]

@@ -47,7 +47,9 @@ class Sqlite:
 
     def migrating(self, seconds: float) -> contextlib.AbstractContextManager[sql.Connection]:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))
+        # Closing any descriptor of the file would drop the locks that other threads hold on it.
+        if not self._path.exists():
+            os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))
         return self.writing(seconds)
 
     def close(self) -> None:

@@ -122,6 +122,7 @@ class Dispatcher:
     ) -> pb.Result:
         chain = origin.chain
         with CallObserver(self.sinks, principal, "call", chain.parent if chain else "") as observer:
+            observer.content.asked_for = message.name
             if not chain:  # A nested call was checked against the calling tool's grants instead.
                 principal.require("call")
             tool = await self._catalog.find(principal.tenant, message.name, message.version)
@@ -152,6 +153,7 @@ class Dispatcher:
         principal, tool_calls = observer.principal, None
         clock = origin.clock or CallClock()
         observer.record.language = program.runtime.name
+        observer.began(data, [*secrets.values(), *(origin.chain.secrets if origin.chain else ())])
         if functions or program.grants.tools:
             tool_calls = NestedCalls(
                 self._settings,
@@ -165,7 +167,7 @@ class Dispatcher:
                 functions,
                 origin.client,
                 Mask(secrets.values()),
-                (origin.chain or CallChain()).below(observer.record.id),
+                (origin.chain or CallChain()).below(observer.record.id, secrets.values()),
             ).serve
         return ExecutionRequest(
             principal.tenant,

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 
 from toolcell import (
@@ -44,9 +44,10 @@ class CallChain:
     depth: int = 0
     made: _Count = field(default_factory=_Count)
     parent: str = ""  # The id of the call that made this one.
+    secrets: tuple[str, ...] = ()  # Those of the calls above, which may have passed them down.
 
-    def below(self, call_id: str) -> "CallChain":
-        return CallChain(self.depth + 1, self.made, call_id)
+    def below(self, call_id: str, secrets: Iterable[str]) -> "CallChain":
+        return CallChain(self.depth + 1, self.made, call_id, (*self.secrets, *secrets))
 
 
 @dataclass

@@ -26,6 +26,7 @@ from .background import BackgroundTasks
 from .batches import Batch
 from .client_stream import ClientStream
 from .dispatcher import CallOrigin, Dispatcher
+from .history import History
 from .intake import Intake
 from .provisioner import Provisioner
 from .sessions.files import NamedFiles
@@ -64,10 +65,15 @@ class Service:
         self.intake = Intake(settings)
         self.readiness = Readiness(execution.backends, execution.pool)
         self.sinks = self._dispatcher.sinks
+        self._history = History(settings, is_private)
+        if settings.history:
+            self.sinks.append(self._history.add)
         if settings.http:
             from ..telemetry.metrics import Metrics
 
-            self._metrics = Metrics(settings, execution.pool, authenticator, self.readiness)
+            self._metrics = Metrics(
+                settings, execution.pool, authenticator, self.readiness, self._history.dropped
+            )
             self.sinks.append(self._metrics.count)
         self.execute, self.run, self.call = (
             self._dispatcher.execute,
@@ -95,7 +101,7 @@ class Service:
         self.submit, self.wait, self.cancel = background.submit, background.wait, background.cancel
         self.background_drained = background.drained
 
-        self.get_call = self.list_calls = _unimplemented
+        self.get_call, self.list_calls = self._history.get, self._history.list_all
 
         tools = Tools(settings, catalog, execution.installer, inspector, self._provisioner)
         self.register_tool, self.delete_tool = tools.register, tools.delete
@@ -202,6 +208,7 @@ class Service:
 
     async def start(self) -> None:
         self._keeper.start()
+        self._history.start()
         await self._execution.backends.start()
         tenant = self._authenticator.first_tenant
         await self._provisioner.provision_all(tenant)
@@ -233,6 +240,7 @@ class Service:
         await self._keeper.close()
         await self._router.close()
         await self._execution.close()
+        await self._history.close()
         self._catalog.close()
 
     async def _describe(self, runtime: Runtime) -> pb.Runtime:

@@ -1,1 +1,1 @@
-"""The call log, metrics and traces."""
+"""The call log, the history's records, metrics and traces."""

@@ -26,7 +26,7 @@ async def logging_calls(sinks: list[Sink], settings: Settings) -> AsyncIterator[
     root, writer = logging.getLogger(), _Writer()
     handlers, root.handlers = root.handlers, [writer]
     writer.setFormatter(handlers[0].formatter if handlers else None)
-    sinks.append(writer.add)
+    sinks.append(lambda record, _: writer.add(record))
     try:
         yield
     finally:

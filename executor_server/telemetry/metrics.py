@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from prometheus_client import (
     CollectorRegistry,
@@ -20,7 +20,7 @@ from ..access.authenticator import Authenticator
 from ..cells.pool import Pool
 from ..cells.readiness import Readiness
 from ..config.settings import Settings, WorkerGroup
-from .record import CallRecord
+from .record import CallContent, CallRecord
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 300)
 # Tenants choose their tools' names, and each label value uses memory until the server stops.
@@ -30,8 +30,14 @@ _PUBLISH_SECONDS = 2
 
 class Metrics(Collector):
     def __init__(
-        self, settings: Settings, pool: Pool, authenticator: Authenticator, readiness: Readiness
+        self,
+        settings: Settings,
+        pool: Pool,
+        authenticator: Authenticator,
+        readiness: Readiness,
+        dropped_records: Callable[[], int],
     ) -> None:
+        self._dropped_records = dropped_records
         self._settings, self._pool, self._authenticator, self._readiness = (
             settings,
             pool,
@@ -61,7 +67,7 @@ class Metrics(Collector):
         ProcessCollector(registry=registry)
         registry.register(self)
 
-    def count(self, record: CallRecord) -> None:
+    def count(self, record: CallRecord, _: CallContent) -> None:
         if len(self._tools) < _MAX_TOOLS:
             self._tools.add((record.tenant, record.tool))
         tool = record.tool if (record.tenant, record.tool) in self._tools else "(other)"
@@ -100,6 +106,9 @@ class Metrics(Collector):
         yield GaugeMetricFamily("toolcell_queue_length", "Calls that are waiting.", waiting)
         yield CounterMetricFamily("toolcell_warm_hits", "Jobs that found a cell.", pool.warm_hits)
         yield CounterMetricFamily("toolcell_warm_misses", "Jobs that waited.", pool.warm_misses)
+        yield CounterMetricFamily(
+            "toolcell_history_dropped", "Records that were not written.", self._dropped_records()
+        )
         ready = self._readiness.problem is None
         yield GaugeMetricFamily("toolcell_ready", "1 if the back ends work.", ready)
 
