@@ -15,7 +15,7 @@ let isWaiting = false;
 function load() {
   const [path, code, module] = [request.source, readCode(request.source), engine.newModule(request.source)];
   const schemas = (engine.usesZod && engine.read(path).match(/(?<=< *typeof )[\w$]+/g)) || [];
-  const wanted = [...request.entries.map(([name]) => name), ...schemas];
+  const wanted = [...request.entries.map(([name]) => name), request.setup ?? "", ...schemas];
   const names = wanted.filter((name) => /^[A-Za-z_$][\w$]*$/.test(name) && !RESERVED.has(name));
   // What is not exported is reached through a function that is added to the file.
   const locals = `() => ({${names.map((it) => `${it}: typeof ${it} !== "undefined" && ${it}`)}})`;
@@ -33,10 +33,12 @@ function load() {
   return scopes([module.exports], read);
 }
 
+const ownerOf = (scopes, name) => scopes.find((it) => Object.hasOwn(it, name) && typeof it[name] === "function");
+
 /** The entry point: its `run`, its `owner`, whether it takes text, and the `names` it goes by. */
 function findEntry(scopes) {
   for (const [name, inputAs] of request.entries) {
-    const owner = scopes.find((it) => Object.hasOwn(it, name) && typeof it[name] === "function");
+    const owner = ownerOf(scopes, name);
     if (owner) return { run: owner[name], owner, scopes, asText: inputAs === "text", names: [name, owner[name].name] };
   }
   // A default export needs no name, and stands in for `main`.
@@ -44,6 +46,13 @@ function findEntry(scopes) {
   if (main && run) return { run, scopes, asText: main[1] === "text", names: [run.name, "default"] };
   const wanted = request.entries.map(([name]) => `${name}(input)`).join(" or ");
   throw errors().named("EntryPointError", `no entry point: define ${wanted}, or run the source as a script`);
+}
+
+/** A function that runs the tool's setup, if it has one. */
+function findSetup(scopes, name = request.setup) {
+  const owner = name && ownerOf(scopes, name);
+  if (owner) return () => apply(owner[name], owner, []);
+  if (name) throw errors().named("EntryPointError", `no setup function: define ${name}(), or remove \`setup\``);
 }
 
 /** Spares most calls the reading of the parameters, which takes longer than they do. */
@@ -61,6 +70,7 @@ async function answer(input) {
   if (!Array.isArray(scopes)) scopes = await scopes;
   if (request.mode === "script") return undefined;
   const entry = findEntry(scopes);
+  if (request.setup) await findSetup(scopes)();
   const parameters = !takesWholeInput(entry, input) && require("./parameters.js").read(entry);
   const given = parameters && (await parameters.argumentsFor(decode(input)));
   const asText = entry.asText && !given;
@@ -70,7 +80,9 @@ async function answer(input) {
 
 async function inspect() {
   const preload = await engine.checkPackages?.();
-  const entry = findEntry(await load());
+  const scopes = await load();
+  const entry = findEntry(scopes);
+  findSetup(scopes);
   const description = require("./jsdoc.js").describe(engine.read(request.source), entry.names);
   return ["value", encode({ description, preload, ...require("./parameters.js").read(entry).schemas() })];
 }
