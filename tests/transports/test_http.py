@@ -37,7 +37,9 @@ def hold_to(document, response):
     operations = [
         verbs[request.method.lower()]
         for path, verbs in document["paths"].items()
-        if re.fullmatch(path.format(name="[^/]+", call_id="[^/]+", path="(?s:.+)"), request.url.path)
+        if re.fullmatch(
+            path.format(name="[^/]+", call_id="[^/]+", path="(?s:.+)"), request.url.path
+        )
         and request.method.lower() in verbs
     ]
     if response.is_success:

@@ -135,7 +135,7 @@ class RunBatch(RunItem, kw_only=True):
 
 
 class NewTool(_Code, kw_only=True):
-    """The keys are those of tool.toml. Those that the server sets, such as `version`, are ignored."""
+    """The keys are those of tool.toml. Those that the server sets, like `version`, are ignored."""
 
     name: str
     language: str

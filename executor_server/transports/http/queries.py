@@ -48,7 +48,9 @@ class ListCalls(Query, kw_only=True):
 
     def request(self) -> pb.ListCallsRequest:
         status = None if self.status is None else parse_status(self.status)
-        return pb.ListCallsRequest(**msgspec.structs.asdict(self) | {"status": status})
+        return pb.ListCallsRequest(
+            tool=self.tool, status=status, failed=self.failed, before=self.before, limit=self.limit
+        )
 
 
 _Shape = TypeVar("_Shape", bound=Query)

@@ -2,12 +2,14 @@
 
 import math
 import time
+from typing import Any
 
 from .._shared.errors import (
     DeadlineExceededError,
     InvalidArgumentError,
     ResourceExhaustedError,
     UnavailableError,
+    sentence,
 )
 from .._shared.limits import Limits
 from .._shared.records import CallRecord, parse_status, record_from_proto
@@ -38,8 +40,8 @@ def submit(
     The request is sent once. After an UnavailableError or a DeadlineExceededError, the call may
     have started all the same.
     """
-    call = calls.call(name, input, version=version, limits=limits, files=files)
-    return Rpc("Submit", pb.Request(call=call.request), lambda reply: reply.call_id)  # type: ignore[arg-type]
+    call: Any = calls.call(name, input, version=version, limits=limits, files=files)
+    return Rpc("Submit", pb.Request(call=call.request), lambda reply: reply.call_id)
 
 
 def wait(call_id: str, timeout: float | None = None) -> Operation[Result]:
@@ -49,7 +51,7 @@ def wait(call_id: str, timeout: float | None = None) -> Operation[Result]:
     server cannot be reached, this keeps trying for a minute, or until `timeout`.
     """
     seconds = math.inf if timeout is None else parse_wait("timeout", timeout)
-    return _wait_in_slices(pb.CallId(call_id=_checked_id(call_id)), time.monotonic() + seconds)
+    return _wait_in_slices(_call_id(call_id), time.monotonic() + seconds)
 
 
 def _wait_in_slices(call: pb.CallId, end: float) -> Operation[Result]:
@@ -61,11 +63,13 @@ def _wait_in_slices(call: pb.CallId, end: float) -> Operation[Result]:
             result: Result = yield Rpc(
                 "Wait", request, result_from_proto, delay=delay, held=seconds
             )
-        except (UnavailableError, DeadlineExceededError, ResourceExhaustedError):
+        except (UnavailableError, DeadlineExceededError, ResourceExhaustedError) as error:
             now = time.monotonic()
             give_up, delay = min(give_up, now + _OUTAGE_SECONDS), _RETRY_SECONDS
             if now + delay >= min(give_up, end):
-                raise
+                raise type(error)(
+                    f"{sentence(error)} The call may still be running: wait for it again."
+                ) from None
         else:
             if result.status is not Status.RUNNING or time.monotonic() >= end:
                 return result
@@ -74,12 +78,12 @@ def _wait_in_slices(call: pb.CallId, end: float) -> Operation[Result]:
 
 def cancel(call_id: str) -> Rpc[None]:
     """Stop a background call, unless it has ended. `wait` says how it ended."""
-    return Rpc("Cancel", pb.CallId(call_id=_checked_id(call_id)), lambda _: None)
+    return Rpc("Cancel", _call_id(call_id), lambda _: None)
 
 
 def get_call(call_id: str) -> Rpc[CallRecord]:
     """What the history has kept of a call."""
-    return Rpc("GetCall", pb.CallId(call_id=_checked_id(call_id)), record_from_proto)
+    return Rpc("GetCall", _call_id(call_id), record_from_proto)
 
 
 def list_calls(
@@ -104,9 +108,9 @@ def list_calls(
     return Rpc("ListCalls", request, lambda reply: [*map(record_from_proto, reply.calls)])
 
 
-def _checked_id(call_id: object) -> str:
+def _call_id(call_id: object) -> pb.CallId:
     if not (call_id and isinstance(call_id, str)):
         raise InvalidArgumentError(
             f"call_id must be what submit() returned, or a result's `call_id`, not {call_id!r:.60}."
         )
-    return call_id
+    return pb.CallId(call_id=call_id)

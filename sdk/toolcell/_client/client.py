@@ -16,7 +16,7 @@ import grpc
 from google.protobuf.descriptor import MethodDescriptor
 
 from .._shared.contract import DEFAULT_ADDRESS, LARGE_REQUEST, SERVICE, SESSION_HEADER, SIZE_HEADER
-from .._shared.errors import InvalidArgumentError, ToolcellError
+from .._shared.errors import InvalidArgumentError, ToolcellError, UnavailableError
 from .._shared.result import Result
 from .._shared.rpc import Rpc
 from .._shared.units import parse_duration
@@ -27,7 +27,7 @@ from .credentials import Tls, channel_credentials, token_metadata, trace_metadat
 from .named_session import QUIET_STEP
 from .operations import Operation, perform, perform_async
 from .requests import build
-from .rpc_errors import check_server_is_recent, deadline_exceeded, from_rpc
+from .rpc_errors import check_server_is_recent, deadline_exceeded, from_rpc, was_cut_off
 from .session import AsyncSession, Session
 from .streams import AsyncStream, Connector, Stream, send_when_admitted
 
@@ -164,6 +164,8 @@ class _Connection:
             yield
         except (grpc.RpcError, ToolcellError) as cause:
             error = self._failure(cause) if isinstance(cause, grpc.RpcError) else cause
+            if rpc.held is not None and not self._closed and was_cut_off(cause):
+                error = UnavailableError(f"the request was cut off: {error}")
             rpc.salvage(error)
             raise error from None
         finally:

@@ -36,6 +36,14 @@ def _is_from_service(error: grpc.RpcError) -> bool:
     return FROM_SERVICE in list(trailers)
 
 
+def was_cut_off(error: Exception) -> bool:
+    """A proxy that loses its server, or its patience, may report that with any of these."""
+    codes = (grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN)
+    return (
+        isinstance(error, grpc.RpcError) and error.code() in codes and not _is_from_service(error)
+    )
+
+
 def check_server_is_recent(error: grpc.RpcError, address: str, option: str) -> None:
     """Judge by how it refused a method that older servers lack."""
     if error.code() is grpc.StatusCode.UNIMPLEMENTED:

@@ -1,7 +1,7 @@
 """What the history keeps of a call."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -47,9 +47,10 @@ class CallRecord(Result):
 
 def record_from_proto(record: pb.CallRecord) -> CallRecord:
     result = result_from_proto(record.result)
-    text = record.result.value_json if result.ok else result.text
+    if result.ok:
+        result = replace(result, text=record.result.value_json)
     return CallRecord(
-        **vars(result) | {"text": text},
+        **vars(result),
         kind=record.kind,
         tool=record.tool,
         language=record.language,

@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from google.protobuf.message import Message
 
 from ..v1 import toolcell_pb2 as pb
-from .errors import ToolcellError
+from .errors import FailedPreconditionError, ToolcellError
 from .listings import ToolInfo, tool_from_proto
 
 T = TypeVar("T")
@@ -41,12 +41,21 @@ def register(
 ) -> Rpc[ToolInfo]:
     request = pb.RegisterToolRequest(tool=tool, replace=replace)
     needs = "setup" if tool.setup else "mounts" if tool.grants.mounts else ""
+
+    def read(stored: pb.Tool) -> ToolInfo:
+        if (tool.setup and not stored.setup) or (tool.grants.mounts and not stored.grants.mounts):
+            raise FailedPreconditionError(
+                f'a replica that is older than this client stored "{tool.name}", and ignores its '
+                f"`{needs}`. Upgrade every replica, and register the tool again."
+            )
+        return tool_from_proto(stored)
+
     if on_progress is None:
-        return Rpc("RegisterTool", request, tool_from_proto, needs=needs)
+        return Rpc("RegisterTool", request, read, needs=needs)
     return Rpc(
         "RegisterToolWithProgress",
         request,
-        lambda last: tool_from_proto(last.tool),
+        lambda last: read(last.tool),
         lambda event: event.HasField("progress") and on_progress(event.progress),
         needs=needs,
     )
