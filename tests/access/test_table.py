@@ -2,7 +2,7 @@
 
 The tenant "acme" has a tool, a language, a session and a file in it that are all named "acmes".
 Each request uses or lists one of them where it can, so that another tenant's token shows whether
-they are kept apart.
+they are kept apart. The tool has two versions, and a background call of it has ended.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import grpc
 import mcp
 import pytest
+from servers import eventually
 from tenants import guarded
 from web_clients import HTTP, MCP_ERAS, NDJSON, bearer, http_client, mcp_client
 
@@ -28,6 +29,8 @@ from toolcell.v1 import toolcell_pb2 as pb
 CODE = {"language": "acmes", "source": "echo 1"}
 CALL = {"name": "acmes"}
 TOOL = {"name": "added", **CODE}
+# These are filled in once the server has made them.
+OLDER, OLDER_CALL, PAST = {"version": 0}, CALL | {"version": 0}, {"call_id": ""}
 
 
 def manifest(name):
@@ -86,6 +89,18 @@ TABLE = [
     *(batch(*kind) for kind in KINDS),
     Row("BatchStream", ("run",), http=("POST /v1/run/batch", {"items": [CODE]}, AS_LINES)),
     *(Row("BatchStream", (scope,), {"items": [{kind: sent}]}) for scope, kind, sent, *_ in KINDS),
+    Row("Call", ("call",), OLDER_CALL, ("POST /v1/tools/{name}/call", OLDER)),
+    Row("Submit", ("call",), http=("POST /v1/tools/{name}/submit", {})),
+    *(Row("Submit", (scope,), {kind: sent}) for scope, kind, sent, *_ in KINDS),
+    Row("Wait", ("call", "run"), PAST, ("GET /v1/calls/{call_id}/wait", None)),
+    Row("Cancel", ("call", "run"), PAST, ("POST /v1/calls/{call_id}/cancel", None)),
+    Row("GetCall", ("history",), PAST, ("GET /v1/calls/{call_id}", None)),
+    listing(
+        "ListCalls",
+        ("history",),
+        grpc={"tool": "acmes", "status": "STATUS_OK"},
+        http=("GET /v1/calls?tool=acmes&status=ok", None),
+    ),
     Row("Session", ("run",), {"open": {"language": "python"}}, stranger="ok"),
     Row("AttachSession", ("run",), CALL, (f"PUT {SESSION}", {})),
     Row("GetSession", ("run",), CALL, (f"GET {SESSION}", None)),
@@ -115,6 +130,15 @@ TABLE = [
         changes=True,
     ),
     Row("GetTool", ("call", "tools"), CALL, ("GET /v1/tools/{name}", None)),
+    Row("GetTool", ("call", "tools"), OLDER_CALL, ("GET /v1/tools/{name}?version={version}", None)),
+    Row("ListToolVersions", ("call", "tools"), CALL, ("GET /v1/tools/{name}/versions", None)),
+    Row(
+        "RollbackTool",
+        ("tools",),
+        OLDER_CALL,
+        ("POST /v1/tools/{name}/rollback", OLDER),
+        changes=True,
+    ),
     listing("ListTools", ("call", "tools"), grpc={}, http=("GET /v1/tools", None)),
     # MCP lists only what the token can call: tools, or run_code with its languages.
     listing("ListTools", ("call", "run"), mcp=("tools/list",)),
@@ -158,7 +182,7 @@ def by_grpc(server, token, method, fields):
 
 
 def by_http(server, token, route, body, headers=None):
-    verb, path = route.format(**FILE).split()
+    verb, path = route.format(**FILE, **OLDER, **PAST).split()
     with http_client(server, token) as http:
         response = http.request(verb, path, json=body, headers=headers)
     if response.is_success:
@@ -199,7 +223,11 @@ def holdings(server, tenant):
         each.name: [(file.path, file.size) for file in client.session(name=each.name).list_files()]
         for each in client.list_sessions()
     }
-    return {t.name for t in client.list_tools()}, {r.name for r in client.list_runtimes()}, sessions
+    return (
+        {t.name: t.version for t in client.list_tools()},
+        {r.name for r in client.list_runtimes()},
+        sessions,
+    )
 
 
 def restore(server):
@@ -213,8 +241,10 @@ def restore(server):
     if "acmes" not in languages:
         made = by_grpc(server, server.tokens["acme"], "RegisterRuntime", runtime("acmes"))
         assert made[0] == "ok", made
-    if "acmes" not in tools:
-        server.clients["acme"].register_tool("acmes", "shell", "echo 1")
+    if tools.get("acmes") in (None, OLDER["version"]):
+        for source in ("echo 1", "echo 2"):
+            newer = server.clients["acme"].register_tool("acmes", "shell", source, replace=True)
+        OLDER["version"] = OLDER_CALL["version"] = newer.version - 1
     server.clients["acme"].session("shell", name="acmes").upload("acmes", b"1")
 
 
@@ -232,6 +262,9 @@ def server(tmp_path_factory):
     flags = [HTTP, "--allow-runtimes", "--mcp-run-code", "--log-calls=false"]
     with guarded(tmp_path_factory.mktemp("table"), *flags, tokens=tokens) as server:
         restore(server)
+        acme = server.clients["acme"]
+        PAST["call_id"] = acme.wait(acme.submit("acmes")).call_id
+        eventually(lambda: acme.list_calls(status="ok"))
         yield server
 
 
@@ -285,6 +318,19 @@ def test_two_tenants_sessions_of_one_name_are_apart(server):
     assert holdings(server, "acme") == before and acmes.run("echo $x").stdout == "acme\n"
 
 
+def test_a_refused_cancel_leaves_the_call_running(server):
+    acme, endless = server.clients["acme"], {"run": SHELL | {"source": "sleep 7301"}}
+    endless["run"]["limits"] = {"timeout": 200}
+    call_id = re.search(
+        r'call_id: "(.*)"', by_grpc(server, server.tokens["acme"], "Submit", endless)[1]
+    )[1]
+    for caller in ("other", lacking(("call", "run"))):
+        assert by_grpc(server, server.tokens[caller], "Cancel", {"call_id": call_id})[0] != "ok"
+    assert acme.wait(call_id, timeout=0.2).status == "running"
+    acme.cancel(call_id)
+    assert acme.wait(call_id).status == "cancelled"
+
+
 @pytest.mark.parametrize("token", [None, "tc_wrong"])
 def test_public_routes_need_no_token(server, token):
     assert {by_http(server, token, route, None)[0] for route in PUBLIC} == {"ok"}
@@ -307,7 +353,9 @@ def test_the_table_has_every_route_and_every_mcp_method():
 
     paths, tool_server = asyncio.run(served())
     routes = {f"{verb} {path}" for path, verbs in paths.items() for verb in verbs}
-    assert routes == {row.http[0] for row in TABLE if row.http} | PUBLIC | MCP_ROUTES
+    assert (
+        routes == {row.http[0].partition("?")[0] for row in TABLE if row.http} | PUBLIC | MCP_ROUTES
+    )
     with_two_forms = {f"{r.verb} {r.path}" for r in ROUTES if r.unary and r.streaming}
     assert with_two_forms == {row.http[0] for row in TABLE if row.http and NDJSON in row.http}
     handshake = {"ping", "server/discover"}

@@ -199,6 +199,25 @@ def test_a_session_outlasts_the_timeouts_that_end_a_call(fleet):
         assert client.list_tools()
 
 
+def test_a_wait_outlasts_a_calls_timeout_and_the_replica_that_it_asked(fleet):
+    with (
+        fleet.balanced(CALL_TIMEOUT="1s") as (haproxy, client),
+        web_client(fleet, haproxy) as http,
+        ThreadPoolExecutor() as threads,
+    ):
+        call_id = client.submit("where", {"n": 7, "sleep": HOLD})
+        (running,) = eventually(lambda: fleet.running(f"sleep {HOLD}"), 60)
+        try:
+            waits = [threads.submit(client.wait, call_id) for _ in range(4)]  # Some on each.
+            assert http.get(f"/v1/calls/{call_id}/wait?timeout=2").json()["status"] == "running"
+            (other,) = (each for host, each in fleet.replicas.items() if host != running)
+            other.process.kill()
+            other.process.wait()
+        finally:
+            release(fleet.replicas[running])
+        assert [each.result().value[0] for each in waits] == [7] * 4
+
+
 def web_client(fleet, haproxy):
     url = f"http://{haproxy.http_address}"
     return httpx.Client(base_url=url, headers=bearer(fleet.token), trust_env=False, timeout=60)

@@ -10,13 +10,14 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
+import httpx
 import jsonschema
 import openapi_spec_validator
 import pytest
 from servers import ROOT, Server, cannot_run, eventually
 from web_clients import HTTP, NDJSON, http_address, http_client, lines
 
-from executor_server.transports.http import bodies, replies
+from executor_server.transports.http import bodies, queries, replies
 from toolcell.v1 import toolcell_pb2 as pb
 
 JSON = {"content-type": "application/json"}
@@ -94,6 +95,8 @@ def test_the_document_is_valid_openapi(document):
         (pb.Step, bodies.Step),
         (pb.SessionInfo, replies.Session),
         (pb.FileInfo, replies.SessionFile),
+        (pb.CallRecord, replies.CallRecord),
+        (pb.ListCallsRequest, queries.ListCalls),
     ],
 )
 def test_the_json_has_every_field_of_the_proto(message, shape):
@@ -101,6 +104,7 @@ def test_the_json_has_every_field_of_the_proto(message, shape):
     if "grants" in fields:
         fields ^= {"grants", *pb.Grants.DESCRIPTOR.fields_by_name}
     elsewhere = {pb.CallRequest: {"name"}, pb.OpenSession: {"functions"}, pb.Step: {"logs"}}
+    elsewhere[pb.CallRecord] = {"result"}
     assert fields - set(shape.__struct_fields__) == elsewhere.get(message, set())
 
 
@@ -196,6 +200,76 @@ def test_a_tools_life(http):
     assert [http.delete("/v1/tools/mine").status_code for _ in range(2)] == [204, 404]
 
 
+def test_a_tools_versions(http):
+    path, tool = "/v1/tools/priced", {"name": "priced", "language": "python", "replace": True}
+    loads = {"source": "def load():\n    global n; n = 2\ndef main(x): return n", "setup": "load"}
+    for number, code in enumerate([{"source": "def main(x): return 1"}, loads], 1):
+        assert http.post("/v1/tools", json=tool | code).json()["version"] == number
+    assert http.get(path).json()["setup"] == "load"
+    assert http.get(f"{path}?version=1&_=9").json()["source"].endswith("return 1")
+    batch = http.post(f"{path}/call/batch", json={"version": 1, "items": [{}, {"version": 2}]})
+    ran = {
+        line["index"]: (line["result"]["version"], line["result"]["value"]) for line in lines(batch)
+    }
+    assert ran == {0: (1, 1), 1: (2, 2)}
+    assert http.post(f"{path}/rollback", json={"version": 1}).json()["version"] == 1
+    listing = http.get(f"{path}/versions").json()
+    assert ([each["version"] for each in listing["versions"]], listing["current"]) == ([1, 2], 1)
+    assert http.post(f"{path}/call", json={}).json()["value"] == 1
+    assert http.post(f"{path}/call", json={"version": 3}).status_code == 404
+    http.delete(path).raise_for_status()
+
+
+def test_a_background_call_outlasts_a_wait_and_ends_when_cancelled(web_server, http):
+    body = {"input": {"seconds": 7302}, "limits": {"timeout": 1000}}
+    submitted = http.post("/v1/tools/nap/submit", json=body)
+    assert submitted.status_code == 202
+    path = f"/v1/calls/{submitted.json()['call_id']}"
+    eventually(lambda: web_server.running("sleep 7302"))
+    with pytest.raises(httpx.ReadTimeout):
+        http.get(f"{path}/wait", timeout=0.2)
+    for asked in ("/wait?timeout=0", "/wait?timeout=50ms", ""):
+        assert http.get(path + asked).json()["status"] == "running"
+    assert http.post(f"{path}/cancel").status_code == 204
+    assert http.get(f"{path}/wait").json()["status"] == "cancelled"
+    eventually(lambda: not web_server.running("sleep 7302"))
+
+
+def test_the_history_comes_in_pages_and_leaves_out_what_it_did_not_keep(http):
+    tool = SHELL | {"name": "paged"}
+    http.post("/v1/tools", json=tool).raise_for_status()
+    ids = [http.post("/v1/tools/paged/call", json={"input": n}).json()["call_id"] for n in range(3)]
+    http.delete("/v1/tools/paged").raise_for_status()
+
+    def page(**query):
+        calls = http.get("/v1/calls", params={"tool": "paged"} | query).json()["calls"]
+        return [each["call_id"] for each in calls]
+
+    eventually(lambda: page() == ids[::-1])
+    assert (page(limit=2), page(before=ids[1]), page(failed=True)) == (ids[:0:-1], ids[:1], [])
+    record = http.get(f"/v1/calls/{ids[0]}").json()
+    assert record["ok"] and record["version"] == 1 and not {"input", "value"} & record.keys()
+
+
+@pytest.mark.parametrize(
+    ("path", "words"),
+    [
+        ("/v1/tools/echo?version=0", ">= 1 - at `version`"),
+        ("/v1/tools/echo?version=true", "Expected `int`"),
+        ("/v1/tools/echo?version=1&version=2", "more than once"),
+        ("/v1/calls?status=failed", "one of ok, error"),
+        ("/v1/calls?staus=ok", 'Did you mean "status"'),
+        ("/v1/calls?limit=1001", "<= 1000"),
+        ("/v1/calls/1/wait?timeout=-1", "0 or more"),
+        ("/v1/calls/1/wait?timeout=nan", "0 or more"),
+    ],
+)
+def test_a_wrong_query(http, path, words):
+    response = http.get(path)
+    assert response.status_code == 400
+    assert words in response.json()["error"]["message"]
+
+
 def test_a_runtimes_life(http):
     manifest = b'name = "dash"\nextensions = [".dash"]\ncommand = ["sh", "{source}"]'
     made = http.post("/v1/runtimes", json={"files": {"runtime.toml": b64(manifest)}})
@@ -219,6 +293,11 @@ def test_a_runtimes_life(http):
         ("/v1/tools/echo/call", '{"limits": {"memory": 1' + "0" * 30 + "}}", 400, "memory"),
         ("/v1/tools/echo/call", '{"files": {"a": "!"}}', 400, "base64"),
         ("/v1/tools/echo/call", '{"files": {"../a": ""}}', 400, "relative path"),
+        ("/v1/tools/echo/call", '{"version": 0}', 400, ">= 1 - at `version`"),
+        ("/v1/tools/echo/call", '{"version": true}', 400, "got `bool` - at `version`"),
+        ("/v1/tools/echo/call?version=2", "{}", 400, "goes in the body"),
+        ("/v1/tools/echo/rollback", "{}", 400, "needs the key `version`"),
+        ("/v1/run", json.dumps(SHELL | {"mounts": {"/data": "/srv"}}), 403, "allow_mounts"),
         ("/v1/tools/echo/call", '{"input": ', 400, "not valid JSON"),
         ("/v1/tools/echo/call", '{"input": NaN}', 400, "not valid JSON"),
         ("/v1/tools/echo/call", "[]", 400, "object"),
@@ -345,8 +424,12 @@ def test_the_commands_in_the_docs_work():
     commands = re.findall(r"^curl (?:.*\\\n)*.*", (ROOT / "docs/guides/http.md").read_text(), re.M)
     assert len(commands) >= 4
     with Server(HTTP, f"--tools={ROOT}/examples/tools", "--prewarm=false") as server:
+        call_id = ""
         for command in commands:
+            command = command.replace("CALL_ID", call_id)
             command = command.replace("\\\n", "").replace("127.0.0.1:8080", http_address(server))
             words = [*shlex.split(command), "--noproxy", "*", "--fail-with-body"]
             said = subprocess.run(words, capture_output=True, text=True, timeout=60)
             assert said.returncode == 0 and '"ok":false' not in said.stdout, said
+            if "/submit" in command:
+                call_id = json.loads(said.stdout)["call_id"]

@@ -98,6 +98,8 @@ def list_calls(
 
     For the next page, give the last record's `call_id` as `before`.
     """
+    if not isinstance(failed, bool):
+        raise InvalidArgumentError(f"failed must be True or False, not {failed!r:.60}.")
     request = pb.ListCallsRequest(
         tool=tool,
         status=None if status is None else parse_status(status),

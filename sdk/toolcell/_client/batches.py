@@ -143,6 +143,11 @@ def _batch(
             raise UnavailableError(f"the server ended the batch with {missing} results missing.")
         return [results[index] for index in range(count)]
 
+    def keep(reply: pb.BatchResult) -> None:
+        # `shared.read` checks the version, which an item that was refused does not have.
+        read = shared.read if reply.result.HasField("usage") else result_from_proto
+        results.setdefault(reply.index, read(reply.result))
+
     def salvage(error: ToolcellError) -> None:
         error.results = [results.get(index) for index in range(count)]
 
@@ -150,7 +155,7 @@ def _batch(
         "BatchStream" if len(parts) > 1 else "Batch",
         parts[0],
         in_order,
-        lambda reply: results.setdefault(reply.index, result_from_proto(reply.result)),
+        keep,
         more=parts[1:],
         salvage=salvage,
         needs=shared.needs,

@@ -77,7 +77,12 @@ def get_tool(name: str, *, version: int | None = None) -> Rpc[ToolInfo]:
     if version is None:
         return Rpc("GetTool", pb.GetToolRequest(name=name), tool_from_proto)
     request = pb.GetToolRequest(name=name, version=parse_version(version))
-    return Rpc("GetTool", request, lambda tool: tool_from_proto(of_version(request.version, tool)))
+    return Rpc(
+        "GetTool",
+        request,
+        lambda tool: tool_from_proto(of_version(request.version, tool)),
+        needs="version",
+    )
 
 
 def tool_versions(name: str) -> Rpc[list[ToolInfo]]:

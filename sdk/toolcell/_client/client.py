@@ -322,10 +322,10 @@ class Client(_Connection):
                     self._connect(grpc)
         if self._was_down and not self._closed:
             self._was_down = False
-            ready = grpc.channel_ready_future(self._channel)
-            with contextlib.suppress(grpc.FutureTimeoutError):
-                ready.result(_RECONNECT_SECONDS)
-            ready.cancel()
+            # grpc.channel_ready_future would leave a thread that fails if the channel then closes.
+            check = self._channel.unary_unary("/grpc.health.v1.Health/Check")
+            with contextlib.suppress(grpc.RpcError):
+                check(b"", timeout=_RECONNECT_SECONDS, wait_for_ready=True)
         if rpc.needs and not self._is_recent:
             with self._probing(rpc):
                 self._start_whole(_PROBE)
