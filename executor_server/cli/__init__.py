@@ -13,6 +13,7 @@ _COMMANDS = {
     "serve": "serve",
     "run": "invoke",
     "call": "invoke",
+    "test": "test",
     "mcp": "mcp",
     "chat": "chat",
     "tools": "tools",

@@ -17,7 +17,14 @@ from toolcell._shared.text import decode_text
 
 from ..config.documents import read_bytes, read_text
 from ..telemetry.escaping import printable
-from .options import backend_option, json_option, out_option, runtimes_option, server_options
+from .options import (
+    backend_option,
+    json_option,
+    out_option,
+    runtimes_option,
+    server_options,
+    version_option,
+)
 from .output import note, print_error, print_json, print_output, write_files
 
 # How errors speak of a missing input.
@@ -162,12 +169,15 @@ def run(
 
 @click.command()
 @click.argument("name")
+@version_option
 @server_options()
 @_request_options
-def call(name: str, server: Client, request: _Request) -> None:
+def call(name: str, version: int | None, server: Client, request: _Request) -> None:
     """Call a tool on a running server. Exit codes are those of `run`."""
     with server as client:
-        result = client.call(name, _parse_input(request.input), **request.keywords())
+        result = client.call(
+            name, _parse_input(request.input), version=version, **request.keywords()
+        )
     request.finish(result)
 
 

@@ -24,6 +24,12 @@ out_option = click.option(
     metavar="DIR",
     help="The folder for files that tools write.",
 )
+version_option = click.option(
+    "--version",
+    type=click.IntRange(min=1),
+    metavar="NUMBER",
+    help="Default: the tool's current version.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print all of it, as JSON.")
 
 

@@ -148,7 +148,7 @@ class Catalog:
     def validate_tool(self, tenant: str, definition: pb.Tool, replace: bool) -> Tool:
         """Check a tool that is to be registered."""
         for field in _OUTPUT_ONLY:
-            definition.ClearField(field)  # type: ignore[arg-type]
+            definition.ClearField(field)
         tool = build_tool(definition, self.languages(tenant), self._settings, read_only=False)
         if self._in_tools_folder(tool.name):
             raise self._read_only(tool.name)

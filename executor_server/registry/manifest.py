@@ -19,6 +19,8 @@ from ..model.limits import check_size
 from ..model.mounts import check_path
 
 MANIFEST = "tool.toml"
+# What `toolcell test` reads. Neither is a part of the tool.
+CASES, _CASE_FILES = "tool.test.toml", "tool.test"
 
 _JUNK = ("__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini")
 _NOT_SOURCE = (".md", ".txt", ".json", ".toml", ".csv", ".yaml", ".yml")
@@ -144,7 +146,7 @@ def _walk(folder: Path, root: Path, mounted: set[str], depth: int = 0) -> Iterat
     if depth > _MAX_DEPTH:
         raise InvalidArgumentError(f"{root} has folders over {_MAX_DEPTH} deep.")
     for path in sorted(folder.iterdir()):
-        if is_ignored(path.name):
+        if is_ignored(path.name) or (depth == 0 and path.name in (CASES, _CASE_FILES)):
             continue
         _check_name(path)
         # On a loop of links, `Path.resolve` raises.

@@ -157,7 +157,44 @@ def test_versions_outlive_restarts_and_pruning(start_server, index, tmp_path):
     assert prune() == f"removed {name}\n1 removed\n"
     assert version_after_restart() == ("1.0", True)
     prune("--forget")
-    assert version_after_restart() == ("2.0", True)
+    assert version_after_restart() == ("1.0", True)
+
+
+def test_each_version_of_a_tool_keeps_its_packages_on_every_replica(index, tmp_path):
+    def replica(folder):
+        flags = (f"--database={tmp_path}/db", f"--packages={tmp_path}/{folder}", "--prewarm=false")
+        return Server(index.flag, *flags)
+
+    def register(server, name, requirement, comment=""):
+        source = version_of("tc_pinned") + comment
+        options = {"dependencies": [requirement], "replace": True}
+        tool = server.client.register_tool(name, "python", source, **options)
+        return tool.version, tool.packages["tc-pinned"]
+
+    publish(index.root / "pypi", "tc-pinned", "1.0")
+    with replica("one") as server:
+        assert register(server, "t", "tc-pinned") == (1, "1.0")
+    publish(index.root / "pypi", "tc-pinned", "2.0")
+    with replica("other") as server:
+        assert register(server, "new", "tc-pinned") == (1, "2.0")
+        assert register(server, "t", "tc-pinned") == (1, "1.0")
+        assert register(server, "t", "tc-pinned", " # edited") == (2, "1.0")
+        assert register(server, "t", "tc-pinned>=2") == (3, "2.0")
+        assert server.client.call("t", version=1).value == "1.0"
+        listed = [tool.packages["tc-pinned"] for tool in server.client.tool_versions("t")]
+        assert listed == ["1.0", "1.0", "2.0"]
+        assert server.client.rollback_tool("t", 2).packages == {"tc-pinned": "1.0"}
+        assert [server.client.call(name).value for name in ("t", "new")] == ["1.0", "2.0"]
+
+
+def test_forgetting_upgrades_the_operators_tools(index, tmp_path):
+    (tmp_path / "lone.py").write_text(with_header("tc-rising", "tc_rising"))
+    packages = f"--packages={tmp_path}/.packages"
+    for version in ("1.0", "2.0"):
+        publish(index.root / "pypi", "tc-rising", version)
+        with Server(index.flag, packages, f"--tools={tmp_path}", "--prewarm=false") as server:
+            assert server.client.call("lone").value == version
+        run_command("packages", "prune", packages, "--forget")
 
 
 def test_a_lock_in_format_1_is_honoured(index, tmp_path):
