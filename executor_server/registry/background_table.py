@@ -18,6 +18,8 @@ LEASE_SECONDS = 10
 _FORMAT = 1
 _ROW_SIZE = 2048  # The least that a result counts for, which bounds the number of rows.
 _IDS_AT_ONCE = 500
+_QUERY_SECONDS = 5
+_TRANSFER_SECONDS = 60
 
 _SCHEMA = sql.MetaData()
 _CALLS = sql.Table(
@@ -34,6 +36,7 @@ _CALLS = sql.Table(
     # A Result. An ended call with none was lost. It is last, or SQLite would read it in passing.
     sql.Column("result", sql.LargeBinary),
     sql.Index("toolcell_background_calls_by_age", "tenant", "ended", "size"),
+    sql.Index("toolcell_background_calls_by_size", "tenant", "size"),
 )
 _ROW = _CALLS.c
 _IS_OPEN = _ROW.ended.is_(None)
@@ -51,8 +54,8 @@ class Lease(NamedTuple):
 
 
 class BackgroundTable(SideTables):
-    def __init__(self, settings: Settings, location: str, seconds: float) -> None:
-        super().__init__(location, _SCHEMA, seconds)
+    def __init__(self, settings: Settings, location: str) -> None:
+        super().__init__(location, _SCHEMA, _QUERY_SECONDS)
         self._max_age, self._max_size = settings.background_age, settings.background_size
 
     def exists(self) -> bool:
@@ -66,16 +69,16 @@ class BackgroundTable(SideTables):
     def end(self, tenant: str, id: str, result: bytes) -> bool:
         """False if the call was found lost first. It is safe to repeat."""
         values = {"ended": time.time(), "size": max(len(result), _ROW_SIZE), "result": result}
-        with self._writing() as connection:
+        values["record"] = b""  # The history has it from here on.
+        with self._writing(_TRANSFER_SECONDS) as connection:
             connection.execute(_CALLS.update().where(_ROW.id == id, _IS_OPEN).values(**values))
             self._make_room(connection, tenant, id)
             return bool(connection.scalar(sql.select(_ROW.size).where(_ROW.id == id)))
 
     def find(self, tenant: str, id: str) -> Entry | None:
         query = sql.select(_ROW.format, ~_IS_OPEN, _ROW.size, _ROW.record)
-        is_kept = _IS_OPEN | (_ROW.ended > time.time() - self._max_age)
         with self._reading() as connection:
-            row = connection.execute(query.where(_is(tenant, id), is_kept)).first()
+            row = connection.execute(query.where(_is(tenant, id), self._is_kept())).first()
         if row and row[0] != _FORMAT:
             raise FailedPreconditionError(
                 f"the call {id} was stored in format {row[0]}, and this toolcell reads format "
@@ -83,8 +86,19 @@ class BackgroundTable(SideTables):
             )
         return Entry(*row[1:]) if row else None
 
-    def result(self, tenant: str, id: str) -> bytes | None:
+    def without_result(self, tenant: str, id: str) -> list[Entry]:
+        """The calls that are open or lost. An `id` narrows them to that one."""
+        if not self.exists():
+            return []
+        query = sql.select(~_IS_OPEN, _ROW.size, _ROW.record).where(
+            _ROW.size == 0, _ROW.format == _FORMAT
+        )
+        query = query.where(_is(tenant, id) if id else _ROW.tenant == tenant, self._is_kept())
         with self._reading() as connection:
+            return [Entry(*row) for row in connection.execute(query)]
+
+    def result(self, tenant: str, id: str) -> bytes | None:
+        with self._reading(_TRANSFER_SECONDS) as connection:
             found: bytes | None = connection.scalar(sql.select(_ROW.result).where(_is(tenant, id)))
         return found
 
@@ -111,8 +125,11 @@ class BackgroundTable(SideTables):
             connection.execute(update.values(ended=time.time()))
 
     def remove_expired(self) -> None:
-        with self._writing() as connection:
+        with self._writing(_TRANSFER_SECONDS) as connection:
             connection.execute(_CALLS.delete().where(_ROW.ended < time.time() - self._max_age))
+
+    def _is_kept(self) -> sql.ColumnElement[bool]:
+        return _IS_OPEN | (_ROW.ended > time.time() - self._max_age)
 
     def _make_room(self, connection: sql.Connection, tenant: str, newest: str) -> None:
         own = (_ROW.tenant == tenant) & ~_IS_OPEN

@@ -6,7 +6,7 @@ They have formats of their own, so a server of an earlier release can go on usin
 import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import ParamSpec, TypeVar
 
@@ -39,25 +39,24 @@ class SideTables:
         self._database.close()
         self._thread.shutdown(wait=False)
 
-    @contextmanager
-    def _reading(self) -> Iterator[sql.Connection]:
-        self._make_tables()
-        with as_unavailable(self._database), self._database.reading(self._seconds) as connection:
-            yield connection
+    def _reading(self, seconds: float = 0) -> AbstractContextManager[sql.Connection]:
+        return self._with_tables(self._database.reading(seconds or self._seconds))
 
-    @contextmanager
-    def _writing(self) -> Iterator[sql.Connection]:
-        self._make_tables()
-        with as_unavailable(self._database), self._database.writing(self._seconds) as connection:
-            yield connection
+    def _writing(self, seconds: float = 0) -> AbstractContextManager[sql.Connection]:
+        return self._with_tables(self._database.writing(seconds or self._seconds))
 
     def _has_table(self, name: str) -> bool:
         with as_unavailable(self._database), self._database.reading(self._seconds) as connection:
             return sql.inspect(connection).has_table(name)
 
-    def _make_tables(self) -> None:
-        if not self._has_tables:
-            database = self._database
-            with as_unavailable(database), database.migrating(self._seconds) as connection:
-                self._schema.create_all(connection)
-            self._has_tables = True
+    @contextmanager
+    def _with_tables(
+        self, transaction: AbstractContextManager[sql.Connection]
+    ) -> Iterator[sql.Connection]:
+        with as_unavailable(self._database):
+            if not self._has_tables:
+                with self._database.migrating(self._seconds) as connection:
+                    self._schema.create_all(connection)
+                self._has_tables = True
+            with transaction as connection:
+                yield connection

@@ -14,6 +14,7 @@ from ..telemetry.content import to_message
 from ..telemetry.recent_calls import RecentCalls
 from ..telemetry.record import CallContent, CallRecord
 from .history_writer import HistoryWriter
+from .submitted.calls import BackgroundCalls
 
 _DEFAULT_LIMIT = 100
 _MAX_LIMIT = 1000
@@ -27,8 +28,8 @@ _POLL_SECONDS = 0.1
 class History:
     """A private server has no database, so it keeps only what fits in memory."""
 
-    def __init__(self, settings: Settings, is_private: bool) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, is_private: bool, background: BackgroundCalls) -> None:
+        self._settings, self._background = settings, background
         room = min(_ROOM_IN_MEMORY, settings.history_size) if is_private else _ROOM_IN_MEMORY
         self._recent = RecentCalls(room)
         is_stored = settings.history and not is_private
@@ -63,10 +64,14 @@ class History:
         self._check_access(principal)
         _check_filters(request)
         tenant, limit = principal.tenant, request.limit or _DEFAULT_LIMIT
+        unrecorded = await self._background.without_result(tenant)
         # Memory comes first, since a record leaves it only after it is in the database.
         found = self._recent.matching(tenant, request)
         if self._writer:
             found |= await self._writer.read(lambda table: table.matching(tenant, request, limit))
+        for record in unrecorded:
+            if _matches(record, request):
+                found.setdefault(record.result.call_id, record.SerializeToString())
         first = self._first_id()
         ids = [id for id in sorted(found, reverse=True)[:limit] if id >= first]
         return pb.ListCallsResponse(calls=[pb.CallRecord.FromString(found[id]) for id in ids])
@@ -81,6 +86,9 @@ class History:
 
     async def _find(self, principal: Principal, id: str) -> bytes | None:
         tenant, writer = principal.tenant, self._writer
+        if not self._recent.get(tenant, id):
+            for record in await self._background.without_result(tenant, id):
+                return record.SerializeToString()
         deadline = time.monotonic() + _ARRIVAL_SECONDS
         while not (found := self._recent.get(tenant, id)) and writer:
             is_last = time.monotonic() > deadline or not writer.has_peers
@@ -98,6 +106,16 @@ class History:
             raise FailedPreconditionError(
                 "this server keeps no history of calls. The operator can turn on `history`."
             )
+
+
+def _matches(record: pb.CallRecord, wanted: pb.ListCallsRequest) -> bool:
+    status = record.result.status
+    return (
+        wanted.tool in ("", record.tool)
+        and wanted.status in (0, status)
+        and not (wanted.failed and status == pb.STATUS_RUNNING)
+        and not (wanted.before and record.result.call_id >= wanted.before)
+    )
 
 
 def _check_filters(request: pb.ListCallsRequest) -> None:

@@ -65,7 +65,10 @@ class Service:
         self.intake = Intake(settings)
         self.readiness = Readiness(execution.backends, execution.pool)
         self.sinks = self._dispatcher.sinks
-        self._history = History(settings, is_private)
+        background = self._background = BackgroundCalls(
+            settings, self._dispatcher, execution.pool, self.intake, authenticator, is_private
+        )
+        self._history = History(settings, is_private, background)
         if settings.history:
             self.sinks.append(self._history.add)
         if settings.http:
@@ -95,9 +98,6 @@ class Service:
         self.list_files = answering("ListFiles", files.list_all)
         self.delete_file = answering("DeleteFile", files.delete)
         self.save_sessions = self._keeper.finish
-        background = self._background = BackgroundCalls(
-            settings, self._dispatcher, execution.pool, self.intake, authenticator, is_private
-        )
         self.submit, self.wait, self.cancel = background.submit, background.wait, background.cancel
         self.background_drained = background.drained
 

@@ -27,31 +27,25 @@ _STATUS_NAMES = {number: status.value for status, number in STATUS_NUMBERS.items
 class CallObserver:
     """A `with` block around one call.
 
-    Its `principal` carries the traceparent of the call's span. A background call comes with
-    its `call_id`, from `new_call_id`.
+    Its `principal` carries the traceparent of the call's span.
     """
 
     __slots__ = ("_sinks", "_span", "_started", "content", "principal", "record")
 
     def __init__(
-        self,
-        sinks: list[Sink],
-        principal: Principal,
-        kind: str,
-        parent: str = "",
-        call_id: str = "",
+        self, sinks: list[Sink], principal: Principal, kind: str, parent: str = ""
     ) -> None:
         self._sinks, self.principal, self._span = sinks, principal, None
         self._started = time.perf_counter()
         self.record = CallRecord(
             datetime.now(UTC),
-            call_id or new_call_id(),
+            new_call_id(),
             principal.tenant,
             kind,
             token=principal.token,
             parent=parent,
         )
-        self.content = CallContent(bool(call_id))
+        self.content = CallContent()
         if principal.traceparent:
             self._span, traceparent = start_span(kind, principal.traceparent)
             self.principal = replace(principal, traceparent=traceparent)

@@ -94,6 +94,22 @@ async def client(request, tools, web_server):
         yield client
 
 
+@pytest.mark.full
+async def test_a_long_call_sends_progress_when_asked(client):
+    reports = asyncio.Queue()
+
+    async def on_progress(*report):
+        reports.put_nowait(report)
+
+    call = asyncio.create_task(
+        client.call_tool("nap", {"seconds": 7301}, progress_callback=on_progress)
+    )
+    seconds, total, message = await asyncio.wait_for(reports.get(), 30)
+    assert (total, message) == (None, f"running for {seconds:g} s")
+    os.kill(eventually(lambda: running("sleep 7301"))[0], signal.SIGKILL)
+    assert (await call).structured_content["result"] > 0
+
+
 async def test_schemas_and_a_structured_result(client):
     add = (await listed(client))["add"]
     assert (add.description, add.input_schema["required"]) == ("add.", ["a", "b"])

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import copy
 import math
-import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import cached_property, partial
@@ -23,6 +22,8 @@ from ...access.token_file import Scope
 from ...cells.pool import Pool
 from ...config.settings import Settings, state_folder
 from ...execution.outcome import failed
+from ...model.stored_call import is_call_id
+from ...telemetry.content import to_message
 from ...telemetry.observer import CallObserver
 from ..dispatcher import Background, CallOrigin, Dispatcher
 from ..intake import Intake
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
     from ...registry.background_table import Entry
     from .ledger import Ledger
 
-_ID = re.compile(r"[0-9a-f]{1,64}")
 _REFRESH_SECONDS = 1
 _CANCEL_SECONDS = 5
 _LAST_WRITES_SECONDS = 5
@@ -105,7 +105,7 @@ class BackgroundCalls:
         if not (entry := await self._await_end(principal, id, seconds)):
             return pb.Result(status=pb.STATUS_RUNNING, call_id=id)
         if not entry.size:
-            return cancelled("ServerLost", pb.CallRecord.FromString(entry.record).result)
+            return _record(entry).result
         if principal.holds:
             await principal.holds.result.grow(entry.size)
         if not (data := await table.call(table.result, principal.tenant, id)):
@@ -118,10 +118,23 @@ class BackgroundCalls:
         if task := self._accepted.get((tenant, id)):
             self._tasks[task].stop()
         elif not (await self._find(tenant, id)).has_ended:
-            await table.call(table.ask_to_cancel, tenant, id)
+            await self._ledger.ask(table.ask_to_cancel, tenant, id)
         with contextlib.suppress(UnavailableError):
             await self._await_end(principal, id, _CANCEL_SECONDS)
         return pb.CancelResponse()
+
+    async def without_result(self, tenant: str, id: str = "") -> list[pb.CallRecord]:
+        """For the history, which is told of no call that is running or lost."""
+        if self._is_private and not self._accepted:
+            return []
+        ledger = self._ledger
+        entries = await ledger.ask(ledger.table.without_result, tenant, id)
+        if not all(entry.has_ended for entry in entries):
+            ledger.wake()  # Their servers may have died.
+        records = [*map(_record, entries)]
+        if self._is_private:  # Other programs' servers use the same file.
+            return [each for each in records if (tenant, each.result.call_id) in self._accepted]
+        return records
 
     async def sweep(self) -> None:
         while True:
@@ -173,9 +186,9 @@ class BackgroundCalls:
         work: Callable[[], Awaitable[pb.Result]],
     ) -> pb.Result:
         """Accept a call that has passed its checks, run it, and store its result."""
-        ledger, record = self._ledger, _as_submitted(observer)
+        ledger, record = self._ledger, self._as_running(observer)
         tenant, id = key = observer.record.tenant, observer.record.id
-        await ledger.table.call(ledger.table.add, tenant, id, record.SerializeToString())
+        await ledger.ask(ledger.table.add, tenant, id, record.SerializeToString())
         self._accepted[key] = next(task for task, each in self._tasks.items() if each is call)
         ledger.held[id] = call.stop
         ledger.wake()
@@ -188,6 +201,12 @@ class BackgroundCalls:
             return cancelled("ServerLost", record.result)
         finally:
             del self._accepted[key], ledger.held[id]
+
+    def _as_running(self, observer: CallObserver) -> pb.CallRecord:
+        observer.content.background = True
+        content = replace(observer.content, result=pb.Result(status=pb.STATUS_RUNNING))
+        with_input = self._settings.history and self._settings.history_values
+        return to_message(observer.record, content, with_input)
 
     def _encode(self, result: pb.Result) -> bytes:
         if len(data := result.SerializeToString()) <= (most := self._settings.background_size):
@@ -202,7 +221,7 @@ class BackgroundCalls:
 
     async def _find(self, tenant: str, id: str) -> "Entry":
         table = self._ledger.table
-        if not (_ID.fullmatch(id) and (entry := await table.call(table.find, tenant, id))):
+        if not (is_call_id(id) and (entry := await self._ledger.ask(table.find, tenant, id))):
             raise _missing(id)
         return entry
 
@@ -226,18 +245,12 @@ class BackgroundCalls:
                 ending.cancel()
 
 
-def _as_submitted(observer: CallObserver) -> pb.CallRecord:
-    record = observer.record
-    return pb.CallRecord(
-        result=pb.Result(status=pb.STATUS_RUNNING, call_id=record.id, version=record.version),
-        kind=record.kind,
-        tool=record.tool,
-        language=record.language,
-        caller=record.token,
-        started=record.time.timestamp(),
-        trace_id=record.trace_id,
-        background=True,
-    )
+def _record(entry: "Entry") -> pb.CallRecord:
+    """Of a call that has no result."""
+    record = pb.CallRecord.FromString(entry.record)
+    if entry.has_ended:
+        cancelled("ServerLost", record.result)
+    return record
 
 
 def _missing(id: str) -> NotFoundError:

@@ -5,8 +5,9 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
-from toolcell import ToolcellError
+from toolcell import ToolcellError, UnavailableError
 
 from ...config.settings import Settings
 from ...registry.background_table import LEASE_SECONDS, BackgroundTable, Lease
@@ -17,21 +18,30 @@ _POLL_SECONDS = 0.2
 _RENEW_SECONDS = 2
 # A poll that is quiet for longer may have met an outage, in which nobody could renew a lease.
 _GAP_SECONDS = 3
-_QUERY_SECONDS = 4
-_TRANSFER_SECONDS = 60
+_ANSWER_SECONDS = 10
 _RETRY_SECONDS = 1
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Ledger:
     def __init__(self, settings: Settings, location: str) -> None:
-        self.table = BackgroundTable(settings, location, _TRANSFER_SECONDS)
+        self.table = BackgroundTable(settings, location)
         # A connection of its own, so that no lease runs out behind a large result.
-        self._leases = BackgroundTable(settings, location, _QUERY_SECONDS)
+        self._leases = BackgroundTable(settings, location)
         self.held: dict[str, Callable[[], None]] = {}  # This process's calls, and what stops each.
         self._watched: dict[asyncio.Future[None], str] = {}
         self._is_needed = asyncio.Event()
         self._renewed = self._answered = self._answers_since = 0.0
         self._watcher = asyncio.create_task(self._watch())
+
+    async def ask(self, method: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call a quick method of `table`. In an outage, many would otherwise queue up."""
+        try:
+            return await asyncio.wait_for(self.table.call(method, *args, **kwargs), _ANSWER_SECONDS)
+        except TimeoutError:
+            raise UnavailableError("the registry's database does not answer. Try again.") from None
 
     def wake(self) -> None:
         """Follow the table until no call is open on any server."""

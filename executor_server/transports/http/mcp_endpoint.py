@@ -12,9 +12,11 @@ from toolcell import UnauthenticatedError
 from ...access.principal import Principal
 from ...config.settings import MIB, Settings
 from ...service.service import Service
+from ..mcp.progress import SEND_AHEAD
 from ..mcp.tool_server import ToolServer
 from .errors import BadRequest
 from .forwarding import forward
+from .mcp_reply import McpReply
 from .request_body import content_type
 
 MCP_SOCKET = "mcp"
@@ -57,7 +59,7 @@ class _TokenServer:
         self._tools = tools
         self._sessions = StreamableHTTPSessionManager(
             tools,
-            json_response=True,  # Clients limit the size of an event, and an image can pass that.
+            json_response=True,
             max_request_body_size=2 * (settings.max_input + settings.max_source) + MIB,
             max_sessions=_SESSIONS_PER_TOKEN,
         )
@@ -73,7 +75,9 @@ class _TokenServer:
             if request.method == "GET":
                 await self._stream(request, send)
             else:
-                await self._sessions.handle_request(request.scope, request.receive, send)
+                reply = McpReply(request, send)
+                scope = {**request.scope, SEND_AHEAD: reply.send_ahead}
+                await self._sessions.handle_request(scope, request.receive, reply.send)
         finally:
             self._requests -= 1
             if not self._requests:

@@ -21,6 +21,7 @@ from ...config.settings import Settings
 from ...service.service import Service
 from ..disconnect import cancel_on_disconnect
 from . import results, run_code, schemas
+from .progress import reporting_progress
 
 log = logging.getLogger("toolcell")
 
@@ -126,7 +127,8 @@ class ToolServer(Server[Any]):
         self, context: _Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         try:
-            with (principal := self._authenticate(context)).releasing_holds():
+            principal = self._authenticate(context)
+            with principal.releasing_holds(), reporting_progress(context):
                 call = self._perform(principal, params.name, params.arguments)
                 return await (
                     cancel_on_disconnect(context.request.receive, call) if context.request else call
