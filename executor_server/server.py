@@ -39,7 +39,7 @@ async def open_service(settings: Settings, stored: bool) -> AsyncIterator[Servic
 
         store = Store(settings.registry_location)
     execution = ExecutionStack(settings, authenticator.quotas, authenticator.mountable)
-    inspector = Inspector(settings, execution.runner)
+    inspector = Inspector(settings, execution.runner, execution.warmer)
     catalog = Catalog(settings, languages, ToolFolder(settings, languages, inspector), store)
     service = Service(settings, catalog, execution, inspector, authenticator, is_private=not stored)
     try:

@@ -39,6 +39,8 @@ class CellSpec:
     grants: Grants = NOTHING
     binds: tuple[Bind, ...] = ()  # What the mounts in `grants` stand for.
     reuse: bool = True
+    lanes: int = 0  # It runs a tool's setup, and then up to this many of its calls at once.
+    templates: "LaneSource | None" = None  # If set, it is a lane of one of those cells.
     fast_engine: FastEngine | None = None  # If set, it runs in place of the runtime's harness.
 
     @property
@@ -79,6 +81,21 @@ class Sandbox(Protocol):
 
     async def destroy(self) -> "ExitInfo":
         """End every process, and remove all that the sandbox had."""
+
+
+class LaneSource(Protocol):
+    """The cells that have run one tool's setup."""
+
+    @property
+    def capacity(self) -> int:
+        """How many lanes they have."""
+
+    @property
+    def setup_seconds(self) -> float:
+        """How long the latest of them took to get ready."""
+
+    async def launch(self, spec: CellSpec, protocol: asyncio.Protocol) -> Sandbox:
+        """Open a lane. If none is free, this runs the setup in another cell first."""
 
 
 @dataclass(frozen=True)

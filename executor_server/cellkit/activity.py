@@ -25,14 +25,14 @@ class Activity:
 
     def confirm_asleep(self) -> bool:
         # Processes that have not run cannot have started another, so their clocks tell it all.
-        if confirmed := self.is_asleep and self._clocks == _read_clocks(list(self._clocks)):
+        if confirmed := self.is_asleep and self._clocks == read_clocks(list(self._clocks)):
             self.skip()
         return confirmed
 
     def sample(self, may_be_quiet: bool) -> None:
         now = time.monotonic()
         elapsed, self._sampled_at = now - self._sampled_at, now
-        before, self._clocks = self._clocks, _read_clocks(self._parent.tool_processes())
+        before, self._clocks = self._clocks, read_clocks(self._parent.tool_processes())
         self.runnable = any(map(_is_runnable, self._clocks))
         self.runnable_seconds += elapsed if self.runnable and not self.is_paused else 0
         is_quiet = may_be_quiet and before == self._clocks and not self.runnable
@@ -52,7 +52,7 @@ class Activity:
         self._sampled_at, self._quiet_samples, self.is_paused = time.monotonic(), 0, False
 
 
-def _read_clocks(pids: list[int]) -> dict[int, int]:
+def read_clocks(pids: list[int]) -> dict[int, int]:
     clocks = {}
     for pid in pids:
         try:  # noqa: SIM105

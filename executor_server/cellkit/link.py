@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 _READ_SIZE = 120_000  # Under malloc's threshold for a fresh mapping.
 _FLUSH_SIZE = 1 << 16
-_BLOCKED_SECONDS = 0.02
+BLOCKED_SECONDS = 0.02
 
 
 class CellError(Exception):
@@ -56,6 +56,6 @@ class Link:
             try:
                 del self._outgoing[: os.write(1, self._outgoing)]
             except BlockingIOError:
-                patience = _BLOCKED_SECONDS if self.while_blocked else None
+                patience = BLOCKED_SECONDS if self.while_blocked else None
                 if not select.select([], [1], [], patience)[1] and self.while_blocked:
                     self.while_blocked()

@@ -37,6 +37,11 @@ def _resident(status: dict[bytes, int]) -> tuple[int, int]:
     return 1024 * private, 1024 * status.get(b"RssShmem:", 0)
 
 
+def private_memory(pid: int) -> int:
+    """Includes the pages that it still shares with the process that it was forked from."""
+    return _resident(_status(pid))[0]
+
+
 def _proportional(pid: int, status: dict[bytes, int]) -> tuple[int, int]:
     """Like `_resident`, but pages that processes share count once. It is slow."""
     rollup = _fields(read_proc(pid, "smaps_rollup"))
@@ -91,18 +96,20 @@ class Meter:
         """The cell's own memory and tasks, which a tool's limits leave out; its parent's size."""
         # A child that has started another program shares nothing with its parent.
         status = _status(child)
-        self._inherited = max(_resident(_status(self._parent.pid))[0], _resident(status)[0])
+        self._inherited = max(private_memory(self._parent.pid), _resident(status)[0])
         self._idle_resident = max(self._inherited, 1024 * status.get(b"VmRSS:", 0))
         self._idle_memory = self._counters.memory() if self._counters else 0
         self._helper_threads = len(threads_of(child)) - 1
-        idle_tasks = self._parent.own_tasks + len(threads_of(self._parent.pid))
-        self._idle_tasks = idle_tasks + self._helper_threads
+        own_tasks = self._parent.own_tasks + self._parent.lanes  # Each lane has a thread.
+        self._idle_tasks = own_tasks + len(threads_of(self._parent.pid)) + self._helper_threads
         return self._idle_memory, self._idle_tasks, self._inherited
 
     def restrict(self, child: int, memory: int, processes: int, scratch: int) -> None:
         """Set one call's limits. Its child must not have its request yet."""
         self._memory_limit, self._process_limit = memory, processes
-        self._parent.limit_processes(child, processes, self._idle_tasks)
+        # No limit can be raised later, and each lane also has a parent.
+        in_lanes = self._parent.lanes * (processes + 1)
+        self._parent.limit_processes(child, processes + in_lanes, self._idle_tasks)
         self._scratch.limit_size(child, scratch)
 
     def begin(self, child: int) -> None:
@@ -115,7 +122,7 @@ class Meter:
     def sample(self) -> int:
         """Measure now. Returns a verdict if the tool is over its memory or its processes."""
         self._sampled = True
-        self._reap_orphans()
+        self._orphans_cpu += self._parent.reap_orphans()
         if not self._counters:
             return self._watch()
         self.cpu = self._counters.cpu() - self._cpu_before
@@ -132,13 +139,6 @@ class Meter:
         if self._sampled:
             self.cpu = max(self.cpu, self._counters.cpu() - self._cpu_before)
         return wire.OVER_MEMORY if self._counters.killed_for_memory() else wire.EXITED
-
-    def _reap_orphans(self) -> None:
-        while True:
-            pid, _, usage = os.wait4(-1, os.WNOHANG)
-            if pid == 0 or pid == self._parent.pid:
-                return
-            self._orphans_cpu += usage.ru_utime + usage.ru_stime
 
     def _watch(self) -> int:
         processes = self._parent.tool_processes()

@@ -33,6 +33,16 @@ def process_clock(pid: int) -> int:
     return (~pid << 3) | 2
 
 
+def ask_for_fork(parent: _socket.socket, descriptors: tuple[int, ...], in_a_hurry: bool) -> None:
+    """The descriptors become the child's, and are closed here."""
+    rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("4i", *descriptors))
+    try:
+        parent.sendmsg([FORK_IN_A_HURRY if in_a_hurry else FORK], [rights])
+    finally:
+        for fd in descriptors:
+            os.close(fd)
+
+
 class Child:
     """The supervisor's ends of one child's descriptors."""
 
@@ -51,15 +61,18 @@ class Child:
         self.theirs = (their_stdin, their_stdout, their_stderr, theirs.detach())
 
     def close(self) -> None:
-        for fd in (self.stdin, self.stdout, self.stderr, self.channel):
-            os.close(fd)
-        os.close(self.status)
+        for fd in (self.stdin, self.stdout, self.stderr, self.channel, self.status):
+            if fd >= 0:
+                os.close(fd)
+        self.stdin = self.stdout = self.stderr = self.channel = self.status = -1
 
 
 class WarmParent:
     """In a PID namespace whose first process is the supervisor."""
 
     own_tasks = 1
+    lanes = 0  # How many calls may be forked from its child at once.
+    child: Child | None = None  # The latest.
 
     def __init__(
         self, link: Link, command: list[str], env: dict[str, str], seccomp: bytes, use_rlimit: bool
@@ -87,11 +100,8 @@ class WarmParent:
         self._load = os.open("/proc/loadavg", os.O_RDONLY)
 
     def fork(self, in_a_hurry: bool = False) -> Child:
-        child = Child()
-        rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("4i", *child.theirs))
-        self._control.sendmsg([FORK_IN_A_HURRY if in_a_hurry else FORK], [rights])
-        for fd in child.theirs:
-            os.close(fd)
+        child = self.child = Child()
+        ask_for_fork(self._control, child.theirs, in_a_hurry)
         word, _, pid = self._read_line(child.channel).partition(b" ")
         if word != b"ready":
             os.set_blocking(child.stderr, False)
@@ -109,6 +119,18 @@ class WarmParent:
     def limit_processes(self, child: int, limit: int, idle_tasks: int) -> None:
         if self._use_rlimit:
             resource.prlimit(child, resource.RLIMIT_NPROC, (idle_tasks + limit,) * 2)
+
+    def reap_orphans(self) -> float:
+        """Returns their CPU seconds."""
+        cpu = 0.0
+        while True:
+            pid, _, usage = os.wait4(-1, os.WNOHANG)
+            if pid == 0 or pid == self.pid:
+                return cpu
+            cpu += usage.ru_utime + usage.ru_stime
+
+    def await_stop(self, pids: list[int]) -> None:
+        """Called before these stopped processes are resumed."""
 
     def read_exit(self) -> tuple[int, float, int]:
         """The child's wait status, CPU seconds and peak resident bytes."""
@@ -261,22 +283,21 @@ class WarmParent:
 class GvisorWarmParent(WarmParent):
     """gVisor loses a SIGCONT that comes while a process acts on SIGSTOP, and leaves it stopped."""
 
+    def await_stop(self, pids: list[int]) -> None:
+        deadline = time.monotonic() + _STOP_SECONDS
+        for pid in pids:
+            while read_proc(pid, "stat").rpartition(b") ")[2].startswith((b"R", b"S")):
+                if time.monotonic() > deadline:
+                    return
+                time.sleep(0.001)
+
     def resume_tool(self) -> None:
-        _await_stop(self.tool_processes())
+        self.await_stop(self.tool_processes())
         super().resume_tool()
 
     def _resume_parent(self) -> None:
-        _await_stop([self.pid])
+        self.await_stop([self.pid])
         super()._resume_parent()
-
-
-def _await_stop(pids: list[int]) -> None:
-    deadline = time.monotonic() + _STOP_SECONDS
-    for pid in pids:
-        while read_proc(pid, "stat").rpartition(b") ")[2].startswith((b"R", b"S")):
-            if time.monotonic() > deadline:
-                return
-            time.sleep(0.001)
 
 
 def _are_threads(child: Child, last_id: int) -> bool:

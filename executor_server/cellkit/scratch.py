@@ -1,8 +1,8 @@
 """A cell's writable space: files in, files out, and the wipe between calls.
 
-The wipe runs only while no tool code is alive. But a session's process is only paused while its
-files are written and collected. So those operations check the descriptor that they opened, and
-never trust an earlier look at the path.
+A session's process is only paused while its files are written and collected, and what a tool's setup
+left is alive during a wipe. So those operations check the descriptor that they opened, and never
+trust an earlier look at the path.
 """
 
 import os
@@ -17,10 +17,9 @@ from .paths import SCRATCH as ROOT
 
 TYPE_CHECKING = False  # Importing `collections` would make every cell slower to start.
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
 
 WORK = f"{ROOT}/work"
-_IMPORTS = f"{ROOT}/imports"
 _FOLDERS = ("work", "tool", "home", "tmp", "shm")
 INODE_COST = 1024  # About what the kernel spends on each file, beyond its content.
 _MAX_WIPE = 2 * wire.MAX_FILES  # With more files than this, starting a new cell is quicker.
@@ -34,20 +33,22 @@ _MAX_SOURCES = 100  # A traceback may quote the source of an earlier step.
 class Scratch:
     _is_tmpfs = True  # There, a folder's size counts its entries.
 
-    def __init__(self, roots: list[str]) -> None:
+    def __init__(self, roots: list[str], root: str = ROOT) -> None:
+        self.root, self._work_path, self._imports = root, f"{root}/work", f"{root}/imports"
         for name in _FOLDERS:
-            os.makedirs(f"{ROOT}/{name}", exist_ok=True)
-        if os.stat(f"{ROOT}/tmp").st_uid == os.getuid():
-            os.chmod(f"{ROOT}/tmp", 0o1777)
-        os.chdir(WORK)
-        self._work = os.lstat(WORK)
+            os.makedirs(f"{self.root}/{name}", exist_ok=True)
+        if os.stat(f"{self.root}/tmp").st_uid == os.getuid():
+            os.chmod(f"{self.root}/tmp", 0o1777)
+        os.chdir(self._work_path)
+        self._work = os.lstat(self._work_path)
         self._roots, self._user = roots, os.getuid()
-        self._devices = {os.stat(root).st_dev for root in roots}
-        # The wipe keeps what exists now: our folders, and the parents of read-only mounts.
+        self._devices = {os.stat(each).st_dev for each in roots}
+        # The wipe keeps what exists now: our folders, the parents of read-only mounts, and what a
+        # tool's setup left.
         self._baseline: dict[str, os.stat_result] = {}
-        for root in roots:
-            self._record_baseline(root)
-        self._empty_size = os.lstat(f"{ROOT}/tool").st_size if self._is_tmpfs else -1
+        for each in roots:
+            self._record_baseline(each)
+        self._empty_size = os.lstat(f"{self.root}/tool").st_size if self._is_tmpfs else -1
         self._idle = 0
         self._idle = self.used()
         self._staging = -1
@@ -84,20 +85,20 @@ class Scratch:
         return False
 
     def begin_file(self, path: str, link: str | None, executable: bool) -> None:
-        """Start a file at `path`, with a second name at `link`; both are below ROOT."""
+        """Start a file at `path`, with a second name at `link`; both are below the root."""
         self.end_file()
         for name in (path, link):
             if name and name.rpartition("/")[0] not in ("", *_FOLDERS):
-                os.makedirs(f"{ROOT}/{name}".rpartition("/")[0], exist_ok=True)
+                os.makedirs(f"{self.root}/{name}".rpartition("/")[0], exist_ok=True)
         flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755 if executable else 0o644
         try:
-            self._staging = os.open(f"{ROOT}/{path}", flags, mode)
+            self._staging = os.open(f"{self.root}/{path}", flags, mode)
         except FileExistsError:  # From an earlier step.
-            os.unlink(f"{ROOT}/{path}")
-            self._staging = os.open(f"{ROOT}/{path}", flags, mode)
+            os.unlink(f"{self.root}/{path}")
+            self._staging = os.open(f"{self.root}/{path}", flags, mode)
         if link:
-            os.link(f"{ROOT}/{path}", f"{ROOT}/{link}")
-        self._staged_name = f"{ROOT}/{link or path}"
+            os.link(f"{self.root}/{path}", f"{self.root}/{link}")
+        self._staged_name = f"{self.root}/{link or path}"
         self._known_files[self._staged_name] = (0, 0)
         if path.startswith("tool/"):
             self._sources.append(self._staged_name)
@@ -146,13 +147,13 @@ class Scratch:
     def renew_work(self) -> bool:
         """True if a step removed the working directory, and is in the old one."""
         try:
-            if os.path.samestat(os.lstat(WORK), self._work):
+            if os.path.samestat(os.lstat(self._work_path), self._work):
                 return False
         except OSError:
             pass
         try:
-            os.makedirs(WORK, exist_ok=True)
-            self._work = os.lstat(WORK)
+            os.makedirs(self._work_path, exist_ok=True)
+            self._work = os.lstat(self._work_path)
         except OSError:  # Something else has its name.
             pass
         return True
@@ -175,7 +176,7 @@ class Scratch:
             are_few = len(found) <= wire.MAX_FILES or not in_session
             for size, path in sorted(found):
                 limit -= size
-                name = os.fsencode(path.removeprefix(f"{WORK}/"))
+                name = os.fsencode(path.removeprefix(f"{self._work_path}/"))
                 if are_few:
                     link.send(wire.CONTROL, (wire.FILE if limit >= 0 else wire.LEFT) + name)
                 checksum = 0
@@ -190,10 +191,10 @@ class Scratch:
 
     def collect_imports(self, link: Link) -> None:
         """Send the child's report of the libraries that it loaded, if it left one."""
-        if os.access(_IMPORTS, os.F_OK, follow_symlinks=False):
+        if os.access(self._imports, os.F_OK, follow_symlinks=False):
             try:
-                link.send(wire.IMPORTS, b"".join(self._content(_IMPORTS, wire.MAX_IMPORTS)))
-                os.unlink(_IMPORTS)
+                link.send(wire.IMPORTS, b"".join(self._content(self._imports, wire.MAX_IMPORTS)))
+                os.unlink(self._imports)
             except OSError:  # The tool put something else there.
                 pass
 
@@ -208,8 +209,12 @@ class Scratch:
             same_type = stat.S_IFMT(now.st_mode) == stat.S_IFMT(was.st_mode)
             if not (same_type and now.st_ino == was.st_ino and now.st_dev == was.st_dev):
                 raise CellError(f"the tool replaced {path}")
-            if was.st_dev in self._devices:
+            if was.st_dev not in self._devices:
+                continue
+            if stat.S_ISDIR(was.st_mode):
                 self._restore(path, was, now)
+            elif not _is_unchanged(was, now):
+                raise CellError(f"the tool changed {path}")
         if self.used() > 0:
             raise CellError("scratch space was not empty after it was wiped")
 
@@ -222,13 +227,13 @@ class Scratch:
     def files_in_work(self, in_session: bool) -> list[tuple[str, os.stat_result]] | None:
         """Makes each one readable. None if they are too many."""
         try:
-            work = os.lstat(WORK)
+            work = os.lstat(self._work_path)
         except FileNotFoundError:
             return []
         if not stat.S_ISDIR(work.st_mode) or work.st_size == self._empty_size:
             return []
         found: list[tuple[str, os.stat_result]] = []
-        pending = [(WORK, work)]
+        pending = [(self._work_path, work)]
         maximum = 1 + wire.MAX_SESSION_FILES
         if not in_session:
             maximum = wire.MAX_FILES + len(self._known_paths_in_work())
@@ -246,14 +251,16 @@ class Scratch:
 
     def _known_paths_in_work(self) -> set[str]:
         """The working folder, and the files and folders that the tool did not make in it."""
-        paths = {WORK}
+        paths = {path for path in self._baseline if path.startswith(self._work_path)}
         for path in self._known_files:
-            while path.startswith(WORK) and path not in paths:
+            while path.startswith(self._work_path) and path not in paths:
                 paths.add(path)
                 path = path.rpartition("/")[0]
         return paths
 
     def _is_same(self, path: str, status: os.stat_result) -> bool:
+        if (was := self._baseline.get(path)) and _is_unchanged(was, status):
+            return True
         size, known_checksum = self._known_files.get(path, (-1, 0))
         if size != status.st_size:
             return False
@@ -283,17 +290,17 @@ class Scratch:
 
     def _restore(self, path: str, was: os.stat_result, now: os.stat_result) -> None:
         if now.st_mode != was.st_mode:
-            os.chmod(path, stat.S_IMODE(was.st_mode))
-        for attribute in os.listxattr(path):
-            if not attribute.startswith("security."):
-                os.removexattr(path, attribute)
+            self._chmod(path, stat.S_IMODE(was.st_mode))
+        if attributes := os.listxattr(path):
+            self._change(path, lambda folder: _remove_attributes(folder, attributes))
         if now.st_size != was.st_size or not self._is_tmpfs:
             for name in os.listdir(path):
                 if f"{path}/{name}" not in self._baseline:
                     self._remove(f"{path}/{name}")
         # Timestamps could carry data to the next call. Only a file's owner can set them.
         if was.st_uid == self._user:
-            os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
+            times = (was.st_atime_ns, was.st_mtime_ns)
+            self._change(path, lambda folder: os.utime(folder, ns=times))
 
     def _remove(self, path: str) -> None:
         self._budget -= 1
@@ -302,7 +309,7 @@ class Scratch:
         try:
             os.unlink(path)
         except IsADirectoryError:
-            os.chmod(path, 0o700)
+            self._chmod(path, 0o700)
             for name in os.listdir(path):
                 self._remove(f"{path}/{name}")
             os.rmdir(path)
@@ -312,4 +319,18 @@ class Scratch:
             self._chmod(path, stat.S_IMODE(status.st_mode) | bits)
 
     def _chmod(self, path: str, mode: int) -> None:
-        os.chmod(path, mode)
+        self._change(path, lambda file: os.chmod(file, mode))
+
+    def _change(self, path: str, change: "Callable[[str], None]") -> None:
+        """Every change to a file's metadata comes through here."""
+        change(path)
+
+
+def _is_unchanged(was: os.stat_result, now: os.stat_result) -> bool:
+    return (was.st_ino, was.st_ctime_ns, was.st_size) == (now.st_ino, now.st_ctime_ns, now.st_size)
+
+
+def _remove_attributes(path: str, attributes: list[str]) -> None:
+    for attribute in attributes:
+        if not attribute.startswith("security."):
+            os.removexattr(path, attribute)

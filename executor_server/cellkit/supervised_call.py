@@ -16,6 +16,10 @@ from .processes import Child, WarmParent
 from .scratch import Scratch
 from .session_files import SessionFiles
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _READ_SIZE = 120_000
 _MAX_LAST_READS = 1000
 # How often a tool that does not run is checked, in the meter's intervals.
@@ -72,6 +76,8 @@ class _Reply:
 
 
 class SupervisedCall:
+    on_start: "Callable[[], None] | None" = None
+
     def __init__(
         self,
         link: Link,
@@ -178,11 +184,11 @@ class SupervisedCall:
         if command == wire.FILE:
             self._scratch.begin_file(*marshal.loads(arguments))
         elif command == wire.LIMITS:
-            self._limits = wire.CALL_LIMITS.unpack(arguments)
-            self._restrict(*self._limits[:3])
+            self.limits = wire.CALL_LIMITS.unpack(arguments)
+            self._restrict(*self.limits[:3])
         elif command == wire.RUN:
             self._scratch.end_file()
-            self._start(*self._limits[3:])
+            self._start(*self.limits[3:])
             self.is_host_busy = arguments == wire.BUSY
         elif command == wire.FILE_REQUEST:
             self._files.serve(self._link, arguments)
@@ -214,6 +220,8 @@ class SupervisedCall:
     ) -> None:
         self._cpu_limit, self._files_limit = self._cpu_before + cpu, files
         self.in_session = session
+        if self.on_start:
+            self.on_start()
         self._activity = Activity(self._parent)
         self._result = _Output(wire.RESULT, result, 0)
         self._stdout = _Output(wire.STDOUT, logs // 2, logs - logs // 2)

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from .lanes.template import Template
+
 
 def main() -> None:
     run(_supervise)
@@ -61,17 +63,27 @@ def _supervise(link: Link) -> None:
         with open(seccomp, "rb") as file:
             seccomp = file.read()
     command, env = settings["command"], settings["env"]
+    template = open_lanes(link, settings)
     kind = GvisorWarmParent if settings.get("gvisor") else WarmParent
     parent = kind(link, command, env, seccomp, settings["limit_processes"])
     listeners = [Listener(port) for port in settings["ports"]]
     if settings.get("gvisor"):  # It serves one call, so nothing can be left for another.
-        serve(link, settings, scratch, parent, listeners, lambda: None)
+        serve(link, settings, scratch, parent, listeners, template, lambda: None)
     if os.access(f"/proc/{parent.pid}/fd", os.R_OK):
         raise CellError(
             "this kernel shows a process's descriptors to others, so a cell cannot be reused. "
             'If it is gVisor, give its OCI runtime a name with "runsc" in it'
         )
-    serve(link, settings, scratch, parent, listeners, _Sockets().check)
+    serve(link, settings, scratch, parent, listeners, template, _Sockets().check)
+
+
+def open_lanes(link: Link, settings: "dict[str, Any]") -> "Template | None":
+    """Only a cell that is to run a tool's setup has lanes."""
+    if not settings["lanes"]:
+        return None
+    from .lanes.template import Template
+
+    return Template(link, settings)
 
 
 def serve(
@@ -80,8 +92,10 @@ def serve(
     scratch: Scratch,
     parent: WarmParent,
     listeners: list[Listener],
+    template: "Template | None",
     check_sockets: "Callable[[], None]",
 ) -> None:
+    parent.lanes = len(template.lanes) if template else 0
     scratch.wipe()
     kind = GvisorMeter if settings.get("gvisor") else Meter
     meter = kind(parent, scratch, open_counters(settings["counters"]))
@@ -94,6 +108,8 @@ def serve(
         call = SupervisedCall(link, parent, child, scratch, files, meter, listeners)
         link.send_control(ready)
         while call.run():
+            if template:
+                template.serve(parent, child, listeners, call.limits)
             call = SupervisedStep(link, parent, child, scratch, files, meter, listeners)
         if call.in_session:  # The process ended during a step.
             _serve_remains(link, parent, files)

@@ -10,7 +10,7 @@ HEADER = struct.Struct("<BI")
 MAX_PAYLOAD = 1 << 18
 
 # Channels. FILES carries the content of the file that CONTROL last named.
-CONTROL, REQUEST, RESULT, STDIN, STDOUT, STDERR, FILES, TUNNELS, IMPORTS = range(9)
+CONTROL, REQUEST, RESULT, STDIN, STDOUT, STDERR, FILES, TUNNELS, IMPORTS, LANES = range(10)
 
 # A CONTROL payload is one of these letters and its arguments. "Down" is from the server to the
 # supervisor, and "up" is the other way.
@@ -73,6 +73,13 @@ MAX_TUNNELS = 32
 PROXY_PORT = 3128
 TOOLS_PORT = 3129
 SESSION_PORT = 3130
+
+# A LANES payload is a lane's number, one of these words, and its data, which is a part of that
+# lane's own stream of frames. COUNT comes up once, with the number of lanes in place of a lane's.
+# The supervisor answers CLOSE when the lane can be opened again.
+LANE = struct.Struct("<BB")
+LANE_COUNT, LANE_OPEN, LANE_DATA, LANE_CLOSE, LANE_PAUSE, LANE_RESUME = range(6)
+LANE_PIECE = 1 << 16
 
 # The seccomp filter shields every id below this. The supervisor and all the threads of the parent
 # have such ids, and no process of a tool does: the kernel does not reuse ids below 300.

@@ -55,6 +55,9 @@ class Cell(asyncio.Protocol):
         self._reader = wire.FrameReader()
         self._launch: asyncio.Task[Sandbox] | None = None
         self._sandbox: Sandbox | None = None
+        # Set if it has lanes.
+        self.on_lanes: Callable[[bytes], None] | None = None
+        self.on_destroy: Callable[[], None] | None = None
         self._baseline: asyncio.Future[tuple[int, ...] | None] = self._loop.create_future()
         self._raw: RawResult | None = None
         self._finished: asyncio.Future[None] | None = None
@@ -71,11 +74,11 @@ class Cell(asyncio.Protocol):
         self.is_paused = False
         self._tunnels: Tunnels | None = None
         self._bytes_left = 0
-        self._resetting = self._reusable = False
+        self._resetting = self.is_reusable = False
         self.in_session = False
         self._has_ended = self._has_unused_files = False
         self._file_reply: asyncio.Future[bytes] | None = None
-        self._failure = ""
+        self.failure = ""
         self.destruction: asyncio.Task[ExitInfo] | None = None
 
     @property
@@ -85,7 +88,7 @@ class Cell(asyncio.Protocol):
     @property
     def can_serve_again(self) -> bool:
         is_dirty = self._raw or self._is_out_of_memory or self._has_unused_files
-        return self._reusable and not (self.has_ended or is_dirty)
+        return self.is_reusable and not (self.has_ended or is_dirty)
 
     @property
     def has_ended(self) -> bool:
@@ -97,13 +100,13 @@ class Cell(asyncio.Protocol):
         spec = self.spec
         if self.destruction:
             raise UnavailableError("the server is stopping.")
-        self._launch = self._loop.create_task(spec.backend.launch(spec, self))
+        self._launch = self._loop.create_task((spec.templates or spec.backend).launch(spec, self))
         sandbox = self._sandbox = await self._launch
-        self._reusable = spec.reuse and not sandbox.single_use
+        self.is_reusable = spec.reuse and not sandbox.single_use
         self._write([start_frame(spec, sandbox)])
         await asyncio.wait([self._baseline], timeout=_START_SECONDS)
         if not self._baseline.done():
-            self._failure = f"it was not ready after {_START_SECONDS} s"
+            self.failure = f"it was not ready after {_START_SECONDS} s"
         elif baseline := self._baseline.result():
             memory, tasks, parent_size = baseline
             self._idle_size, self.parent_size = (memory, tasks), max(MIB, parent_size)
@@ -114,7 +117,7 @@ class Cell(asyncio.Protocol):
         exit_info = await self.destroy()
         if exit_info.backend_failure:
             raise UnavailableError(exit_info.backend_failure)
-        reason = self._failure or exit_info.output or "its sandbox ended"
+        reason = self.failure or exit_info.output or "its sandbox ended"
         raise FailedPreconditionError(f"{spec.runtime.name} did not start: {reason}")
 
     def try_to_restrict(self, limits: CallLimits) -> bool:
@@ -126,6 +129,18 @@ class Cell(asyncio.Protocol):
             except OSError:
                 self.destroy()
         return not self.destruction
+
+    async def widen(self, limits: CallLimits) -> None:
+        """Make room for the lanes that run beside the setup's process."""
+        if self._sandbox and not self.destruction:
+            await self._sandbox.restrict(*self._sandbox_limits(limits))
+
+    def send_to_lane(self, lane: int, kind: int, data: bytes = b"") -> None:
+        self._write([wire.frame(wire.LANES, wire.LANE.pack(lane, kind) + data)])
+
+    @property
+    def base(self) -> str:
+        return self._sandbox.base if self._sandbox else ""
 
     def _sandbox_limits(self, limits: CallLimits) -> tuple[int, int, int]:
         memory, tasks = self._idle_size
@@ -145,15 +160,14 @@ class Cell(asyncio.Protocol):
             wire.STDOUT: raw.stdout,
             wire.STDERR: raw.stderr,
             # A parent that serves only one call would repeat every import for it.
-            wire.IMPORTS: raw.imports if self._reusable else bytearray(),
+            wire.IMPORTS: raw.imports if self.is_reusable else bytearray(),
         }
         self.in_session, self._has_unused_files = job.session, False
         tunnels = self._tunnels = (
             Tunnels(job.ports, lambda data: self._write([data])) if job.ports else None
         )
         started = time.perf_counter()
-        base = self._sandbox.base if self._sandbox else ""
-        self._write(job_frames(job, reply_limit, base, is_busy))
+        self._write(job_frames(job, reply_limit, self.base, is_busy))
         self.clock.start()
         timeout = limits.timeout
         try:
@@ -178,7 +192,7 @@ class Cell(asyncio.Protocol):
             exit_info = await asyncio.shield(self.destroy())
             if exit_info.backend_failure:
                 raise UnavailableError(f"the call was cut off: {exit_info.backend_failure}")
-            raw.failure = self._failure or exit_info.output or "its sandbox ended"
+            raw.failure = self.failure or exit_info.output or "its sandbox ended"
             if exit_info.out_of_memory:
                 raw.verdict, raw.peak_memory = wire.OVER_MEMORY, limits.memory
         return raw
@@ -217,7 +231,7 @@ class Cell(asyncio.Protocol):
         timer = self._loop.call_later(_FILE_SECONDS, self.destroy)
         try:
             if self.destruction or not (data := await reply):
-                raise CellLostError(self._failure or "its sandbox ended")
+                raise CellLostError(self.failure or "its sandbox ended")
         except asyncio.CancelledError:
             self.destroy()
             raise
@@ -226,7 +240,7 @@ class Cell(asyncio.Protocol):
         return data
 
     async def add_packages(self, environment: Environment) -> None:
-        self._reusable = False
+        self.is_reusable = False
         self._streams[wire.IMPORTS] = bytearray()  # No other cell has these libraries to warm.
         if self._sandbox and not self.destruction:
             await self._sandbox.add_packages(environment)
@@ -278,6 +292,8 @@ class Cell(asyncio.Protocol):
                 self._file_reply.set_result(b"")
             self._end_job()
             self._callbacks.gone(self)
+            if self.on_destroy:
+                self.on_destroy()
         return self.destruction
 
     def _end_job(self) -> None:
@@ -315,7 +331,7 @@ class Cell(asyncio.Protocol):
                 if not self.destruction:
                     self._receive(channel, payload)
         except (wire.ProtocolError, struct.error) as error:
-            self._failure = f"it broke the cell protocol: {error}"
+            self.failure = f"it broke the cell protocol: {error}"
             self.destroy()
         hold, size = job and job.output_hold, bytes_left - self._bytes_left
         if hold and size and not hold.try_grow(size):
@@ -338,7 +354,7 @@ class Cell(asyncio.Protocol):
     def _receive(self, channel: int, payload: bytes) -> None:
         kind = payload[:1] if channel == wire.CONTROL else None
         if kind == wire.FAILED:
-            self._failure = payload[1:].decode(errors="replace")
+            self.failure = payload[1:].decode(errors="replace")
             self.destroy()
         elif kind == wire.READY and not self._baseline.done():
             self._baseline.set_result(wire.BASELINE.unpack(payload[1:]))
@@ -349,6 +365,8 @@ class Cell(asyncio.Protocol):
             self._file_reply.set_result(payload[1:])
         elif channel == wire.TUNNELS and self._raw and self._tunnels:
             self._tunnels.receive(payload)
+        elif channel == wire.LANES and self.on_lanes:
+            self.on_lanes(payload)
         elif kind == wire.USAGE and self._job:
             cpu, core_wait, self.memory, runnable = wire.USAGE_REPORT.unpack(payload[1:])
             if self._job.on_delivered and not self.clock.has_reported:
@@ -393,7 +411,7 @@ class Cell(asyncio.Protocol):
             if self.in_session:
                 goes_on = raw.verdict in (wire.PAUSED, wire.NOT_STAGED) and not raw.stopped_for
                 self._has_ended = not goes_on
-            elif raw.verdict != wire.EXITED or raw.stopped_for or not self._reusable:
+            elif raw.verdict != wire.EXITED or raw.stopped_for or not self.is_reusable:
                 self.destroy()
             else:
                 self._resetting = True

@@ -83,6 +83,7 @@ def _settings(spec: CellSpec, sandbox: Sandbox) -> dict[str, object]:
         "command": command,
         "env": env | {"TOOLCELL_PRELOAD": ",".join(spec.preload)},
         "ports": spec.ports,
+        "lanes": spec.lanes,
     }
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from toolcell import ToolcellError
 
-from ..backends.base import CellSpec
+from ..backends.base import CellSpec, LaneSource
 from ..config.host_resources import CORES
 from ..model.limits import CallLimits
 from .cell import Cell
@@ -37,6 +37,7 @@ class CellGroup:
     limits: CallLimits  # The latest call's, which a new cell starts with.
     # Its cells have warm imports. Its calls can also run in plain cells.
     is_optional: bool = False
+    templates: LaneSource | None = None  # Set if its cells are lanes.
     is_retired: bool = False
     start_seconds: float = 0.0  # How long its latest cell took to start.
     cells: set[Cell] = field(default_factory=set)
@@ -76,7 +77,16 @@ class CellGroup:
         return len(self.waiters) - len(self.starting) - soon
 
     @property
+    def has_free_lane(self) -> bool:
+        return self.templates is not None and len(self.cells) < self.templates.capacity
+
+    @property
     def wants_a_cell(self) -> bool:
+        if self.templates and self.cells and not self.has_free_lane:
+            # Another setup takes time and memory, so a call first waits as long as that would take.
+            waited = time.monotonic() - self.waiters[0].since if self.waiters else 0
+            if self.starting or waited <= self.templates.setup_seconds:
+                return False
         if not self.waiters:
             return len(self.cells) < self.demand
         active = len(self.starting) + len(self.resetting) + len(self.brief)
@@ -107,6 +117,8 @@ class CellGroup:
 
     def missing_spares(self, spec: CellSpec, in_sessions: Iterable[Cell]) -> int:
         """Each session takes a cell away, so more are started ahead while many are open."""
+        if self.templates:  # With no lane, a template would end.
+            return self.has_free_lane and len(self.cells) < 2 and not self.is_retired
         if not spec.session or self.failed:
             return len(self.cells) < 2
         live = sum(cell.spec == spec for cell in in_sessions)

@@ -20,6 +20,7 @@ from .optional_cells import OptionalCells
 from .pool_size import PoolSize
 from .raw_result import OUT_OF_MEMORY, RawResult
 from .scheduler import Scheduler
+from .templates import SetupError
 
 _RESET_SECONDS = 30
 _TYPICAL_START_SECONDS = 1.0
@@ -61,7 +62,8 @@ class Pool:
             state: sum(len(getattr(group, state)) for group in self._groups.values())
             for state in ("starting", "resetting", "idle")
         }
-        return counts | {"busy": self._size.own - sum(counts.values()), "session": len(self._taken)}
+        sessions = sum(cell.spec.session for cell in self._taken)
+        return counts | {"busy": self._size.own - sum(counts.values()), "session": sessions}
 
     def has_failed_starts(self) -> bool:
         """Whether a cell has failed to start since the last call of this method."""
@@ -108,6 +110,13 @@ class Pool:
         if not cell.destruction:
             self._release(cell)
             self._taken.add(cell)
+        return cell
+
+    def new_template(self, spec: CellSpec) -> Cell:
+        """A cell for a tool's setup, to be started. The pool counts its lanes in its place."""
+        if self._closed:
+            raise UnavailableError("the server is stopping.")
+        self._taken.add(cell := Cell(spec, self._callbacks))
         return cell
 
     def give_back(self, cell: Cell) -> None:
@@ -184,7 +193,7 @@ class Pool:
         return spec in self._groups and bool(self._groups[spec].cells)
 
     def retire(self, spec: CellSpec | None) -> None:
-        """End the optional cells of this spec, each when no call waits for it."""
+        """End the cells of this spec, each when no call waits for it."""
         if group := spec and self._groups.get(spec):
             group.is_retired, group.demand = True, 0
             for cell in [*group.idle, *group.starting]:
@@ -220,7 +229,8 @@ class Pool:
 
     def _group(self, spec: CellSpec, limits: CallLimits) -> CellGroup:
         group = self._groups.get(spec)
-        group = group or self._groups.setdefault(spec, CellGroup(limits, bool(spec.imports)))
+        if not group:
+            group = self._groups[spec] = CellGroup(limits, bool(spec.imports), spec.templates)
         group.limits = limits
         return group
 
@@ -369,7 +379,7 @@ class Pool:
         group = self._groups.get(spec)
         if group and group.is_optional:
             self._want_optional(spec, 1 + self._settings.prewarm)
-        elif group and self._settings.prewarm and not self.waiting:
+        elif group and (group.templates or (self._settings.prewarm and not self.waiting)):
             for _ in range(group.missing_spares(spec, self._taken)):
                 if self._may_prewarm() and self._size.try_add():
                     self._start(spec)
@@ -390,7 +400,8 @@ class Pool:
         try:
             await cell.start(group.limits)
         except Exception as cause:
-            for_shortage = self._memory.was_short or _SHORTAGE.search(str(cause))
+            is_tools = isinstance(cause, SetupError)
+            for_shortage = not is_tools and (self._memory.was_short or _SHORTAGE.search(str(cause)))
             error = cause if isinstance(cause, ToolcellError) and not for_shortage else None
             error = error or UnavailableError(f"cannot start a sandbox: {cause}")
             cell.destroy()
@@ -398,7 +409,7 @@ class Pool:
                 return None
             group.starting.remove(cell)
             group.failed = True
-            self._failed_starts |= not group.is_optional
+            self._failed_starts |= not (group.is_optional or is_tools)
             group.demand = 0
             # If the group has a working cell, its waiters can wait for that one.
             if group.nested or not group.cells - group.starting:

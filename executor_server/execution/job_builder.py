@@ -12,8 +12,6 @@ from toolcell._shared.units import format_size
 from ..cells.jobs import Job, StagedFile
 from ..egress.tunnels import Handler
 from ..model.files import free_names, space_needed
-from ..model.limits import CallLimits
-from ..model.program import Program
 from ..model.secrets import NO_MASK, Mask
 from .request import ExecutionRequest
 
@@ -70,7 +68,7 @@ def build_job(
         data += b"\n"  # Without it, a shell's `read` fails.
     return Job(
         limits=limits,
-        files=_stage(program, request.files, compiled, limits),
+        files=_stage(request, compiled),
         header=msgspec.json.encode(header),
         input=data if to_harness else b"",
         stdin=b"" if to_harness else data,
@@ -78,7 +76,7 @@ def build_job(
         tap=request.logs.tap if request.logs else None,
         ports=ports,
         mask=Mask(request.secrets.values()) if request.secrets else NO_MASK,
-        session=mode == "session",
+        session=mode in ("session", "setup"),
         clock=request.clock,
         output_hold=request.holds.result if request.holds else None,
         on_delivered=partial(_drop_files, request) if request.files and not may_repeat else None,
@@ -94,9 +92,8 @@ def _drop_files(request: ExecutionRequest, job: Job) -> None:
     job.files.clear()
 
 
-def _stage(
-    program: Program, files: Mapping[str, bytes], compiled: Mapping[str, bytes], limits: CallLimits
-) -> list[StagedFile]:
+def _stage(request: ExecutionRequest, compiled: Mapping[str, bytes]) -> list[StagedFile]:
+    program, files, limits = request.program, request.files, request.limits
     staged = [StagedFile(f"tool/{program.source_name}", program.source)]
     if program.files:
         # People open a tool's data by a relative path as often as beside its source.
@@ -105,6 +102,8 @@ def _stage(
             link = f"work/{name}" if name in linked else None
             staged.append(StagedFile(f"tool/{name}", content, link, content.startswith(b"#!")))
     staged += [StagedFile(name, content, executable=True) for name, content in compiled.items()]
+    if program.forks_from_setup and request.mode == "tool":
+        staged.clear()  # They came with its setup.
     staged += [StagedFile(f"work/{name}", content) for name, content in files.items()]
     needed = space_needed(file.content for file in staged)
     if needed > limits.scratch:

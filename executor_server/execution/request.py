@@ -12,7 +12,7 @@ from ..model.limits import CallLimits
 from ..model.program import Program
 from .live_logs import LiveLogs
 
-Mode = Literal["tool", "script", "session", "inspect"]
+Mode = Literal["tool", "script", "session", "inspect", "setup"]
 
 
 class ExecutionRequest(msgspec.Struct, frozen=True):

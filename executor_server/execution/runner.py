@@ -11,6 +11,7 @@ from ..cellkit import wire
 from ..cells.backend_choice import Backends
 from ..cells.cell import Cell
 from ..cells.pool import Pool
+from ..cells.templates import SetupError
 from ..config.settings import MIB, Settings
 from ..egress.policy import AllowList
 from ..egress.proxy import Proxy
@@ -21,6 +22,7 @@ from .job_builder import build_job
 from .outcome import to_result
 from .previews import preview
 from .request import ExecutionRequest
+from .setups import Setups, explain_denied_write
 from .warm_imports import WarmImports
 
 _NEEDS_COMPILE = b"needs_compile 0\n"
@@ -41,10 +43,15 @@ class Runner:
     ) -> None:
         self._settings, self._backends, self._pool = settings, backends, pool
         self._specs, self._compiler, self._imports = specs, compiler, imports
+        self.setups = Setups(settings, pool, self.run)
 
     async def run(self, request: ExecutionRequest, cell: Cell | None = None) -> pb.Result:
         """A step of a session passes that session's `cell`. Other calls get one from the pool."""
-        return await self._run(request, cell, must_compile=bool(cell) or request.mode == "inspect")
+        must_compile = bool(cell) or request.mode == "inspect"
+        try:
+            return await self._run(request, cell, must_compile)
+        except SetupError as error:
+            return copy.copy(error.result)  # Other calls may have waited for the same setup.
 
     async def _run(
         self, request: ExecutionRequest, cell: Cell | None, must_compile: bool
@@ -56,6 +63,8 @@ class Runner:
         else:
             calls_tools = request.tool_calls is not None
             spec = await self._specs.for_tool(request.tenant, program, request.limits, calls_tools)
+            if program.forks_from_setup and mode == "tool":
+                spec = self.setups.lane_spec(spec, program, request.limits, request.secrets)
         compiled: dict[str, bytes] = {}
         may_wait = not must_compile and self._compiler.may_wait(spec, program)
         uncompiled = may_wait and _can_repeat(request, spec)
@@ -110,6 +119,8 @@ class Runner:
         result.engine = spec.fast_engine.name if spec.fast_engine else runtime.engine
         if request.last_value and result.value_json and not result.preview:
             result.preview = preview(result.value_json)
+        if spec.templates and result.status == pb.STATUS_ERROR:
+            explain_denied_write(result.error)
         if proxy and proxy.denials:
             _add_denials(result, job.mask.text("\n".join(proxy.denials)))
         return result

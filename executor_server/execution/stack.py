@@ -23,11 +23,11 @@ class ExecutionStack:
         self.installer = Installer(settings, self.backends, self.pool, quotas)
         self.specs = CellSpecs(settings, self.backends, self.installer, mountable)
         self.compiler = Compiler(settings, self.pool, self.specs)
-        self.warmer = Warmer(self.backends, self.pool, self.specs)
         self.imports = WarmImports(settings, self.pool)
         self.runner = Runner(
             settings, self.backends, self.pool, self.specs, self.compiler, self.imports
         )
+        self.warmer = Warmer(self.backends, self.pool, self.specs, self.runner.setups)
 
     async def close(self) -> None:
         self.imports.close()

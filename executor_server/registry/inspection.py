@@ -13,12 +13,13 @@ from toolcell import FailedPreconditionError, InvalidArgumentError
 from toolcell._shared.result import result_from_proto
 from toolcell.v1 import toolcell_pb2 as pb
 
-from ..cellkit import wire
+from ..cells.templates import SetupError
 from ..config.settings import Settings
-from ..egress.tunnels import Tunnel
 from ..execution.outcome import require_finished
 from ..execution.request import ExecutionRequest
 from ..execution.runner import Runner
+from ..execution.setups import refuse_calls
+from ..execution.warmer import Warmer
 from ..model.grants import NOTHING
 from ..model.languages import Languages
 from ..model.secrets import read_secrets
@@ -60,8 +61,8 @@ class LoadError(Exception):
 
 
 class Inspector:
-    def __init__(self, settings: Settings, runner: Runner) -> None:
-        self._settings, self._runner = settings, runner
+    def __init__(self, settings: Settings, runner: Runner, warmer: Warmer) -> None:
+        self._settings, self._runner, self._warmer = settings, runner, warmer
         self._semaphores = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(2))
 
     @staticmethod
@@ -111,6 +112,34 @@ class Inspector:
             log.info('the tool "%s" could not be inspected: %s', tool.name, error)
         return tool
 
+    async def admit_setup(self, tenant: str, tool: Tool, replaced: Tool | None) -> None:
+        """Refuses a tool whose setup fails, if it would replace one that works."""
+        if not (replaced and tool.program.forks_from_setup):
+            return
+        new, old = ((each.program.digest, each.program.setup) for each in (tool, replaced))
+        if new == old and tool.program.grants == replaced.program.grants:
+            return  # Apps register their tools again at each start.
+        failure = await self._setup_failure(tenant, tool)
+        if (
+            failure
+            and not await self._setup_failure(tenant, replaced)
+            and await self.loads(tenant, replaced)
+        ):
+            raise InvalidArgumentError(
+                f'the tool "{tool.name}" was not registered, and its previous version is still in '
+                f"use. Mend this and register it again: {failure.message}\n{failure.traceback}".strip()
+            )
+
+    async def _setup_failure(self, tenant: str, tool: Tool) -> pb.Error | None:
+        try:
+            if tool.program.forks_from_setup:
+                await self._warmer.run_setup(tenant, tool.program, tool.limits)
+        except SetupError as error:
+            return require_finished(error.result, f'setting up the tool "{tool.name}"').error
+        except FailedPreconditionError as error:
+            log.info('the tool "%s" could not be set up: %s', tool.name, error)
+        return None
+
     async def loads(self, tenant: str, tool: Tool) -> bool:
         try:
             await self.load(tenant, tool)
@@ -125,7 +154,7 @@ class Inspector:
             return tool
         limits = dataclasses.replace(tool.limits, timeout=min(tool.limits.timeout, _SECONDS))
         secrets = read_secrets(program.grants.secrets, self._settings.secrets)
-        tool_calls = _refuse_call if program.grants.tools else None
+        tool_calls = refuse_calls if program.grants.tools else None
         # It counts as nested, because a tool's call to this tool may be waiting for it.
         request = ExecutionRequest(
             tenant, program, limits, "inspect", secrets=secrets, tool_calls=tool_calls, nested=True
@@ -161,9 +190,3 @@ class Inspector:
         languages = Languages([tool.program.runtime])
         completed = build_tool(definition, languages, self._settings, definition.read_only)
         return completed.locked(tool.program.lock)
-
-
-async def _refuse_call(tunnel: Tunnel) -> None:
-    await tunnel.read()
-    message = b"a tool that is being inspected may call no tools."
-    await tunnel.write(wire.tool_reply("permission_denied", message))

@@ -44,11 +44,12 @@ class Tools:
             await self._installer.install(tenant, tool.program, progress)
             replaced = self._catalog.registered(tenant, tool.name)
             inspected = await self._inspector.admit(tenant, tool, replaced)
-        program = inspected.program
-        await self._installer.install(tenant, program)
-        if program.dependencies and program.lock is None:
-            inspected = inspected.locked(self._installer.read_lock(tenant, program))
-            await self._installer.install(tenant, inspected.program)
+            program = inspected.program
+            await self._installer.install(tenant, program)
+            if program.dependencies and program.lock is None:
+                inspected = inspected.locked(self._installer.read_lock(tenant, program))
+                await self._installer.install(tenant, inspected.program)
+            await self._inspector.admit_setup(tenant, inspected, replaced)
         current = await self._catalog.register(
             tenant, inspected, self._summary(inspected), principal.token, request.replace
         )

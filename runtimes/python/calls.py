@@ -100,6 +100,12 @@ def find_entry(module: ModuleType, request: Request) -> tuple[Any, bool]:
     raise EntryPointError(f"no entry point: define {wanted}, or run the source as a script")
 
 
+def find_setup(module: ModuleType, request: Request) -> Any:
+    if not callable(function := getattr(module, name := request.fields["setup"], None)):
+        raise EntryPointError(f"no setup function: define {name}(), or leave out `setup`")
+    return function
+
+
 def takes_input(function: Any) -> bool:
     code = getattr(function, "__code__", None)
     star_args = 0x04
@@ -131,8 +137,8 @@ def has_one_untyped_parameter(function: Any) -> bool:
     return code.co_varnames[0] not in function.__annotations__
 
 
-def call(request: Request) -> tuple[str, bytes]:
-    function, as_text = find_entry(load(request.source), request)
+def call(request: Request, module: ModuleType | None = None) -> tuple[str, bytes]:
+    function, as_text = find_entry(module or load(request.source), request)
     by_name = None
     named: dict[str, Any] = {}
     if request.fields["by_name"] != "always" and has_one_untyped_parameter(function):
@@ -205,10 +211,11 @@ def report(error: BaseException, request: Request, file: str) -> None:
     request.fail(type(error).__name__, message, line, text)
 
 
-def serve(request: Request) -> int:
+def serve(request: Request, module: ModuleType | None = None) -> int:
+    """`module` is the tool's, if its setup has loaded it."""
     try:
         if request.mode == "tool":
-            kind, body = call(request)
+            kind, body = call(request, module)
             figures.send()
             # A function that runs at exit may end the process itself.
             (request.reply if atexit._ncallbacks() else request.reply_on_leaving)(kind, body)

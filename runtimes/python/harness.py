@@ -18,6 +18,7 @@ import heap
 import import_hooks
 import json_values
 import session_packages
+import setup_once
 import tool_calls
 import warm_imports
 import warm_ups
@@ -113,4 +114,6 @@ if __name__ == "__main__":
         hidden.begin(request)
     if notebook:
         steps.serve(notebook, request)
+    if request.mode == "setup":
+        setup_once.serve(request)
     request.leave(calls.serve(request))

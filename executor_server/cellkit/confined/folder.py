@@ -6,7 +6,7 @@ import resource
 import stat
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ..paths import SCRATCH
 from ..scratch import INODE_COST, Scratch
@@ -15,13 +15,13 @@ from ..scratch import INODE_COST, Scratch
 _SLICE_SECONDS = 0.002
 
 
-def require_inside(fd: int) -> str:
+def require_inside(fd: int, roots: Sequence[str] = (SCRATCH,)) -> str:
     """Raises unless the open file is in scratch space. Returns a path that names only it.
 
     The answer stays true: Landlock lets no file be moved or linked in or out.
     """
     pinned = f"/proc/self/fd/{fd}"
-    if not f"{os.readlink(pinned)}/".startswith(f"{SCRATCH}/"):
+    if not f"{os.readlink(pinned)}/".startswith(tuple(f"{root}/" for root in roots)):
         raise OSError(errno.EPERM, "outside scratch space")
     return pinned
 
@@ -47,12 +47,12 @@ def remove_tree(root: str | os.PathLike[str]) -> None:
 class Folder(Scratch):
     _is_tmpfs = False
 
-    def __init__(self) -> None:
+    def __init__(self, roots: list[str], root: str = SCRATCH) -> None:
         self._limit = sys.maxsize
         self._idle_count = (0, 0)
         self._counting: Iterator[tuple[int, int]] | None = None
         self._latest = (0, 0)
-        super().__init__([SCRATCH])
+        super().__init__(roots, root)
         self._idle_count, self._idle = self._count_all(), 0
 
     @property
@@ -94,11 +94,11 @@ class Folder(Scratch):
         self._counting, self._latest = None, (0, 0)
         super().wipe()
 
-    def _chmod(self, path: str, mode: int) -> None:
+    def _change(self, path: str, change: Callable[[str], None]) -> None:
         # A running tool can swap any part of the path for a link to a file of the server's.
         fd = os.open(path, os.O_PATH)
         try:
-            os.chmod(require_inside(fd), mode)
+            change(require_inside(fd, self._roots))
         finally:
             os.close(fd)
 
@@ -126,11 +126,13 @@ class Folder(Scratch):
 
     def _files(self, processes: list[int]) -> Iterator[tuple[os.stat_result, int]]:
         """Each file and folder, with the number of names in it."""
-        pending = [SCRATCH]
+        pending = list(self._roots)
         while pending:
             path, names = pending.pop(), []
             try:
                 status = os.lstat(path)
+                if status.st_dev not in self._devices:  # A read-only mount.
+                    continue
                 if stat.S_ISDIR(status.st_mode):
                     self._allow(path, status, 0o500)
                     names = os.listdir(path)

@@ -60,11 +60,14 @@ def _supervise(link: Link, settings: "dict[str, Any]") -> None:
     _adopt_orphans()
     _signal.signal(_signal.SIGTERM, _on_reaper_exit)
     _signal.pthread_sigmask(_signal.SIG_UNBLOCK, _EXIT_SIGNALS)
-    scratch = Folder()
+    scratch = Folder([SCRATCH])
     broker = Broker(settings["notified_calls"], settings["ports"])
+    template = supervisor.open_lanes(link, settings)
     parent = ScopedParent(link, settings, broker)
     # A socket that outlives its process has no name or port by which a later call could find it.
-    supervisor.serve(link, settings, scratch, parent, list(broker.ports.values()), lambda: None)
+    supervisor.serve(
+        link, settings, scratch, parent, [*broker.ports.values()], template, lambda: None
+    )
 
 
 def _on_reaper_exit(*_: object) -> None:

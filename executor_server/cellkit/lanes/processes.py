@@ -1,0 +1,127 @@
+"""Which lane a process belongs to, and a lane's parent."""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import contextlib
+import os
+import resource
+
+from ..link import CellError, Link
+from ..processes import WarmParent
+
+# A lane marks its processes with two limits that have no effect here, since every fork inherits
+# them. A process can only lower a limit, and no lane has both lower than another's.
+_RLIMIT_LOCKS, _RLIMIT_RTTIME = 10, 15
+_MARK = 1 << 40
+_SIGNAL_ROUNDS = 50
+
+NO_LANE = -1
+
+
+class Membership:
+    def __init__(self, cell: WarmParent, is_shared: bool) -> None:
+        self.cell, self._is_shared = cell, is_shared
+        self.from_setup = set(cell.tool_processes())
+        # Counts the starts and ends of forks of a lane's parent, which has no mark until the end.
+        self.splits = 0
+
+    def mark(self, pid: int, lane: int) -> None:
+        if pid in self.from_setup or pid not in self.cell.tool_processes():
+            raise CellError("a lane's parent did not give its own process id")
+        if self._is_shared:
+            resource.prlimit(pid, _RLIMIT_LOCKS, (_MARK + lane,) * 2)
+            resource.prlimit(pid, _RLIMIT_RTTIME, (_MARK - lane,) * 2)
+
+    def lanes(self) -> dict[int, int]:
+        """The lane of each of the tool's processes."""
+        found = {}
+        for pid in self.cell.tool_processes():
+            with contextlib.suppress(OSError):  # It has ended.
+                found[pid] = NO_LANE if pid in self.from_setup else self._read_mark(pid)
+        return found
+
+    def members(self, lane: int) -> list[int]:
+        """A process that has shed its mark belongs to every lane, so the end of any call ends it."""
+        splits, lanes = self.splits, self.lanes()
+        wanted = (lane, NO_LANE) if splits == self.splits and splits % 2 == 0 else (lane,)
+        return [pid for pid, its in lanes.items() if its in wanted and pid not in self.from_setup]
+
+    def _read_mark(self, pid: int) -> int:
+        if not self._is_shared:
+            return 0
+        lane = resource.prlimit(pid, _RLIMIT_LOCKS)[1] - _MARK
+        is_whole = lane >= 0 and resource.prlimit(pid, _RLIMIT_RTTIME)[1] == _MARK - lane
+        return lane if is_whole else NO_LANE
+
+
+class LaneParent(WarmParent):
+    """Other lanes' processes come and go beside its own, so it names each one that it signals."""
+
+    own_tasks = 0
+
+    def __init__(self, link: Link, membership: Membership, lane: int) -> None:
+        self._link, self._membership, self._lane = link, membership, lane
+        self._use_rlimit, self._latest_child, self._printed = False, 0, b""
+        self._control, theirs = _socket.socketpair()
+        self.fd, self.their_control = self._control.fileno(), theirs.detach()
+        self._output, self.their_output = os.pipe()
+        os.set_blocking(self._output, False)
+        self.pid = 0
+        self.was_watched = False  # Whether its processes were listed since this was last cleared.
+
+    def place(self, placement: bytes) -> None:
+        self._control.sendall(placement + b"\n")
+        if not self._await_ready():
+            self._read_output()
+            message = self._printed.decode(errors="replace").strip()
+            raise CellError(f"a fork of the tool's setup ended at its start. {message}".strip())
+
+    def tool_processes(self) -> list[int]:
+        self.was_watched = True
+        return [pid for pid in self._membership.members(self._lane) if pid != self.pid]
+
+    def reap_orphans(self) -> float:
+        cpu = 0.0
+        for pid in self.tool_processes():
+            with contextlib.suppress(ChildProcessError):
+                usage = os.wait4(pid, os.WNOHANG)[2]
+                cpu += usage.ru_utime + usage.ru_stime
+        return cpu
+
+    def resume_tool(self) -> None:
+        self._membership.cell.await_stop(self.tool_processes())
+        super().resume_tool()
+
+    def kill_all(self) -> None:
+        """The parent too. Another thread may call this."""
+        self.pid = 0
+        self.kill_tool()
+
+    def close(self) -> None:
+        self.kill_all()
+        self.sweep()
+        self._control.close()
+        os.close(self._output)
+        if self.child:
+            self.child.close()
+
+    def _check_child(self, pid: int) -> None:
+        if pid not in self.tool_processes():
+            raise CellError("the harness's child did not give its own process id")
+
+    def _last_id(self) -> int:
+        return 0  # It tells nothing here. With this, `kill_if_alone` lists the lane's processes.
+
+    def _resume_parent(self) -> None:
+        """It is never stopped."""
+
+    def _signal_all(self, number: int) -> None:
+        signalled: set[int] = set()
+        for _ in range(_SIGNAL_ROUNDS):  # Until none was forked meanwhile.
+            new = set(self.tool_processes()) - signalled
+            for pid in new:
+                with contextlib.suppress(OSError):  # It has ended.
+                    os.kill(pid, number)
+            if not new or number == _signal.SIGCONT:
+                return
+            signalled |= new
