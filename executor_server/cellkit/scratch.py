@@ -1,8 +1,8 @@
 """A cell's writable space: files in, files out, and the wipe between calls.
 
-A session's process is only paused while its files are written and collected, and what a tool's setup
-left is alive during a wipe. So those operations check the descriptor that they opened, and never
-trust an earlier look at the path.
+A session's process is only paused while its files are written and collected, and what a tool's
+setup left is alive during a wipe. So those operations check the descriptor that they opened, and
+never trust an earlier look at the path.
 """
 
 import os

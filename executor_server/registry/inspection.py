@@ -125,9 +125,10 @@ class Inspector:
             and not await self._setup_failure(tenant, replaced)
             and await self.loads(tenant, replaced)
         ):
+            cause = f"{failure.message}\n{failure.traceback}".strip()
             raise InvalidArgumentError(
                 f'the tool "{tool.name}" was not registered, and its previous version is still in '
-                f"use. Mend this and register it again: {failure.message}\n{failure.traceback}".strip()
+                f"use. Mend this and register it again: {cause}"
             )
 
     async def _setup_failure(self, tenant: str, tool: Tool) -> pb.Error | None:

@@ -41,7 +41,7 @@ class Membership:
         return found
 
     def members(self, lane: int) -> list[int]:
-        """A process that has shed its mark belongs to every lane, so the end of any call ends it."""
+        """A process that has shed its mark belongs to every lane, so any call's end kills it."""
         splits, lanes = self.splits, self.lanes()
         wanted = (lane, NO_LANE) if splits == self.splits and splits % 2 == 0 else (lane,)
         return [pid for pid, its in lanes.items() if its in wanted and pid not in self.from_setup]

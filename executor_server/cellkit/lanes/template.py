@@ -88,7 +88,7 @@ class Template:
         while True:
             for channel, payload in frames:
                 if channel == wire.LANES:
-                    self._on_frame(*wire.LANE.unpack_from(payload), payload[wire.LANE.size :])
+                    self._on_frame(payload)
             if time.monotonic() > next_check:
                 self._check_between_calls()
                 next_check = time.monotonic() + _WATCH_SECONDS
@@ -101,10 +101,11 @@ class Template:
                 self._accept(listeners[fd])
             frames = self._link.receive() if self._link.fd in ready else []
 
-    def _on_frame(self, number: int, kind: int, data: bytes) -> None:
+    def _on_frame(self, payload: bytes) -> None:
+        number, kind = wire.LANE.unpack_from(payload)
         lane = self.lanes[number]
         if kind == wire.LANE_DATA:
-            lane.link.deliver(data)
+            lane.link.deliver(payload[wire.LANE.size :])
         elif kind == wire.LANE_OPEN:
             lane.open()
         elif kind == wire.LANE_CLOSE:
