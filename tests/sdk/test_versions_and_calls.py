@@ -63,6 +63,7 @@ def price(server):
     return name
 
 
+@pytest.mark.full
 def test_versions(ask, price):
     assert [each.version for each in ask("tool_versions", price)] == [1, 2]
     assert ask("get_tool", price, version=1).source.endswith("return 1")
@@ -79,6 +80,7 @@ def test_versions(ask, price):
         ask("call", price, version=3)
 
 
+@pytest.mark.full
 def test_a_failure_names_its_version(server):
     server.client.register_tool("strict", "shell", "exit 1", input_schema={"type": "integer"})
     results = [server.client.call("strict", input, version=1) for input in (1, "one")]
@@ -87,6 +89,7 @@ def test_a_failure_names_its_version(server):
     assert server.client.call_batch("strict", [too_deep], version=1)[0].status == "invalid_input"
 
 
+@pytest.mark.full
 def test_an_agent_stays_on_its_tools_version(server, price):
     current = server.client.get_tool(price)
     for given, version, value in [(price, 1, 1), (current, 1, 1), (current, None, 2)]:
@@ -95,6 +98,7 @@ def test_an_agent_stays_on_its_tools_version(server, price):
         assert Executor(server.client).run_sync(agent, "Go.").tool_calls[0].value == value
 
 
+@pytest.mark.full
 def test_mounts_go_wherever_network_does(server, folder):
     client, mounts, cat = server.client, {"/data": folder}, "cat /data/n"
     assert client.register_tool("n", "shell", cat, mounts=mounts).mounts == {"/data": str(folder)}
@@ -117,6 +121,7 @@ def test_mounts_go_wherever_network_does(server, folder):
     assert [call.result.stdout or call.result.text for call in run.tool_calls] == ["7", "7"]
 
 
+@pytest.mark.full
 def test_a_wait_that_times_out_leaves_the_call_running(server, ask):
     server.client.register_tool("slow", "shell", "sleep 7303", replace=True)
     call_id = ask("submit", "slow", limits=Limits(timeout=1000))
@@ -130,6 +135,7 @@ def test_a_wait_that_times_out_leaves_the_call_running(server, ask):
     assert ask("wait", call_id).status == "cancelled"
 
 
+@pytest.mark.full
 def test_records_come_in_pages_with_what_was_kept(server, ask, request):
     name = f"echo-{request.node.callspec.indices['ask']}"
     server.client.register_tool(name, "python", "def main(x): return x")
