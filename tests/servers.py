@@ -81,6 +81,15 @@ def as_ordinary_user():
     return [*open_to_all(), "setpriv", *user]
 
 
+def with_small_disk(folder, then="true"):
+    """A command prefix."""
+    if os.geteuid() != 0:
+        cannot_run("mounting a small disk needs root")
+    mount = 'mount -t tmpfs -o size=4m,nr_inodes=200 small "$0"'
+    script = f'{mount} && {then} && exec "$@"'
+    return ["unshare", "--mount", "--propagation=private", "sh", "-c", script, str(folder)]
+
+
 def start_command(arguments, streams, *, cwd=".", env=None, prefix=(), fresh=False):
     """Starts `toolcell` as a fork, unless it is to be `fresh` or needs a new interpreter."""
     arguments, env = list(map(str, arguments)), env or {}

@@ -11,6 +11,7 @@ from . import (
     engines,
     features,
     growth,
+    history,
     load,
     rivals,
     sessions,
@@ -34,6 +35,7 @@ SECTIONS: dict[str, Callable[[Plan], Findings]] = {
     "packages": features.packages,
     "nested": features.nested,
     "production": features.production,
+    "history": history.history,
     "backends": containers.backends,
     "docker": containers.docker,
 }

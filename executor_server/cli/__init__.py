@@ -17,6 +17,7 @@ _COMMANDS = {
     "mcp": "mcp",
     "chat": "chat",
     "tools": "tools",
+    "calls": "calls",
     "runtimes": "runtimes",
     "packages": "packages",
     "tokens": "tokens",

@@ -18,6 +18,7 @@ from toolcell.v1 import toolcell_pb2 as pb
 
 from ..model.stored_call import StoredCall, first_call_id
 from .store import as_unavailable, open_database
+from .tables import HEAD
 
 _FORMAT = 1
 _QUERY_SECONDS = 10
@@ -180,6 +181,9 @@ class CallTable:
             with as_unavailable(self._database):
                 if not self._has_tables:
                     with self._database.migrating(_QUERY_SECONDS) as connection:
+                        # No server would start on a file that has only these tables.
+                        if not sql.inspect(connection).has_table(HEAD.name):
+                            raise OSError("it has been removed or emptied. Restart the server")
                         _SCHEMA.create_all(connection)
                     self._has_tables = True
                 yield

@@ -46,6 +46,7 @@ class HistoryWriter:
         self._reported_at = -math.inf
         self._tasks = BackgroundTasks()
         self._has_records, self._turn = asyncio.Event(), asyncio.Lock()
+        self._reader = asyncio.Lock()  # So a batch waits behind one query at most.
         self._is_failing = False
 
     def start(self) -> None:
@@ -60,7 +61,7 @@ class HistoryWriter:
 
     async def read(self, query: "Callable[[CallTable], T]") -> T:
         try:
-            async with asyncio.timeout(_READ_SECONDS):
+            async with asyncio.timeout(_READ_SECONDS), self._reader:
                 return await self._in_thread(partial(query, self._table))
         except TimeoutError:
             raise UnavailableError("the history's database does not answer. Try again.") from None

@@ -19,7 +19,13 @@ _CUT = "[...]"
 _EARLIER_CUT = re.compile(r"(\n\[\.\.\. [\d,]+ bytes cut \.\.\.\]\n| \[\.\.\.\] | \.\.\. )")
 _MAX_EARLIER_CUTS = 16
 _JSON_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|.)")
-_MISMATCH = re.compile(r'(.*? schema of "[^"]*"): (?:(/[\w/-]{1,200})(?:: | is required))?')
+# The errors of toolcell's own that quote an input or a value, and what is kept in their place.
+_MISMATCHES = {
+    "SchemaError": "the input does not match the tool's schema",
+    "InputError": "the input does not suit the entry point",
+    "OutputSchemaError": "the result does not match the tool's output schema",
+}
+_FIRST_FIELD = re.compile(r"(?:[^:]* does not match [^:]*: )?(/[\w/-]{1,200})(?:: | is | must )")
 
 
 def to_message(record: CallRecord, content: CallContent, with_values: bool) -> pb.CallRecord:
@@ -72,9 +78,10 @@ def _keep_result(kept: pb.Result, result: pb.Result, mask: Mask, with_values: bo
             setattr(kept, name, _end(text, mask))
     if result.HasField("error"):
         error, said = kept.error, result.error
-        message = said.message if with_values else _without_quotes(said)
+        if said.type in _MISMATCHES and not with_values:
+            said = _without_quotes(said)
         error.type = error_type(result, mask)
-        error.message = _shortened(message, _MAX_MESSAGE, mask)
+        error.message = _shortened(said.message, _MAX_MESSAGE, mask)
         error.traceback = _shortened(said.traceback, _MAX_TRACEBACK, mask)
         if said.HasField("line"):
             error.line = said.line
@@ -90,13 +97,10 @@ def _too_large(what: str) -> str:
     return f"The {what} was too large to keep. The history keeps up to {_MAX_VALUE >> 10} KiB."
 
 
-def _without_quotes(error: pb.Error) -> str:
-    """A schema's complaints quote the input or the value, so keep only where the first is."""
-    is_mismatch = error.type in ("SchemaError", "OutputSchemaError")
-    if not (is_mismatch and (found := _MISMATCH.match(error.message))):
-        return error.message
-    where = f" at {found[2]}" if found[2] else ""
-    return f"{found[1]}{where}. The details are kept only with history_values."
+def _without_quotes(error: pb.Error) -> pb.Error:
+    where = f" at {found[1]}" if (found := _FIRST_FIELD.match(error.message)) else ""
+    message = f"{_MISMATCHES[error.type]}{where}. The details are kept only with history_values."
+    return pb.Error(message=message)
 
 
 def _masked_json(text: str, mask: Mask) -> str:

@@ -1,7 +1,6 @@
 """Each server here has a small disk, in a mount namespace of its own."""
 
 import contextlib
-import os
 import runpy
 import shutil
 import threading
@@ -10,22 +9,14 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from servers import ROOT, Server, cannot_run, run_command
+from servers import ROOT, Server, run_command, with_small_disk
 
 from toolcell import NotFoundError, UnavailableError
 
 pytestmark = pytest.mark.full
 
-MOUNT = 'mount -t tmpfs -o size=4m,nr_inodes=200 small "$0"'
 DESCRIBED = {"description": "It needs no inspection.", "input_schema": {}}
 ECHO = "function main(x) return x end"
-
-
-def with_small_disk(folder, then="true"):
-    if os.geteuid() != 0:
-        cannot_run("mounting a small disk needs root")
-    script = f'{MOUNT} && {then} && exec "$@"'
-    return ["unshare", "--mount", "--propagation=private", "sh", "-c", script, str(folder)]
 
 
 @pytest.fixture(scope="module")
