@@ -13,6 +13,7 @@ from .record import CallContent, CallRecord
 _MAX_NAME = 128
 _MAX_LOG = _MAX_MESSAGE = 4096
 _MAX_TRACEBACK = 8192
+_MAX_MASKED = 32_768
 _MAX_VALUE = 16_384
 _CUT = "[...]"
 # Where a log, an error or a quoted input has been shortened before it gets here.
@@ -21,9 +22,9 @@ _MAX_EARLIER_CUTS = 16
 _JSON_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|.)")
 # The errors of toolcell's own that quote an input or a value, and what is kept in their place.
 _MISMATCHES = {
-    "SchemaError": "the input does not match the tool's schema",
-    "InputError": "the input does not suit the entry point",
-    "OutputSchemaError": "the result does not match the tool's output schema",
+    (pb.STATUS_INVALID_INPUT, "SchemaError"): "the input does not match the tool's schema",
+    (pb.STATUS_INVALID_INPUT, "InputError"): "the input does not suit the entry point",
+    (pb.STATUS_ERROR, "OutputSchemaError"): "the result does not match the tool's output schema",
 }
 _FIRST_FIELD = re.compile(r"(?:[^:]* does not match [^:]*: )?(/[\w/-]{1,200})(?:: | is | must )")
 
@@ -78,8 +79,8 @@ def _keep_result(kept: pb.Result, result: pb.Result, mask: Mask, with_values: bo
             setattr(kept, name, _end(text, mask))
     if result.HasField("error"):
         error, said = kept.error, result.error
-        if said.type in _MISMATCHES and not with_values:
-            said = _without_quotes(said)
+        if not with_values and (summary := _MISMATCHES.get((result.status, said.type))):
+            said = _without_quotes(said, summary)
         error.type = error_type(result, mask)
         error.message = _shortened(said.message, _MAX_MESSAGE, mask)
         error.traceback = _shortened(said.traceback, _MAX_TRACEBACK, mask)
@@ -97,10 +98,9 @@ def _too_large(what: str) -> str:
     return f"The {what} was too large to keep. The history keeps up to {_MAX_VALUE >> 10} KiB."
 
 
-def _without_quotes(error: pb.Error) -> pb.Error:
+def _without_quotes(error: pb.Error, summary: str) -> pb.Error:
     where = f" at {found[1]}" if (found := _FIRST_FIELD.match(error.message)) else ""
-    message = f"{_MISMATCHES[error.type]}{where}. The details are kept only with history_values."
-    return pb.Error(message=message)
+    return pb.Error(message=f"{summary}{where}. The details are kept only with history_values.")
 
 
 def _masked_json(text: str, mask: Mask) -> str:
@@ -120,7 +120,9 @@ def _masked(text: str, mask: Mask) -> str:
         return text
     parts = _EARLIER_CUT.split(mask.text(text), _MAX_EARLIER_CUTS)
     for at in range(1, len(parts), 2):
-        parts[at - 1], parts[at + 1] = mask.around_cut(parts[at - 1], parts[at + 1])
+        # A cut between the bytes of a character has left a replacement character.
+        head, tail = parts[at - 1].rstrip("\ufffd"), parts[at + 1].lstrip("\ufffd")
+        parts[at - 1], parts[at + 1] = mask.around_cut(head, tail)
     return "".join(parts)
 
 
@@ -132,8 +134,9 @@ def _shortened(text: str, limit: int, mask: Mask) -> str:
 
 
 def _end(log: str, mask: Mask) -> str:
-    """A log may be megabytes, so it is cut before it is masked."""
-    end = log[-_MAX_LOG:].encode()[-_MAX_LOG:].decode(errors="ignore")
-    if len(end) == len(log):
-        return _masked(log, mask)
-    return _CUT + _masked(mask.around_cut("", end)[1], mask)
+    """A log may be megabytes, so only its last part is masked, which is longer than any secret."""
+    text = _masked(log[-_MAX_MASKED:], mask)
+    if is_cut := len(log) > _MAX_MASKED:
+        text = mask.around_cut("", text)[1]
+    end = text[-_MAX_LOG:].encode()[-_MAX_LOG:].decode(errors="ignore")
+    return _CUT + end if is_cut or len(end) < len(text) else end

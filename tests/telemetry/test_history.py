@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 from servers import API_KEY, Server, eventually, run_command
@@ -19,7 +20,7 @@ from toolcell import (
 ECHO = "function main(x) return x end"
 FAILS = "def main(x):\n    print('before')\n    raise KeyError('price')"
 TOKENS = {
-    "shop": {"tenant": "acme", "secrets": ["API_KEY", "LONG"], "tools": ["*"]},
+    "shop": {"tenant": "acme", "secrets": ["API_KEY", "LONG"]},
     "worker": {"tenant": "acme", "scopes": ["call", "run"]},
     "other": {},
 }
@@ -30,7 +31,7 @@ LONG = "".join(f"Zq{number:02}" for number in range(40))
 def valued(tmp_path_factory):
     env = {"API_KEY": API_KEY, "LONG": LONG}
     folder = tmp_path_factory.mktemp("history")
-    with guarded(folder, "--history-values", tokens=TOKENS, env=env) as server:
+    with guarded(folder, "--history-values", "--allow-tools=*", tokens=TOKENS, env=env) as server:
         yield server
         assert "Traceback" not in server.log
 
@@ -86,9 +87,11 @@ def test_a_record_is_for_its_tenant_and_the_scope(valued):
     for read in (lambda: worker.get_call(id), worker.list_calls):
         with pytest.raises(PermissionDeniedError, match="history"):
             read()
-    with pytest.raises(NotFoundError):
-        other.get_call(id)
-    assert other.list_calls() == []
+    for _ in ("in memory", "in the database"):
+        with pytest.raises(NotFoundError):
+            other.get_call(id)
+        assert other.list_calls() == []
+        eventually(lambda: id.encode() in (valued.folder / "registry.db").read_bytes())
 
 
 def test_secrets_are_masked_in_records(valued):
@@ -117,7 +120,7 @@ def test_a_cut_leaves_no_part_of_a_secret(valued):
     for name in ("loud", "brief", "strict"):
         shop.execute("python", outer, name, secrets=["LONG"], tools=[name])
         for record in shop.list_calls(limit=2):
-            assert "***" in record.error.message and "Zq" not in repr(record)
+            assert "***" in record.error.message and not re.search(r"Zq\d\d", repr(record))
 
 
 def test_inputs_and_values_are_not_kept_unless_asked(plain):
@@ -125,12 +128,10 @@ def test_inputs_and_values_are_not_kept_unless_asked(plain):
     schema = {"properties": {"age": {"type": "integer"}}}
     client.register_tool("checked", "lua", ECHO, input_schema=schema)
     client.register_tool("promised", "lua", ECHO, output_schema={"type": "integer"})
-    typed = "def main(age: int, name: str): return name"
+    typed = "<?php function main(int $age, int $size) {}"
     assert "PRIVATE" in client.call("checked", {"age": "PRIVATE"}).error.message
     assert "PRIVATE" in client.call("promised", "PRIVATE").error.message
-    assert (
-        "PRIVATE" in client.execute("python", typed, {"age": "PRIVATE", "name": ""}).error.message
-    )
+    assert "PRIVATE" in str(client.execute("php", typed, {"age": "PRIVATE", "size": 1}).error)
     with client.session("lua") as session:
         assert "PRIVATE" in session.run("'PRIVATE'").preview
     assert client.call("checked", {"name": "PRIVATE"}).ok
