@@ -27,7 +27,7 @@ class Bind(NamedTuple):
 
 def find_binds(mounts: Iterable[Mount], allowed: Iterable[str] | None) -> tuple[Bind, ...]:
     """`allowed` lists the folders that they must be in. The operator's own tools have no list."""
-    binds, mount_points = [], _mount_points()
+    binds = []
     for mount in mounts:
         path = os.path.realpath(mount.source)
         if allowed is not None and not is_allowed(path, allowed):
@@ -36,7 +36,7 @@ def find_binds(mounts: Iterable[Mount], allowed: Iterable[str] | None) -> tuple[
             raise _refusal(mount.source, f"overlaps {kernel}. Mount a folder of ordinary files")
         try:
             binds.append(Bind(mount.target, path, _identity(f"{path}/.")))
-            for point in mount_points:
+            for point in _mount_points():
                 if point.startswith(f"{path}/") and os.path.lexists(point):
                     target = mount.target + point.removeprefix(path)
                     binds.append(Bind(target, point, _identity(point), is_submount=True))

@@ -108,6 +108,7 @@ def _request_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--language", help="Default: by the file's extension.")
 @click.option("--network", multiple=True, metavar="HOST", help="A host that it may reach.")
 @click.option("--secret", "secrets", multiple=True, metavar="NAME", help="A variable to give it.")
+@click.option("--mount", "mounts", multiple=True, metavar="PATH=DIR", help="A folder to show it.")
 @backend_option
 @runtimes_option
 @_request_options
@@ -117,6 +118,7 @@ def run(
     language: str | None,
     network: tuple[str, ...],
     secrets: tuple[str, ...],
+    mounts: tuple[str, ...],
     request: _Request,
     **flags: str | None,
 ) -> None:
@@ -139,9 +141,9 @@ def run(
     folder = tool_folder(source) if not (script or language) else None
     if folder:
         name = read_tool(folder, sys.maxsize).name
-        if network or secrets:
+        if network or secrets or mounts:
             raise InvalidArgumentError(
-                f"list `network` and `secrets` in the tool.toml of {folder}."
+                f"list `network`, `secrets` and `mounts` in the tool.toml of {folder}."
             )
     elif not (language := language or source.suffix):
         raise InvalidArgumentError(f"{source} has no extension. Name its language with --language.")
@@ -156,6 +158,9 @@ def run(
     if network or secrets:
         options |= {"network": network, "secrets": secrets}
         settings |= {"allow_network": network, "allow_secrets": secrets}
+    if mounts:
+        options["mounts"] = dict(map(_parse_mount, mounts))
+        settings["allow_mounts"] = ["/"]  # The user is the operator.
     with local(**flags, **settings) as client:
         if folder:
             result = client.call(name, data, **options)
@@ -179,6 +184,13 @@ def call(name: str, version: int | None, server: Client, request: _Request) -> N
             name, _parse_input(request.input), version=version, **request.keywords()
         )
     request.finish(result)
+
+
+def _parse_mount(option: str) -> tuple[str, str]:
+    target, _, source = option.partition("=")
+    if not source:
+        raise InvalidArgumentError(f"--mount takes PATH=DIR, as in /data=./models, not {option!r}.")
+    return target, str(Path(source).expanduser().absolute())
 
 
 def _tool_name(source: Path) -> str:

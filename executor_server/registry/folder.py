@@ -7,6 +7,7 @@ from pathlib import Path
 
 from toolcell import InvalidArgumentError, ToolcellError, UnavailableError
 
+from ..backends.binds import find_binds
 from ..config.settings import DEFAULT_TENANT, Settings
 from ..model.languages import Languages
 from .inspection import Inspector, LoadError
@@ -113,10 +114,11 @@ class ToolFolder:
         tool = self._loaded[path]
         try:
             self._inspector.check_secrets(tool)
+            find_binds(tool.program.grants.mounts, None)
             completed = await self._inspector.complete(DEFAULT_TENANT, tool)
         except (
             ToolcellError
-        ) as error:  # A sandbox or a secret is missing. Try again on the next use.
+        ) as error:  # A sandbox, secret or mount is missing. Try again on the next use.
             if path in self._inspections:
                 self._inspections[path] = None
             return error

@@ -8,6 +8,7 @@ from toolcell import InvalidArgumentError, PermissionDeniedError
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ..access.principal import Principal
+from ..backends.binds import find_binds
 from ..config.settings import Settings
 from ..execution.installer import Installer, Progress
 from ..registry.catalog import Catalog
@@ -40,6 +41,7 @@ class Tools:
         await self._catalog.catch_up()
         tool = self._catalog.validate_tool(tenant, request.tool, request.replace)
         principal.check_grants(request.tool.grants)
+        find_binds(tool.program.grants.mounts, None)  # A mistyped folder must not replace a tool.
         async with principal.quota or contextlib.nullcontext():
             await self._installer.install(tenant, tool.program, progress)
             replaced = self._catalog.registered(tenant, tool.name)
