@@ -278,7 +278,8 @@ class DockerBackend:
                 "mounts: the docker back end cannot mount the server's folders when its engine is "
                 "on another machine. Use a local engine, or put the files in the runtime's image."
             )
-        needed = list(filter(os.path.isabs, container.environment.get("PATH", "").split(":")))
+        programs = container.environment.get("PATH", "").split(":")
+        needed = [*filter(os.path.isabs, programs), *map(str, spec.runtime.mounts)]
         for bind in spec.binds:
             check_target(bind.target, needed, f"which {spec.runtime.name}'s image needs")
         refuse_special_files(spec.binds)

@@ -20,8 +20,10 @@ def check(binds: list[tuple[str, str, tuple[int, int] | None, bool]], mounted: b
         except PermissionError:  # A sub-mount that no tool can reach.
             continue
         opened.append(fd)
+        if not identity:  # gVisor has inode numbers of its own, and tells no mount's flags.
+            continue
         status = os.fstat(fd)
-        if identity and identity != (status.st_dev, status.st_ino):
+        if identity != (status.st_dev, status.st_ino):
             raise CellError(
                 f'mounts: the sandbox got another folder than the server\'s "{source}". Either it '
                 "was replaced just now, or a Docker engine sees something else at that path."

@@ -14,7 +14,9 @@ from contained_server import beside_the_tests
 from servers import Server, cannot_run, eventually, open_to_all, run_command
 from tenants import guarded
 
-from executor_server.backends.binds import find_binds
+from executor_server.backends.binds import find_binds, for_supervisor
+from executor_server.cellkit.link import CellError
+from executor_server.cellkit.mounts import check
 from executor_server.model.mounts import Mount
 from toolcell import (
     Client,
@@ -158,13 +160,17 @@ def test_a_sub_mount_is_read_only_too(start_server, folder, request):
             prefix = ["nsenter", "-m", f"-t{request.getfixturevalue('engine').process.pid}"]
             subprocess.run([*prefix, "mount", "-t", "tmpfs", "tmpfs", inner], check=True)
             stack.callback(subprocess.run, [*prefix, "umount", "-l", inner])
-        flags = ("--prewarm=false", f"--allow-mounts={folder}")
-        server = stack.enter_context(Server(*flags, env=start_server.env, prefix=prefix))
-        Path(f"/proc/{server.pid}/root{inner}/b").write_text("")
         at = str(folder) if backend == "confined" else "/data"
         statements = [f"open('{at}/inner disk/b')", f"open('{at}/inner disk/new', 'w')"]
-        result = server.client.execute("python", TRY, statements, mounts={at: folder})
-    assert result.value == ["done", "EACCES" if backend == "confined" else "EROFS"]
+        statements.append(f"open('{at}/a', 'w')")
+        refusal = "EACCES" if backend == "confined" else "EROFS"
+        has_gvisor = backend == "docker" and shutil.which("runsc")
+        for oci in [[], ["--oci-runtime=runsc"]] if has_gvisor else [[]]:
+            flags = ("--prewarm=false", f"--allow-mounts={folder}", *oci)
+            with Server(*flags, env=start_server.env, prefix=prefix) as server:
+                Path(f"/proc/{server.pid}/root{inner}/b").write_text("")
+                result = server.client.execute("python", TRY, statements, mounts={at: folder})
+            assert result.value == ["done", refusal, refusal]
 
 
 @pytest.mark.hosts("native")
@@ -205,6 +211,14 @@ def test_a_link_that_changes_after_the_request_was_checked_is_refused(folder, ro
     (folder / "link").symlink_to(root)
     with pytest.raises(PermissionDeniedError):
         find_binds([Mount("/data", f"{folder}/link")], [str(folder)])
+
+
+def test_a_cell_refuses_another_folder_than_was_approved(folder):
+    approved = find_binds([Mount(str(folder), str(folder))], None)
+    folder.rename(f"{folder}.old")
+    folder.mkdir()
+    with pytest.raises(CellError, match="another folder"):
+        check(for_supervisor(approved), mounted=False)
 
 
 @pytest.mark.full
