@@ -2,6 +2,7 @@
 
 import _signal  # type: ignore[import-not-found]
 import _socket
+import _thread
 import contextlib
 import os
 import resource
@@ -24,6 +25,7 @@ class Membership:
         self.from_setup = set(cell.tool_processes())
         # Counts the starts and ends of forks of a lane's parent, which has no mark until the end.
         self.splits = 0
+        self.splitting = _thread.allocate_lock()
 
     def mark(self, pid: int, lane: int) -> None:
         if pid in self.from_setup or pid not in self.cell.tool_processes():
@@ -87,6 +89,10 @@ class LaneParent(WarmParent):
                 usage = os.wait4(pid, os.WNOHANG)[2]
                 cpu += usage.ru_utime + usage.ru_stime
         return cpu
+
+    def sweep(self, is_known_empty: bool = False) -> tuple[float, int]:
+        with self._membership.splitting:  # Or a process with no mark would be spared.
+            return super().sweep()
 
     def resume_tool(self) -> None:
         self._membership.cell.await_stop(self.tool_processes())

@@ -42,7 +42,7 @@ class Template:
         can_share = not settings.get("gvisor") and folders.can_be_shared()
         count = settings["lanes"] if can_share else 1
         self._is_shared = count > 1
-        self._sending, self._splitting = _thread.allocate_lock(), _thread.allocate_lock()
+        self._sending = _thread.allocate_lock()
         self.lanes = [Lane(self, number) for number in range(count)]
         self._clocks: dict[int, int] = {}
         self._unwatched: dict[int, int] = {}  # Nanoseconds of CPU, by lane.
@@ -145,7 +145,7 @@ class Template:
             scratch = folders.LaneFolder(self.settings.get("scratch", [SCRATCH]))
             root, first = SCRATCH, os.open(os.devnull, os.O_RDONLY)
         parent = LaneParent(link, self._membership, lane)
-        with self._splitting:
+        with self._membership.splitting:
             self._membership.splits += 1
             parent.pid = self._fork(first, parent)
             self._membership.mark(parent.pid, lane)
@@ -189,7 +189,7 @@ class Template:
                 parent.was_watched, self._unwatched[lane.number] = False, 0
             if parent and lane.port.is_open:
                 metered |= {pid for pid in lanes if lanes[pid] == lane.number} - {parent.pid}
-        if self._splitting.locked() or self._membership.splits != self._splits_seen:
+        if self._membership.splits != self._splits_seen:
             self._splits_seen, self._unwatched[NO_LANE] = self._membership.splits, 0
         growth = sum(max(0, private_memory(pid) - self._size) for pid in lanes.keys() - metered)
         if (
