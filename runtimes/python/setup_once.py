@@ -38,8 +38,8 @@ def serve(request: Request) -> NoReturn:
     exits.flush()
     request.reply("value", b"null")
     fork_from_setup()
-    for reseed in reseeds:
-        reseed()
+    for each in reseeds:
+        each()
     request = await_request()
     request.leave(calls.serve(request, module))
 

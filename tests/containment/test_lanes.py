@@ -6,6 +6,7 @@ import os
 import signal
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from servers import eventually
@@ -211,12 +212,17 @@ def test_what_setup_left_cannot_work_between_calls(tool, host):
         def spin():
             time.sleep(1)
             while True: pass
+        import ctypes; ctypes.CDLL(None).prctl(15, b"spinner")  # The process's name.
         os.register_at_fork(after_in_child=lambda: threading.Thread(target=spin).start())
         """,
         "return STAMP",
     )
-    before = set(host.processes())
     stamp = call.value()
-    cell = set(host.processes()) - before
-    eventually(lambda: not cell & set(host.processes()) & {max(cell)}, 30)
+    eventually(lambda: "spinner\n" not in map(name_of, host.processes()), 60)
     assert call.value() != stamp
+
+
+def name_of(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text()
+    return ""

@@ -76,7 +76,8 @@ class Template:
             with contextlib.suppress(OSError):
                 os.kill(pid, _signal.SIGKILL)
         self._membership = Membership(self._cell, self._is_shared)
-        self._open_files = folders.open_files(setup.pid)
+        # gVisor shows no offsets, and its cells serve one call.
+        self._open_files = [] if self.settings.get("gvisor") else folders.open_files(setup.pid)
         self._shared_memory = folders.SharedMemory(self.settings)
         self._size = private_memory(setup.pid)
         self._clocks = read_clocks([setup.pid])
