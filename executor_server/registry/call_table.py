@@ -6,6 +6,7 @@ small, since on SQLite it holds up registrations and leases.
 Its methods block, and are for one thread at a time.
 """
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, groupby
@@ -23,7 +24,7 @@ from .tables import HEAD
 _FORMAT = 1
 _QUERY_SECONDS = 10
 _ROWS_PER_INSERT = 1000
-_MAX_PRUNED_ROWS = 8000
+_PRUNED_ROWS = (500, 8000)  # Large rows are slow to read, and few of them are enough.
 _MAX_PRUNED_BYTES = 4 << 20
 
 # Postgres would sort by the rules of its locale, in some of which "aa" follows "f".
@@ -70,6 +71,7 @@ class CallTable:
     def __init__(self, location: str, max_age: float, max_size: int) -> None:
         self._database, self._max_age, self._max_size = open_database(location), max_age, max_size
         self.is_shared = self._database.shared
+        self.locked_seconds = 0.0  # For how long the last change held its lock.
         self._has_tables = False
 
     def add(self, calls: Sequence[StoredCall]) -> None:
@@ -105,16 +107,16 @@ class CallTable:
             return {row.id: row.record for row in rows}
 
     def sweep(self) -> bool:
-        """Removes some records that are too old or have no room. False if there were none."""
+        """Removes some of one tenant's old or excess records. False if none has any."""
         is_old = _ROW.id < first_call_id(self._max_age)
         has_old = sql.exists().where(_ROW.tenant == _SIZES.c.tenant, is_old)
         query = sql.select(_SIZES.c.tenant).where(has_old | (_SIZES.c.size > self._max_size))
         with self._reading() as connection:
-            tenants = connection.scalars(query).all()
-        for tenant in tenants:
+            tenant = connection.scalar(query.order_by(sql.func.random()).limit(1))
+        if tenant:
             with self._writing() as connection:
                 self._prune(connection, tenant, _grow(connection, tenant, 0))
-        return bool(tenants)
+        return bool(tenant)
 
     def close(self) -> None:
         self._database.close()
@@ -136,15 +138,17 @@ class CallTable:
     def _prune(self, connection: sql.Connection, tenant: str, size: int) -> None:
         own = _ROW.tenant == tenant
         query = sql.select(_ROW.id, _ROW.size).where(own).order_by(_ROW.id)
-        oldest = query.limit(_MAX_PRUNED_ROWS).subquery()
-        count, total = connection.execute(
-            sql.select(sql.func.count(), sql.func.sum(oldest.c.size))
-        ).one()
-        if count < _MAX_PRUNED_ROWS:  # The stored size is too high if someone has deleted rows.
-            size = total or 0
         # Make some room to spare, so that the next batches need not prune.
-        spare = min(self._max_size // 16, _MAX_PRUNED_BYTES // 4)
-        excess = size - self._max_size + spare if size > self._max_size else 0
+        goal = self._max_size - min(self._max_size // 16, _MAX_PRUNED_BYTES // 4)
+        for most in _PRUNED_ROWS:
+            oldest = query.limit(most).subquery()
+            totals = sql.select(sql.func.count(), sql.func.sum(oldest.c.size))
+            count, total = connection.execute(totals).one()
+            if count < most:  # The stored size is too high if someone has deleted rows.
+                size = total or 0
+            excess = size - goal if size > self._max_size else 0
+            if count < most or 0 < excess <= total:
+                break
         ahead = sql.func.sum(oldest.c.size).over(order_by=oldest.c.id) - oldest.c.size
         rows = sql.select(oldest, ahead.label("ahead")).subquery()
         last, freed = connection.execute(
@@ -167,8 +171,10 @@ class CallTable:
     @contextmanager
     def _writing(self) -> Iterator[sql.Connection]:
         with self._with_tables(), self._database.writing(_QUERY_SECONDS) as connection:
+            locked = time.monotonic()
             self._limit_waits(connection)
             yield connection
+        self.locked_seconds = time.monotonic() - locked
 
     def _limit_waits(self, connection: sql.Connection) -> None:
         """Behind a pooler, a transaction that waits holds a connection that others need."""

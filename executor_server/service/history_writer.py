@@ -82,7 +82,6 @@ class HistoryWriter:
             self._has_records.clear()
             await asyncio.sleep(_BATCH_SECONDS)
             while self._queue:
-                started = time.monotonic()
                 try:
                     is_behind = await self._write_batch()
                 except ToolcellError as error:
@@ -95,7 +94,7 @@ class HistoryWriter:
                     self._is_failing = False
                     log.warning("the history is being written again")
                     self._report_dropped()
-                await self._rest(started)
+                await self._rest()
                 if not is_behind:
                     break
 
@@ -114,22 +113,23 @@ class HistoryWriter:
     async def _keep_sweeping(self) -> None:
         while True:
             await asyncio.sleep(max(1, min(_SWEEP_SECONDS, self._settings.history_age)))
+            self._report_dropped()
             with contextlib.suppress(ToolcellError):
-                started = time.monotonic()
                 while await self._in_thread(self._table.sweep):
+                    await self._rest()
                     await asyncio.sleep(_BATCH_SECONDS)
-                    await self._rest(started + _BATCH_SECONDS)
-                    started = time.monotonic()
 
-    async def _rest(self, started: float) -> None:
+    async def _rest(self) -> None:
         """SQLite has one lock and no queue for it, so leave it free for half of the time."""
         if not self._table.is_shared:
-            await asyncio.sleep(min(2, (time.monotonic() - started) * self._settings.workers))
+            await asyncio.sleep(min(2, self._table.locked_seconds * self._settings.workers))
 
     def _report_dropped(self) -> None:
         if count := self.dropped - self._reported:
             self._reported, self._reported_at = self.dropped, time.monotonic()
-            log.warning("the history dropped %d records that the database did not take", count)
+            log.warning(
+                "the history dropped %d of its records: the database is slow or failing", count
+            )
 
     async def _in_thread(
         self, work: Callable[[], T], on_success: Callable[[], None] = lambda: None
