@@ -26,7 +26,7 @@ _LANES = 16
 _MAX_KINDS = 16  # Of one tool's cells. Each set of limits that callers ask for is another.
 # Calls that share a cell cannot each have these paths.
 _FIXED_PATHS = re.compile(rb"""["'\s](/tmp|/dev/shm|/scratch)(?![\w.-])""")
-_DENIED = re.compile("Permission denied|EACCES|readonly database")
+_DENIED = re.compile("Permission denied|Bad file descriptor|readonly database|disk I/O error")
 
 _Key = tuple[CellSpec, int, int, int]
 _Lanes = dict[_Key, tuple[CellSpec, Mapping[str, str]]]  # With the secrets that their setup had.
@@ -128,6 +128,6 @@ async def refuse_calls(tunnel: Tunnel) -> None:
 def explain_denied_write(error: pb.Error) -> None:
     if _DENIED.search(error.message):
         error.message += (
-            "\nThis tool's calls share what its setup left, so each may write only to its own "
-            "working, home and temporary folders. Ask for their paths in the call, not in setup."
+            "\nThe files that setup opened, and the paths that it saved, are read-only in a call. "
+            "Write to the call's own working, home or temporary folder."
         )

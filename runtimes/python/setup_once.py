@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Callable
 
 import calls
 import exits
+import output_files
 from cellkit.parent import Request, await_request, fork_from_setup
 
 TYPE_CHECKING = False
@@ -38,6 +40,7 @@ def serve(request: Request) -> NoReturn:
     exits.flush()
     request.reply("value", b"null")
     fork_from_setup()
+    output_files.WORK = f"{os.getcwd()}/"
     for each in reseeds:
         each()
     request = await_request()

@@ -126,6 +126,27 @@ def test_each_call_has_its_own_random_numbers(own):
     assert chosen == again  # As they would be without `setup`.
 
 
+@pytest.mark.full
+def test_a_table_a_database_and_a_chart(own):
+    source = """
+        import sqlite3
+        import pandas as pd
+
+        def load():
+            global TABLE, DB
+            TABLE, DB = pd.DataFrame({"a": [1, 2]}), sqlite3.connect("made.db")
+            TABLE.to_sql("t", DB)
+
+        def main(statement):
+            TABLE.plot()
+            return DB.execute(statement).fetchall()
+    """
+    register(own.client, source, "analyst")
+    assert "are read-only in a call" in own.client.call("analyst", "drop table t").error.message
+    result = own.client.call("analyst", "select sum(a) from t")
+    assert (result.value, list(result.files)) == ([[3]], ["figure_1.png"])
+
+
 def test_a_new_secret_runs_setup_again(own):
     (own.secrets / "KEY").write_text("first-value")
     source = "import os\ndef load(): global K; K = os.environ['KEY']\ndef main(x): return K[:3], K"
