@@ -21,6 +21,8 @@ from servers import cannot_run, descendants, eventually
 
 
 class _Database:
+    _enter = ()  # A command prefix.
+
     def __init__(self):
         self.process = None
         self._numbers = itertools.count(1)
@@ -37,7 +39,7 @@ class _Database:
         # No PG* variable may steer it, and it must not outlive a test run that is killed.
         with self._log.open("a") as log:
             return subprocess.Popen(
-                ["setpriv", *self._user, "--pdeathsig=QUIT", *map(str, command)],
+                [*self._enter, "setpriv", *self._user, "--pdeathsig=QUIT", *map(str, command)],
                 stdout=log,
                 stderr=log,
                 cwd=self.folder,

@@ -17,6 +17,7 @@ from toolcell._shared.locked_dir import LockedDir
 from ..cellkit.confined import landlock
 from ..cellkit.confined.folder import remove_tree
 from ..cellkit.paths import relocate
+from ..config.hosts import hosts_file, stand_in_addresses
 from ..model.mounts import overlap
 from ..model.runtime import Runtime, enter_cellkit
 from ..packages.environments import Environment
@@ -72,7 +73,7 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
         if self._as_root:
             _check_capabilities()
         with reporting_missing_libseccomp():
-            self._filters = {build: seccomp.compile_confined(build) for build in (False, True)}
+            self._filters = {opens: seccomp.compile_confined(opens) for opens in (False, True)}
         try:
             self._folder = LockedDir(Path(tempfile.gettempdir()).resolve(), remove_tree)
         except OSError as error:
@@ -115,7 +116,9 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
         if user:
             os.chown(scratch, user, user)
         programs = [self.expand(spec.runtime, (name,))[0] for name in spec.runtime.programs]
-        sandbox.settings = self._filters[spec.build] | {
+        has_names = bool(stand_in_addresses(spec.grants.network))
+        sandbox.settings = self._filters[spec.build or has_names] | {
+            "hosts": hosts_file(spec.grants.network).encode() * has_names,
             "user": user,
             "access": access | {str(cell): landlock.READ},
             "needed": [str(scratch), *self.cell_python, *filter(os.path.exists, programs)],

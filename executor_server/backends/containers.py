@@ -19,6 +19,7 @@ from toolcell import FailedPreconditionError, ToolcellError, UnavailableError
 from toolcell._shared.locked_dir import LockedDir
 
 from ..config.disk import reporting_full_disk
+from ..config.hosts import stand_in_addresses
 from ..config.settings import Settings
 from ..model.mounts import check_target
 from ..model.runtime import Runtime, enter_cellkit
@@ -320,6 +321,7 @@ class DockerBackend:
                 "AutoRemove": True,
                 "Runtime": self._oci_runtime or "",
                 "NetworkMode": "none",
+                "ExtraHosts": [*map(":".join, stand_in_addresses(spec.grants.network).items())],
                 "IpcMode": "private",
                 "CapDrop": ["ALL"],
                 "SecurityOpt": ["no-new-privileges"],

@@ -16,6 +16,7 @@ from toolcell._shared.locked_dir import LockedDir
 
 from ..cellkit import kernel
 from ..cellkit.wire import SHIELDED_IDS
+from ..config.hosts import hosts_file
 from ..model.runtime import enter_cellkit
 from . import filesystem
 from .base import START_MEMORY, START_TASKS, CellSpec, ExitInfo
@@ -147,7 +148,7 @@ class NativeBackend(HostBackend[NativeSandbox]):
         command += [self._bwrap, *self._isolation(user), *self._mount_arguments(sandbox, spec)]
         with contextlib.ExitStack() as opened:
             counters = [_open(opened, path) for path in cgroup.counter_files()] if cgroup else []
-            etc = {_in_memory(opened, text): path for path, text in _etc_files(user).items()}
+            etc = {_in_memory(opened, text): path for path, text in _etc_files(user, spec).items()}
             for fd, path in etc.items():
                 command += ["--perms", "0644", "--file", str(fd), path]
             command += ["--remount-ro", "/", "--chdir", "/", "--", *self._drop_root(user)]
@@ -197,11 +198,11 @@ def _require(program: str, package: str) -> str:
     return found
 
 
-def _etc_files(user: int) -> dict[str, str]:
+def _etc_files(user: int, spec: CellSpec) -> dict[str, str]:
     return {
         "/etc/passwd": f"tool:x:{user}:{user}::/scratch/home:/bin/sh\n",
         "/etc/group": f"tool:x:{user}:\n",
-        "/etc/hosts": "127.0.0.1 localhost cell\n::1 localhost\n",
+        "/etc/hosts": hosts_file(spec.grants.network),
     }
 
 

@@ -8,6 +8,10 @@ import struct
 from . import wire
 from .link import Link
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .tcp.forwarder import TcpForwarder
+
 _READ_SIZE = 1 << 16
 _SIOCOUTQNSD = 0x894B  # How much a socket has yet to send.
 _RESET_ON_CLOSE = struct.pack("2i", 1, 0)
@@ -24,11 +28,11 @@ class _Connection:
 
 
 class Listener:
-    """A port on the cell's own loopback."""
+    """A port on the cell's own loopback. It is `at` another number if a grant has taken its own."""
 
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, at: int) -> None:
         self._socket = _socket.socket()
-        self._socket.bind(("127.0.0.1", number))
+        self._socket.bind(("127.0.0.1", at))
         self._socket.listen(256)
         self._socket.setblocking(False)
         self.number, self.fd = number, self._socket.fileno()
@@ -45,7 +49,12 @@ class Forwarder:
 
     def __init__(self, listeners: list[Listener], link: Link, poll: "select.poll") -> None:
         self._link, self._poll = link, poll
-        self._listeners = {listener.fd: listener for listener in listeners}
+        self._listeners = {each.fd: each for each in listeners if each.number != wire.TCP_PORT}
+        self._tcp: TcpForwarder | None = None
+        if listeners[-1].number == wire.TCP_PORT:
+            self._tcp = tcp = listeners[-1]  # type: ignore[assignment]
+            tcp.begin()  # type: ignore[attr-defined]
+            poll.register(tcp.fd, select.POLLIN)
         self._by_fd: dict[int, _Connection] = {}
         self._by_number: dict[int, _Connection] = {}
         self._count = 0
@@ -54,12 +63,16 @@ class Forwarder:
     def on_event(self, fd: int) -> None:
         if connection := self._by_fd.get(fd):
             self._pump(connection)
+        elif self._tcp and fd == self._tcp.fd:
+            self._tcp.on_event()
         elif fd in self._listeners and len(self._by_fd) < wire.MAX_TUNNELS:
             self._accept(self._listeners[fd])
 
     def on_frame(self, payload: bytes) -> None:
         number, kind = wire.TUNNEL.unpack_from(payload)
-        if connection := self._by_number.get(number):
+        if self._tcp and number >= wire.FIRST_TCP:
+            self._tcp.on_frame(number, kind, payload[wire.TUNNEL.size :])
+        elif connection := self._by_number.get(number):
             data = payload[wire.TUNNEL.size :]
             if kind == wire.TUNNEL_DATA:
                 connection.unsent += data
@@ -69,16 +82,18 @@ class Forwarder:
                 connection.server_done = True
             self._pump(connection)
 
-    def close(self) -> None:
+    def close(self, session_goes_on: bool = False) -> None:
         """Also drops connections that were never accepted, which the next call would inherit."""
+        if self._tcp:
+            self._tcp.end(session_goes_on)
         for connection in self._by_fd.values():
-            _reset(connection.socket)
+            reset(connection.socket)
         for listener in self._listeners.values():
             # Bounded, because a paused session may have found a way to keep connecting.
             for _ in range(1024):
                 if not (socket := listener.accept()):
                     break
-                _reset(socket)
+                reset(socket)
 
     def _watch_listeners(self, events: int) -> None:
         for fd in self._listeners:
@@ -148,12 +163,12 @@ def _close(connection: _Connection) -> None:
         if not connection.tool_done:
             socket.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_LINGER2, -1)
         elif fcntl.ioctl(socket, _SIOCOUTQNSD, bytes(4)) == bytes(4):
-            _reset(socket)
+            reset(socket)
     except OSError:
         pass
     socket.close()
 
 
-def _reset(socket: _socket.socket) -> None:
+def reset(socket: _socket.socket) -> None:
     socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_LINGER, _RESET_ON_CLOSE)
     socket.close()

@@ -128,7 +128,7 @@ class SupervisedCall:
             self._drain(self._open - {self._child.channel})
             status, verdict = 0, self._meter.sample() or wire.PAUSED
         if self._forwarder:
-            self._forwarder.close()
+            self._forwarder.close(session_goes_on=verdict == wire.PAUSED)
         verdict = verdict or self._verdict
         if verdict != wire.OVER_MEMORY and not self._collect():
             if self.in_session:

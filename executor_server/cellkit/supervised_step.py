@@ -27,6 +27,8 @@ class SupervisedStep(SupervisedCall):
             self._parent.kill_tool()
             self._parent.read_exit()
             self._parent.sweep()
+            if self._forwarder:
+                self._forwarder.close()
             if self._meter.finish(0, 0):
                 raise CellError("the session passed a limit between two steps") from None
             self.in_session = False

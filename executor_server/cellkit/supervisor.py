@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .lanes.template import Template
+    from .tcp.forwarder import TcpForwarder
 
 
 def main() -> None:
@@ -63,10 +64,17 @@ def _supervise(link: Link) -> None:
         with open(seccomp, "rb") as file:
             seccomp = file.read()
     command, env = settings["command"], settings["env"]
+    tcp = tcp_forwarder(link, settings, is_confined=False)
     template = open_lanes(link, settings)
-    kind = GvisorWarmParent if settings.get("gvisor") else WarmParent
-    parent = kind(link, command, env, seccomp, settings["limit_processes"])
-    listeners = [Listener(port) for port in settings["ports"]]
+    arguments = (link, command, env, seccomp, settings["limit_processes"])
+    if tcp and tcp.connects:
+        from .tcp.parent import InterceptedParent
+
+        parent: WarmParent = InterceptedParent(tcp.connects, *arguments)
+    else:
+        parent = (GvisorWarmParent if settings.get("gvisor") else WarmParent)(*arguments)
+    listeners = [Listener(port, at) for port, at in settings["ports"].items()]
+    listeners += [tcp] if tcp else []
     if settings.get("gvisor"):  # It serves one call, so nothing can be left for another.
         serve(link, settings, scratch, parent, listeners, template, lambda: None)
     if os.access(f"/proc/{parent.pid}/fd", os.R_OK):
@@ -84,6 +92,16 @@ def open_lanes(link: Link, settings: "dict[str, Any]") -> "Template | None":
     from .lanes.template import Template
 
     return Template(link, settings)
+
+
+def tcp_forwarder(
+    link: Link, settings: "dict[str, Any]", is_confined: bool
+) -> "TcpForwarder | None":
+    if not settings["tcp"]:
+        return None
+    from .tcp.forwarder import TcpForwarder
+
+    return TcpForwarder(link, settings, is_confined)
 
 
 def serve(
@@ -143,5 +161,10 @@ class _Sockets:
         return int(words[words.index(b"used") + 1]) + int(words[words.index(b"tw") + 1])
 
     def check(self) -> None:
+        if self._count() <= self._idle:
+            return
+        from .tcp.sockets import end_time_waits
+
+        end_time_waits()
         if self._count() > self._idle:
             raise CellError("the tool left sockets behind")

@@ -67,12 +67,20 @@ MAX_IMPORTS = 1 << 14  # The bytes of a child's report of the libraries that it 
 # A TUNNELS payload is a connection's number, one of these words, and its data. Empty data is the
 # end of the tool's half. OPEN has the port, and CREDIT a part of the window, as numbers in ASCII.
 TUNNEL = struct.Struct("<IB")
-TUNNEL_OPEN, TUNNEL_DATA, TUNNEL_CREDIT, TUNNEL_CLOSE = range(4)
+TUNNEL_OPEN, TUNNEL_DATA, TUNNEL_CREDIT, TUNNEL_CLOSE, TUNNEL_MISSED = range(5)
 TUNNEL_WINDOW = 1 << 17
 MAX_TUNNELS = 32
 PROXY_PORT = 3128
 TOOLS_PORT = 3129
 SESSION_PORT = 3130
+
+# A granted TCP connection opens with TCP_PORT, an address and a port. The server confirms it with a
+# CREDIT, and ends its own half with empty data. MISSED has a reason, an address and a port.
+TCP_PORT = 0
+FIRST_TCP = 1 << 31  # Their numbers start here.
+MAX_TCP = 100
+TCP_TAIL = 6 * TUNNEL_WINDOW  # What may be sent beyond the window, just before CLOSE.
+NOT_GRANTED, NO_ROUTE, OWN_PORT, TOO_MANY = b"g", b"r", b"o", b"m"
 
 # A LANES payload is a lane's number, one of these words, and its data, which is a part of that
 # lane's own stream of frames. COUNT comes up once, with the number of lanes in place of a lane's.

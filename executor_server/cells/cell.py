@@ -30,6 +30,7 @@ _MIN_TIMER_SECONDS = 0.01
 _MEMORY_MARGIN = 4 * MIB
 # An error reply must get through even when the result's limit is tiny.
 _REPLY_MARGIN = MIB
+_SESSION_GOES_ON = (wire.PAUSED, wire.NOT_STAGED)
 
 
 class CellLostError(Exception):
@@ -163,9 +164,10 @@ class Cell(asyncio.Protocol):
             wire.IMPORTS: raw.imports if self.is_reusable else bytearray(),
         }
         self.in_session, self._has_unused_files = job.session, False
-        tunnels = self._tunnels = (
-            Tunnels(job.ports, lambda data: self._write([data])) if job.ports else None
-        )
+        if not self._tunnels or self._tunnels.is_closed:
+            self._tunnels = Tunnels(lambda data: self._write([data])) if job.ports else None
+        if self._tunnels:
+            self._tunnels.begin(job.ports, raw.misses)
         started = time.perf_counter()
         self._write(job_frames(job, reply_limit, self.base, is_busy))
         self.clock.start()
@@ -179,8 +181,6 @@ class Cell(asyncio.Protocol):
             raise
         finally:
             job.clock.stop(raw.cpu_time)
-            if tunnels:
-                tunnels.close()
         raw.wall_time = time.perf_counter() - started
         # A spinning tool reaches equal limits on CPU time and wall time together.
         if limits.cpu >= limits.timeout and raw.wall_time >= 0.9 * limits.timeout:
@@ -260,6 +260,7 @@ class Cell(asyncio.Protocol):
             self._callbacks.ready(self)
             return
         self.in_session, self._resetting = False, True
+        self._close_tunnels()
         self._write([wire.frame(wire.CONTROL, wire.CLOSE)])
         self._callbacks.resetting(self)
 
@@ -290,11 +291,16 @@ class Cell(asyncio.Protocol):
                 self._baseline.set_result(None)
             if self._file_reply and not self._file_reply.done():
                 self._file_reply.set_result(b"")
+            self._close_tunnels()
             self._end_job()
             self._callbacks.gone(self)
             if self.on_destroy:
                 self.on_destroy()
         return self.destruction
+
+    def _close_tunnels(self) -> None:
+        if self._tunnels:
+            self._tunnels.close()
 
     def _end_job(self) -> None:
         self._job, self._streams, self.is_paused = None, {}, False
@@ -363,7 +369,7 @@ class Cell(asyncio.Protocol):
             self._callbacks.ready(self)
         elif kind == wire.FILE_REPLY and self._file_reply and not self._file_reply.done():
             self._file_reply.set_result(payload[1:])
-        elif channel == wire.TUNNELS and self._raw and self._tunnels:
+        elif channel == wire.TUNNELS and self._tunnels and (self._raw or self.spec.session):
             self._tunnels.receive(payload)
         elif channel == wire.LANES and self.on_lanes:
             self.on_lanes(payload)
@@ -405,11 +411,13 @@ class Cell(asyncio.Protocol):
                 raw.stderr_cut,
             ) = wire.END_REPORT.unpack(payload[1:])
             self._raw = None
-            if self._tunnels:
-                self._tunnels.close()
+            if self._tunnels and self.spec.session and raw.verdict in _SESSION_GOES_ON:
+                self._tunnels.end_step()
+            else:
+                self._close_tunnels()
             self._end_job()
             if self.in_session:
-                goes_on = raw.verdict in (wire.PAUSED, wire.NOT_STAGED) and not raw.stopped_for
+                goes_on = raw.verdict in _SESSION_GOES_ON and not raw.stopped_for
                 self._has_ended = not goes_on
             elif raw.verdict != wire.EXITED or raw.stopped_for or not self.is_reusable:
                 self.destroy()

@@ -1,5 +1,6 @@
 """What the server tells a cell's supervisor: its settings at the start, and then each job."""
 
+import itertools
 import marshal
 import os
 
@@ -8,7 +9,8 @@ import msgspec
 from ..backends.base import CellSpec, Sandbox
 from ..cellkit import wire
 from ..cellkit.paths import relocate
-from ..egress.proxy import PROXY_ENVIRONMENT
+from ..config.hosts import tcp_routes
+from ..egress.proxy import PROXY_VARIABLES
 from ..model.runtime import enter_cellkit
 from .jobs import Job
 
@@ -69,7 +71,11 @@ def _settings(spec: CellSpec, sandbox: Sandbox) -> dict[str, object]:
     env |= {"TOOLCELL_SESSIONS": "1"} if spec.session else {}
     env |= {"TOOLCELL_SECRETS": ",".join(spec.grants.secrets)} if spec.grants.secrets else {}
     env |= {} if spec.imports is None else {"TOOLCELL_IMPORTS": ",".join(spec.imports)}
-    env |= PROXY_ENVIRONMENT if wire.PROXY_PORT in spec.ports else {}
+    routes, ports = tcp_routes(spec.grants.network), {port: port for port in spec.ports}
+    if wire.PROXY_PORT in ports:  # Clients find it by the environment, so it can make way.
+        numbers = itertools.chain([wire.PROXY_PORT], itertools.count(wire.SESSION_PORT + 1))
+        at = ports[wire.PROXY_PORT] = next(n for n in numbers if ("127.0.0.1", n) not in routes)
+        env |= dict.fromkeys(PROXY_VARIABLES, f"http://127.0.0.1:{at}")
     env |= {name: runtime.expand(value, backend.tool_python) for name, value in own.items()}
     env["PATH"] = f"{env.get('PATH', os.defpath)}:/cell/cellkit/bin"
     command = enter_cellkit(backend.cell_python, "launcher")
@@ -82,7 +88,9 @@ def _settings(spec: CellSpec, sandbox: Sandbox) -> dict[str, object]:
     return sandbox.settings | {
         "command": command,
         "env": env | {"TOOLCELL_PRELOAD": ",".join(spec.preload)},
-        "ports": spec.ports,
+        "ports": ports,
+        "tcp": dict(routes),
+        "session": spec.session,
         "lanes": spec.lanes,
     }
 

@@ -4,6 +4,7 @@ import signal
 from dataclasses import dataclass, field
 
 from ..cellkit import wire
+from ..egress.tunnels import Miss
 from ..model.limits import CallLimits
 
 # Why the server ended a job for its own sake.
@@ -21,6 +22,7 @@ class RawResult:
     stderr: bytearray = field(default_factory=bytearray)
     files: dict[bytes, bytearray] = field(default_factory=dict)
     files_left: list[bytes] = field(default_factory=list)
+    misses: list[Miss] = field(default_factory=list)
     is_work_removed: bool = False
     imports: bytearray = field(default_factory=bytearray)
     verdict: int = wire.KILLED

@@ -1,15 +1,19 @@
 """Entries of a host allow list, and the test of whether an address is public."""
 
+import functools
 import ipaddress
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from toolcell import InvalidArgumentError
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+# The host that each address and port inside a cell leads to.
+Routes = Mapping[tuple[str, int], str]
 
 _WEB_PORTS = (80, 443)
+_STAND_INS = ipaddress.IPv4Network("127.77.0.0/16")
 _RULE = re.compile(
     r"(\[[0-9a-f:.]+\]|\*|(?:\*\.)?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*\.?)(?::([0-9]{1,5}))?"
 )
@@ -79,3 +83,26 @@ class HostRule:
         """Whether `others` allow everything that this rule allows."""
         ports = (self.port,) if self.port else _WEB_PORTS
         return all(any(other.allows(self.host, port) for other in others) for port in ports)
+
+
+@functools.lru_cache(maxsize=1024)
+def tcp_routes(rules: tuple[HostRule, ...]) -> Routes:
+    """For the entries with one host and a port. A name gets a loopback address of its own."""
+    exact = [(rule.host, rule.port) for rule in rules if rule.port and "*" not in rule.host]
+    hosts = dict.fromkeys(host for host, _ in exact)
+    free = (str(address) for address in _STAND_INS.hosts() if str(address) not in hosts)
+    inside = {"localhost": ["127.0.0.1", "::1"]}
+    inside |= {host: [next(free)] for host in hosts if host not in inside and not as_address(host)}
+    routes = {(address, port): host for host, port in exact for address in inside.get(host, ())}
+    return routes | {(host, port): host for host, port in exact if as_address(host)}
+
+
+def stand_in_addresses(rules: tuple[HostRule, ...]) -> dict[str, str]:
+    """The names to add to a cell's hosts file, and their addresses there."""
+    routes = tcp_routes(rules).items()
+    return {host: at for (at, _), host in routes if host != "localhost" and not as_address(host)}
+
+
+def hosts_file(rules: tuple[HostRule, ...]) -> str:
+    lines = [f"{address} {name}\n" for name, address in stand_in_addresses(rules).items()]
+    return "".join([*lines, "127.0.0.1 localhost cell\n::1 localhost\n"])

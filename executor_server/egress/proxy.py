@@ -9,13 +9,13 @@ from urllib.parse import urlsplit
 
 import h11
 
-from ..cellkit import wire
-from ..config.hosts import as_address
+from ..config.hosts import Address, as_address
 from .policy import Policy
 from .tunnels import Tunnel
 
 _CONNECT_SECONDS = 15
 _HALF_CLOSED_SECONDS = 3
+_KEEPALIVE_SECONDS = 60
 _READ_SIZE = 1 << 16
 _MAX_DENIALS = 10
 _HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
@@ -31,8 +31,7 @@ _HOP_HEADERS = (
 _CLOSE = ((b"Connection", b"close"),)
 _UPGRADE = ((b"Connection", b"Upgrade"), (b"Upgrade", b"websocket"))
 
-_URL = f"http://127.0.0.1:{wire.PROXY_PORT}"
-PROXY_ENVIRONMENT = dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), _URL)
+PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 
 _Headers = tuple[tuple[bytes, bytes], ...]
 _Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -77,7 +76,7 @@ class Proxy:
                 writer.transport.abort()
             raise _Refusal(200, "the network is off")
         host, port, path = _destination(request)
-        upstream = await self._connect(host, port)
+        upstream = await asyncio.open_connection(sock=await self._connect(host, port))
         self._writers.add(upstream[1])
         try:
             if request.method == b"CONNECT":
@@ -95,7 +94,15 @@ class Proxy:
             self._writers.discard(upstream[1])
             upstream[1].transport.abort()
 
-    async def _connect(self, host: str, port: int) -> _Streams:
+    async def open(self, host: str, port: int) -> socket.socket | None:
+        """For a client that cannot be told why it failed, so the reason goes to `denials`."""
+        try:
+            return await self._connect(host, port)
+        except _Refusal as refusal:
+            self._deny(refusal.reason)
+            return None
+
+    async def _connect(self, host: str, port: int) -> socket.socket:
         policy = self._policy
         if policy is None:
             raise self._deny("the network is off.")
@@ -103,17 +110,17 @@ class Proxy:
             raise self._deny(reason)
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
-                streams = await self._connect_checked(policy, host, port)
+                upstream = await self._connect_checked(policy, host, port)
         except (OSError, UnicodeError) as error:
             number = getattr(error, "errno", None) or 0
             cause = os.strerror(number) if number > 0 else str(error) or "timed out"
             raise _Refusal(502, f"cannot connect to {host}:{port}: {cause}") from None
         if self._policy is None:
-            streams[1].transport.abort()
+            upstream.close()
             raise self._deny("the network is off.")
-        return streams
+        return upstream
 
-    async def _connect_checked(self, policy: Policy, host: str, port: int) -> _Streams:
+    async def _connect_checked(self, policy: Policy, host: str, port: int) -> socket.socket:
         """Connect to a checked IP address, and not by name: a second look-up could differ."""
         found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
         addresses = list(dict.fromkeys(filter(None, (as_address(str(row[4][0])) for row in found))))
@@ -124,13 +131,29 @@ class Proxy:
         for address in allowed[:-1]:
             with contextlib.suppress(OSError):
                 async with asyncio.timeout(_CONNECT_SECONDS / 5):
-                    return await asyncio.open_connection(str(address), port)
-        return await asyncio.open_connection(str(allowed[-1]), port)
+                    return await _connect_to(address, port)
+        return await _connect_to(allowed[-1], port)
 
     def _deny(self, reason: str) -> _Refusal:
         if reason not in self.denials and len(self.denials) < _MAX_DENIALS:
             self.denials.append(reason)
         return _Refusal(403, reason)
+
+
+async def _connect_to(address: Address, port: int) -> socket.socket:
+    upstream = socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6)
+    try:
+        upstream.setblocking(False)
+        upstream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # A tool's own keep-alives go no further than its cell.
+        upstream.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        if hasattr(socket, "TCP_KEEPIDLE"):
+            upstream.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
+        await asyncio.get_running_loop().sock_connect(upstream, (str(address), port))
+    except BaseException:
+        upstream.close()
+        raise
+    return upstream
 
 
 def _response(status: int, reason: str) -> bytes:

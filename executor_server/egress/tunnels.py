@@ -1,19 +1,34 @@
 """The server's ends of the connections that a cell's forwarder carries."""
 
 import asyncio
+import re
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
 from ..cellkit import wire
 
 _CHUNK = 1 << 16
+_MAX_MISSES = 10
+_LINGER_SECONDS = 10
+_MAX_LINGERING = 256
+
+Target = tuple[str, int]  # An address and a port, as a tool sees them.
+Miss = tuple[bytes, Target]  # Why a connection did not, or could not, leave its cell.
+
+_lingering: set[asyncio.Task[None]] = set()
 
 
 class Tunnel:
     """One connection, with flow control: each side may have one window of unread data."""
 
-    def __init__(self, send_frame: Callable[[int, bytes], None]) -> None:
-        self._send_frame = send_frame
+    def __init__(
+        self, send_frame: Callable[[int, bytes], None], target: Target | None = None
+    ) -> None:
+        """Only a connection that uses a TCP grant has a `target`."""
+        self._send_frame, self.target = send_frame, target
+        self._max_unread = wire.TUNNEL_WINDOW + (wire.TCP_TAIL if target else 0)
+        self.has_sent = self.is_abandoned = False
+        self.on_abandoned: Callable[[], object] = lambda: None
         self._unread = bytearray()
         self._ended = False
         self.on_end: Callable[[], object] = lambda: None
@@ -42,10 +57,23 @@ class Tunnel:
             offset += len(chunk)
             self._send_frame(wire.TUNNEL_DATA, chunk)
 
+    def confirm(self) -> None:
+        self._send_frame(wire.TUNNEL_CREDIT, b"0")
+
+    def write_eof(self) -> None:
+        self._send_frame(wire.TUNNEL_DATA, b"")
+
+    def abandon(self) -> None:
+        """One side has gone. What the tool has sent can still be read."""
+        self.is_abandoned = self._ended = True
+        self._readable.set()
+        self.on_abandoned()
+
     def receive(self, kind: int, data: bytes) -> None:
-        if kind == wire.TUNNEL_DATA and len(self._unread) + len(data) <= wire.TUNNEL_WINDOW:
+        if kind == wire.TUNNEL_DATA and len(self._unread) + len(data) <= self._max_unread:
+            self.has_sent |= bool(data)
             self._unread += data
-            self._ended = not data
+            self._ended |= not data
             self._readable.set()
             if not data:
                 on_end, self.on_end = self.on_end, lambda: None
@@ -61,37 +89,78 @@ Handler = Callable[[Tunnel], Coroutine[Any, Any, None]]
 
 
 class Tunnels:
-    """The connections of one call. Each is served by a task that ends, at the latest, with it."""
+    """The connections of one call or session. Each is served by a task."""
 
-    def __init__(self, handlers: Mapping[int, Handler], send: Callable[[bytes], None]) -> None:
-        """There is a handler for each port that the cell listens on."""
-        self._handlers = {b"%d" % port: handler for port, handler in handlers.items()}
+    def __init__(self, send: Callable[[bytes], None]) -> None:
+        self._handlers: dict[bytes, Handler] = {}
         self._send = send
         self._open: dict[int, tuple[Tunnel, asyncio.Task[None]]] = {}
-        self._closed = False
+        self._misses: list[Miss] = []
+        self.is_closed = False
+
+    def begin(self, handlers: Mapping[int, Handler], misses: list[Miss]) -> None:
+        """There is a handler for each port that the cell listens on. `misses` is added to."""
+        self._handlers = {b"%d" % port: handler for port, handler in handlers.items()}
+        self._misses = misses
 
     def receive(self, payload: bytes) -> None:
         number, kind = wire.TUNNEL.unpack_from(payload)
+        data = payload[wire.TUNNEL.size :]
+        if self.is_closed:
+            return
         if kind == wire.TUNNEL_OPEN:
-            handler = self._handlers.get(payload[wire.TUNNEL.size :])
-            if not handler or number in self._open or len(self._open) == wire.MAX_TUNNELS:
-                raise wire.ProtocolError("a tunnel to an unknown port, or one too many")
-            tunnel = Tunnel(lambda kind, data: self._send_frame(number, kind, data))
-            task = asyncio.create_task(handler(tunnel))
-            task.add_done_callback(lambda _: self._send_frame(number, wire.TUNNEL_CLOSE, b""))
-            self._open[number] = (tunnel, task)
+            self._start(number, *data.partition(b" ")[::2])
+        elif kind == wire.TUNNEL_MISSED:
+            if len(self._misses) < _MAX_MISSES:
+                self._misses.append((data[:1], _read_target(data[2:])))
         elif number not in self._open:
             raise wire.ProtocolError("an unknown tunnel")
         elif kind == wire.TUNNEL_CLOSE:
-            self._open.pop(number)[1].cancel()
+            self._drop(number)
         else:
-            self._open[number][0].receive(kind, payload[wire.TUNNEL.size :])
+            self._open[number][0].receive(kind, data)
+
+    def end_step(self) -> None:
+        """Only a session's granted TCP connections stay open for its next step."""
+        self._handlers = {}
+        for number in [each for each, (tunnel, _) in self._open.items() if not tunnel.target]:
+            self._drop(number)
 
     def close(self) -> None:
-        self._closed = True
-        for _, task in self._open.values():
-            task.cancel()
+        self.is_closed = True
+        for number in list(self._open):
+            self._drop(number)
 
-    def _send_frame(self, number: int, kind: int, data: bytes) -> None:
-        if not self._closed:
-            self._send(wire.frame(wire.TUNNELS, wire.TUNNEL.pack(number, kind) + data))
+    def _start(self, number: int, port: bytes, target: bytes) -> None:
+        is_tcp = port == b"%d" % wire.TCP_PORT
+        alike = sum(bool(tunnel.target) == is_tcp for tunnel, _ in self._open.values())
+        is_full = alike == (wire.MAX_TCP if is_tcp else wire.MAX_TUNNELS)
+        if port not in self._handlers or number in self._open or is_full:
+            raise wire.ProtocolError("a tunnel to an unknown port, or one too many")
+
+        def send_frame(kind: int, data: bytes) -> None:
+            if number in self._open and self._open[number][0] is tunnel:
+                self._send(wire.frame(wire.TUNNELS, wire.TUNNEL.pack(number, kind) + data))
+
+        tunnel = Tunnel(send_frame, _read_target(target) if is_tcp else None)
+        task = asyncio.create_task(self._handlers[port](tunnel))
+        task.add_done_callback(lambda _: send_frame(wire.TUNNEL_CLOSE, b""))
+        self._open[number] = (tunnel, task)
+
+    def _drop(self, number: int) -> None:
+        tunnel, task = self._open.pop(number)
+        if not (tunnel.target and tunnel.has_sent) or len(_lingering) >= _MAX_LINGERING:
+            task.cancel()
+            return
+        # As a kernel would, deliver what the tool sent before it closed its socket or ended.
+        tunnel.abandon()
+        timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, task.cancel)
+        _lingering.add(task)
+        task.add_done_callback(_lingering.discard)
+        task.add_done_callback(lambda _: timer.cancel())
+
+
+def _read_target(text: bytes) -> Target:
+    if not (match := re.fullmatch(rb"([0-9a-f:.]{0,45}) ([0-9]{1,5})", text)):
+        raise wire.ProtocolError("a bad address in a tunnel")
+    return match[1].decode(), int(match[2])

@@ -29,9 +29,6 @@ from .previews import cut_value, note_cuts, shorten
 _MAX_MESSAGE = 8_000
 _MAX_TRACEBACK = 32_000
 _REPLY_HEADER = re.compile(rb"(value|shown|text|error|invalid_input|memory_limit) (\d{1,12})\n")
-_NO_NETWORK = re.compile(
-    "name resolution|Could not resolve host|Network is unreachable|getaddrinfo E|ENETUNREACH"
-)
 
 
 class _ErrorReply(msgspec.Struct):
@@ -103,8 +100,6 @@ def to_result(
             printed, half = raw.reply, limits.logs // 2
             cut = max(0, len(printed) - 2 * half)
             result.stdout = _log(printed[:half] + printed[half + cut :], cut, job)
-        if wire.PROXY_PORT not in job.ports and _NO_NETWORK.search(result.error.message):
-            result.error.message += "\nThis tool has no network. List its hosts in `network`."
     return result
 
 

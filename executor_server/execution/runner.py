@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import textwrap
+from functools import partial
 
 from toolcell.v1 import toolcell_pb2 as pb
 
@@ -12,9 +13,12 @@ from ..cells.backend_choice import Backends
 from ..cells.cell import Cell
 from ..cells.pool import Pool
 from ..cells.templates import SetupError
+from ..config.hosts import tcp_routes
 from ..config.settings import MIB, Settings
+from ..egress.hints import network_hints
 from ..egress.policy import AllowList
 from ..egress.proxy import Proxy
+from ..egress.tcp import relay
 from ..egress.tunnels import Handler
 from .cell_specs import CellSpecs
 from .compiler import Compiler
@@ -76,6 +80,7 @@ class Runner:
         ports: dict[int, Handler] = {}
         if proxy := Proxy(AllowList(network)) if network else None:
             ports[wire.PROXY_PORT] = proxy.serve
+            ports[wire.TCP_PORT] = partial(relay, proxy, tcp_routes(network))
         if request.tool_calls:
             ports[wire.TOOLS_PORT] = request.tool_calls
         if request.session_port:
@@ -123,6 +128,9 @@ class Runner:
             explain_denied_write(result.error)
         if proxy and proxy.denials:
             _add_denials(result, job.mask.text("\n".join(proxy.denials)))
+        if result.status != pb.STATUS_OK and not (proxy and proxy.denials):
+            hints = network_hints(result.error.message, network, raw.misses)
+            result.error.message += job.mask.text("".join(f"\n{hint}" for hint in hints))
         return result
 
 

@@ -109,9 +109,14 @@ def tarball(folder):
 
 @pytest.fixture(scope="session")
 def npm_index(node):
+    with serving_packages(list(folders_of_packages(INSTALLED))) as url:
+        yield url
+
+
+@contextmanager
+def serving_packages(folders):
     with serving(Index) as server:
         server.files, listings = {}, {}
-        folders = list(folders_of_packages(INSTALLED))
         manifests = [json.loads((folder / "package.json").read_bytes()) for folder in folders]
         names = {manifest["name"] for manifest in manifests}
         for folder, manifest in zip(folders, manifests, strict=True):

@@ -177,9 +177,8 @@ def test_the_proxy_connects_to_the_address_that_it_checked(site, monkeypatch):
     async def connect_twice():
         monkeypatch.setattr(asyncio.get_running_loop(), "getaddrinfo", look_up)
         proxy = Proxy(AllowList(rules(f"moving.test:{port}", site.host)))
-        _, writer = await proxy._connect("moving.test", port)
-        assert writer.get_extra_info("peername")[0] == "127.0.0.1"
-        writer.close()
+        with await proxy._connect("moving.test", port) as upstream:
+            assert upstream.getpeername()[0] == "127.0.0.1"
         with pytest.raises(_Refusal, match=r"127\.0\.0\.2"):
             await proxy._connect("moving.test", port)
 

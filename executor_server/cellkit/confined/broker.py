@@ -6,20 +6,26 @@ import errno
 import os
 import select
 
+from ..notification import Notification, as_int
+from ..tcp.connects import Connects
 from . import metadata, ports, redirects
-from .notification import Notification, as_int
 from .tree import signal_group
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _GROUPS_BEFORE_PRUNING = 256
 
 
 class Broker:
-    def __init__(self, calls: dict[int, str], port_numbers: tuple[int, ...]) -> None:
-        self._calls = calls
+    def __init__(self, settings: "dict[str, Any]", connects: Connects | None) -> None:
+        self._calls: dict[int, str] = settings["notified_calls"]
+        self._connects, self._hosts = connects, settings["hosts"]
         # Holding this lock pauses the broker, so a tool cannot change files or make a process
         # group.
-        self.busy = _thread.allocate_lock()
-        self.ports = {number: ports.Port(number, self.busy) for number in port_numbers}
+        self.busy = connects.busy if connects else _thread.allocate_lock()
+        self.ports = {at: ports.Port(port, self.busy) for port, at in settings["ports"].items()}
         # Every process group that a tool may have made. Signalling a whole group also catches
         # processes that are being forked.
         self.groups: set[int] = set()
@@ -43,8 +49,11 @@ class Broker:
             os.close(listener)  # Pending calls then fail, and do not wait for ever.
 
     def _answer(self, call: Notification) -> None:
+        name = self._calls[call.number]
+        if name == "connect" and self._connects and self._connects.claim(call):
+            return
         try:
-            result = self._perform(call, self._calls[call.number])
+            result = self._perform(call, name)
         except OSError as failure:
             call.answer(0, failure.errno or errno.ETIMEDOUT)
         except IndexError:  # Its files in /proc are empty: it is ending.
@@ -55,7 +64,7 @@ class Broker:
     def _perform(self, call: Notification, name: str) -> int | None:
         """The call's result, or None to let the kernel perform the call as usual."""
         if name in redirects.PATHS:
-            return redirects.redirect(call, name)
+            return redirects.redirect(call, name, self._hosts)
         if name == "landlock_restrict_self":
             self.last_scoped = call.thread
             return None

@@ -5,8 +5,8 @@ import errno
 import os
 
 from ..kernel import libc_call
+from ..notification import Notification, as_int
 from .folder import require_inside
-from .notification import Notification, as_int
 
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW, _AT_EMPTY_PATH = 0x100, 0x1000

@@ -12,7 +12,8 @@ import os
 import struct
 
 from ..forwarder import Listener
-from .notification import Notification, as_int
+from ..notification import Notification, as_int
+from ..tcp.sockets import connected_pair
 
 _LOOPBACK = "127.0.0.1"
 _BACKLOG = 256
@@ -39,7 +40,7 @@ class Port(Listener):
         if len(self._waiting) >= _BACKLOG:
             raise OSError(errno.EAGAIN, "too many connections are waiting")
         flags = int(call.proc_field(f"fdinfo/{fd}", b"flags"), 8)
-        ours, theirs = _connected_pair()
+        ours, theirs = connected_pair()
         try:
             theirs.setblocking(not flags & os.O_NONBLOCK)
             call.replace_descriptor(fd, theirs.fileno(), flags & os.O_CLOEXEC)
@@ -64,24 +65,3 @@ def connect(call: Notification, ports: dict[int, Port]) -> None:
         raise OSError(errno.ECONNREFUSED, "not one of the cell's ports")
     is_local = target[4] == 127 if family == _socket.AF_INET else target[8:] == _IPV6_LOOPBACK
     raise OSError(errno.ECONNREFUSED if is_local else errno.ENETUNREACH, "no route")
-
-
-def _connected_pair() -> tuple[_socket.socket, _socket.socket]:
-    """TCP, and not a Unix pair, because clients set TCP options and ask for the peer's address."""
-    listener, theirs = _socket.socket(), _socket.socket()
-    try:
-        listener.bind((_LOOPBACK, 0))
-        listener.listen(16)
-        theirs.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
-        theirs.settimeout(1)
-        theirs.connect(listener.getsockname())
-        while True:
-            fd, peer = listener._accept()  # type: ignore[attr-defined]
-            if peer == theirs.getsockname():
-                return _socket.socket(fileno=fd), theirs
-            os.close(fd)  # Another process on the host got in first.
-    except OSError:
-        theirs.close()
-        raise
-    finally:
-        listener.close()

@@ -1,15 +1,14 @@
 """The warm parent and the tool's processes, among the host's own."""
 
 import _signal  # type: ignore[import-not-found]
-import _socket
 import _thread
 import os
 import resource
-import struct
 import time
 
 from .. import kernel
 from ..link import CellError, Link
+from ..notification import receive_listener, send_listener
 from ..processes import Child, WarmParent, threads_of
 from . import landlock, tree
 from .broker import Broker
@@ -101,7 +100,6 @@ class ScopedParent(WarmParent):
         os.closerange(4, _RULESET_FD)
         os.closerange(_RULESET_FD + 1, 4096)
         os.set_inheritable(_RULESET_FD, True)
-        control = _socket.socket(fileno=3)
         kernel.install_seccomp(seccomp)
         listener = kernel.system_call(
             self._settings["seccomp_call"],
@@ -109,16 +107,12 @@ class ScopedParent(WarmParent):
             _NEW_LISTENER_AND_WAIT_KILLABLE,
             kernel.filter_program(self._settings["notify_filter"]),
         )
-        rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))
-        control.sendmsg([b"l"], [rights])
-        control.detach()
-        os.close(listener)
+        send_listener(listener)
 
     def _await_ready(self) -> bool:
-        _, rights, _, _ = self._control.recvmsg(1, _socket.CMSG_SPACE(4))
-        if not rights:
+        if (listener := receive_listener(self._control)) is None:
             return False
-        self._broker.start(struct.unpack("i", rights[0][2])[0])
+        self._broker.start(listener)
         return super()._await_ready()
 
     def _shield(self) -> None:

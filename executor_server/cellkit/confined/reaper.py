@@ -8,6 +8,7 @@ import _signal  # type: ignore[import-not-found]
 import os
 
 from .. import kernel, mounts, supervisor
+from ..forwarder import Listener
 from ..link import CellError, Link
 from ..paths import SCRATCH
 from . import landlock, tree
@@ -61,13 +62,13 @@ def _supervise(link: Link, settings: "dict[str, Any]") -> None:
     _signal.signal(_signal.SIGTERM, _on_reaper_exit)
     _signal.pthread_sigmask(_signal.SIG_UNBLOCK, _EXIT_SIGNALS)
     scratch = Folder([SCRATCH])
-    broker = Broker(settings["notified_calls"], settings["ports"])
+    tcp = supervisor.tcp_forwarder(link, settings, is_confined=True)
+    broker = Broker(settings, tcp.connects if tcp else None)
+    listeners: list[Listener] = [*broker.ports.values(), *filter(None, [tcp])]
     template = supervisor.open_lanes(link, settings)
     parent = ScopedParent(link, settings, broker)
     # A socket that outlives its process has no name or port by which a later call could find it.
-    supervisor.serve(
-        link, settings, scratch, parent, [*broker.ports.values()], template, lambda: None
-    )
+    supervisor.serve(link, settings, scratch, parent, listeners, template, lambda: None)
 
 
 def _on_reaper_exit(*_: object) -> None:

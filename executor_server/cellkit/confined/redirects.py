@@ -1,15 +1,16 @@
-"""Emulates two paths that the C library needs, and that Landlock cannot give each cell its own.
+"""Emulates three paths that the C library needs, and that Landlock cannot give each cell its own.
 
 It keeps semaphores and shared memory in /dev/shm, so the few calls that it makes there are made in
-the cell's own `shm` folder. It finds the main thread's stack in /proc/self/maps. For any other
-path the kernel makes the call, and Landlock decides as usual.
+the cell's own `shm` folder. It finds the main thread's stack in /proc/self/maps, and the names
+of TCP grants in /etc/hosts. For any other path the kernel makes the call, and Landlock decides.
 """
 
 import os
 
+from .. import kernel
+from ..notification import Notification
 from ..paths import SCRATCH
 from .folder import require_inside
-from .notification import Notification
 
 # The arguments that are paths.
 PATHS: dict[str, tuple[int, ...]] = {"open": (0,), "openat": (1,), "unlink": (0,), "unlinkat": (1,)}
@@ -17,8 +18,8 @@ PATHS |= {"link": (0, 1), "linkat": (1, 3)}
 _KEPT_FLAGS = os.O_CREAT | os.O_EXCL | os.O_TRUNC
 
 
-def redirect(call: Notification, name: str) -> int | None:
-    """The call's result, or None if it concerns neither path."""
+def redirect(call: Notification, name: str, hosts: bytes) -> int | None:
+    """The call's result, or None if it concerns none of them."""
     try:
         paths = [call.read_path(call.arguments[index]) for index in PATHS[name]]
     except OSError:
@@ -27,6 +28,15 @@ def redirect(call: Notification, name: str) -> int | None:
         return _inject_descriptor(
             call, os.open(f"/proc/{call.thread}/maps", os.O_RDONLY), os.O_CLOEXEC
         )
+    if name == "openat" and paths == [b"/etc/hosts"] and hosts:
+        copy = kernel.memfd_create("hosts")
+        os.pwrite(copy, hosts, 0)
+        try:  # Read-only, or it would be memory that the watchdog does not count.
+            return _inject_descriptor(
+                call, os.open(f"/proc/self/fd/{copy}", os.O_RDONLY), os.O_CLOEXEC
+            )
+        finally:
+            os.close(copy)
     if any(os.path.dirname(path) != b"/dev/shm" for path in paths):
         return None
     files = [os.path.basename(path) for path in paths]

@@ -1,4 +1,4 @@
-// Takes `fetch` and every TCP socket through the cell's proxy, which is its only route.
+// Takes `fetch` through the cell's proxy, and so every socket that has no TCP grant of its own.
 const { encode } = require("../common/values.js");
 const { libc, write } = require("./channels.js");
 
@@ -70,11 +70,13 @@ if (proxy) {
   const get = (env, name) => (/^no_proxy$/i.test(String(name)) ? "*" : env[name]);
   process.env = new Proxy(process.env, { get, set: (env, name, value) => Reflect.set(env, name, value) });
   const { Socket, Socket: { prototype: { connect } }, _normalizeArgs } = process.getBuiltinModule("net");
+  const granted = process.env.TOOLCELL_TCP?.split(",") ?? [];
   Socket.prototype.connect = function (...given) {
     const [options, callback] = Array.isArray(given[0]) ? given[0] : _normalizeArgs(given);
     const host = options.host || "localhost";
     const target = `${host.includes(":") ? `[${host}]` : host}:${options.port}`.replace(/\s/g, "?");
-    if (options.path || target === proxy.host) return connect.apply(this, given);
+    const isGranted = granted.includes(`${host.toLowerCase()}:${options.port}`);
+    if (options.path || isGranted || target === proxy.host) return connect.apply(this, given);
     const start = connect.call(this, { ...options, host: proxy.hostname, port: proxy.port }, callback)._handle.connect;
     this._handle.connect = (attempt, ...address) => {
       const done = attempt.oncomplete.bind(attempt);

@@ -1,5 +1,6 @@
 """A seccomp user notification: a system call that is blocked until the supervisor answers."""
 
+import _socket
 import errno
 import fcntl
 import os
@@ -17,6 +18,19 @@ def as_int(argument: int) -> int:
     return (argument + (1 << 31)) % (1 << 32) - (1 << 31)
 
 
+def send_listener(listener: int) -> None:
+    """Hand a new filter's listener to the supervisor, from what is to be the warm parent."""
+    control = _socket.socket(fileno=3)
+    control.sendmsg([b"l"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))])
+    control.detach()
+    os.close(listener)
+
+
+def receive_listener(control: _socket.socket) -> int | None:
+    rights = control.recvmsg(1, _socket.CMSG_SPACE(4))[1]
+    return int(struct.unpack("i", rights[0][2])[0]) if rights else None
+
+
 class Notification:
     def __init__(self, listener: int) -> None:
         self._listener = listener
@@ -29,6 +43,13 @@ class Notification:
     def check_waiting(self) -> None:
         """Raises if the caller has gone, since its id may then be another's."""
         fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", self._id))
+
+    def is_waiting(self) -> bool:
+        try:
+            self.check_waiting()
+        except FileNotFoundError:
+            return False
+        return True
 
     def read(self, address: int, size: int) -> bytes:
         data = self._read_up_to(address, size)
@@ -64,6 +85,12 @@ class Notification:
         flags = _CONTINUE if result is None else 0
         response = struct.pack("QqiI", self._id, result or 0, -error, flags)
         fcntl.ioctl(self._listener, _SEND, response)
+
+    def try_to_answer(self, result: int | None, error: int = 0) -> None:
+        try:  # noqa: SIM105
+            self.answer(result, error)
+        except OSError:  # The caller has gone, or has had its answer.
+            pass
 
     def _read_up_to(self, address: int, size: int) -> bytes:
         memory = os.open(f"/proc/{self.thread}/mem", os.O_RDONLY)
