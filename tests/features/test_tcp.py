@@ -2,12 +2,9 @@
 
 import contextlib
 import hashlib
-import io
 import os
 import shutil
 import textwrap
-import zipfile
-from pathlib import Path
 
 import pytest
 import trustme
@@ -301,11 +298,6 @@ def ca(network):
         yield {"ca.pem": authority.cert_pem.bytes()}
 
 
-def files_below(folder, *patterns):
-    found = (path for pattern in patterns for path in folder.glob(f"{pattern}/**/*"))
-    return {str(path.relative_to(folder)): path.read_bytes() for path in found if path.is_file()}
-
-
 PSYCOPG = """
 import psycopg
 def main(x):
@@ -331,7 +323,6 @@ async function main([host, mode]) {
 }
 """
 REDIS_PY = f"""
-import sys; sys.path.append("redis.zip")
 import redis
 def main(x):
     tls = dict(port={REDIS_TLS}, ssl=True, ssl_ca_certs="ca.pem", retry=None)
@@ -361,25 +352,11 @@ CLIENTS = {
 }
 
 
-def libraries_of(name):
-    if name == "redis-py":  # The test image lacks it.
-        import redis
-
-        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-            for path, content in files_below(
-                Path(redis.__file__).parent.parent, "redis", "redis-*"
-            ).items():
-                if not path.endswith(".pyc"):
-                    archive.writestr(path, content)
-        return {"redis.zip": buffer.getvalue()}
-    return {}
-
-
 def check_client(client, ca, name):
-    (language, source), files = CLIENTS[name], ca | libraries_of(name)
+    language, source = CLIENTS[name]
     grants = db(POSTGRES, REDIS, REDIS_TLS)
     grants += [entry.replace("db.test", "other.test").replace(".7", ".8") for entry in grants]
-    options = {"network": grants, "files": files, "dependencies": ["pg@8"] * (name == "pg")}
+    options = {"network": grants, "files": ca, "dependencies": ["pg@8"] * (name == "pg")}
     uses_tls = lambda *x: client.execute(language, source, x, **options)
     assert uses_tls("10.99.0.7", "disable").value is False
     assert uses_tls("db.test", "verify-full").value is True
@@ -387,12 +364,12 @@ def check_client(client, ca, name):
     assert "match" in message or "not valid for" in message
 
 
-@pytest.mark.parametrize("name", ["pg", "redis-py", "Ruby"])
+@pytest.mark.parametrize("name", ["pg", "Ruby"])
 def test_a_database_client_works_and_verifies_the_name(client, ca, name):
     check_client(client, ca, name)
 
 
-@pytest.mark.hosts("native", "confined")  # The test image has no libpq.
-@pytest.mark.parametrize("name", ["psycopg", "PDO"])
-def test_a_client_of_libpq_works_and_verifies_the_name(client, ca, name):
+@pytest.mark.hosts("native", "confined")  # The test image lacks these.
+@pytest.mark.parametrize("name", ["psycopg", "redis-py", "PDO"])
+def test_an_installed_client_works_and_verifies_the_name(client, ca, name):
     check_client(client, ca, name)
