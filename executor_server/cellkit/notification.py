@@ -44,13 +44,6 @@ class Notification:
         """Raises if the caller has gone, since its id may then be another's."""
         fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", self._id))
 
-    def is_waiting(self) -> bool:
-        try:
-            self.check_waiting()
-        except FileNotFoundError:
-            return False
-        return True
-
     def read(self, address: int, size: int) -> bytes:
         data = self._read_up_to(address, size)
         if len(data) < size:

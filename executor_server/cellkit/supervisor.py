@@ -67,10 +67,10 @@ def _supervise(link: Link) -> None:
     tcp = tcp_forwarder(link, settings, is_confined=False)
     template = open_lanes(link, settings)
     arguments = (link, command, env, seccomp, settings["limit_processes"])
-    if tcp and tcp.connects:
+    if tcp and tcp.entrance.intercepts:
         from .tcp.parent import InterceptedParent
 
-        parent: WarmParent = InterceptedParent(tcp.connects, *arguments)
+        parent: WarmParent = InterceptedParent(tcp.entrance, *arguments)
     else:
         parent = (GvisorWarmParent if settings.get("gvisor") else WarmParent)(*arguments)
     listeners = [Listener(port, at) for port, at in settings["ports"].items()]
@@ -99,9 +99,10 @@ def tcp_forwarder(
 ) -> "TcpForwarder | None":
     if not settings["tcp"]:
         return None
+    from .tcp.entrance import Entrance
     from .tcp.forwarder import TcpForwarder
 
-    return TcpForwarder(link, settings, is_confined)
+    return TcpForwarder(link, Entrance(settings, is_confined), lasts=settings["session"])
 
 
 def serve(

@@ -49,7 +49,7 @@ def _explain(rules: tuple[HostRule, ...], misses: Sequence[Miss]) -> Iterator[st
             if other in routes or (reason, other) in misses:
                 continue
         if reason == wire.TOO_MANY:
-            yield f"A connection was refused because {wire.MAX_TCP} were open. Close some first."
+            yield f"A connection was refused: too many were open. A call can have {wire.MAX_TCP}."
         elif reason == wire.NOT_GRANTED and as_address(address):
             yield f'The tool tried {entry}, which is not granted. Add "{entry}" to `network`.'
         elif reason == wire.NO_ROUTE and (address, port) in routes:

@@ -5,6 +5,7 @@ import hashlib
 import os
 import shutil
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trustme
@@ -202,7 +203,7 @@ def test_a_pool_has_a_bound_and_gets_its_places_back(client):
         raise OSError("done")
     """
     message = run(client, body, db(7000), tools={"f": lambda n: n}).error.message
-    assert message.startswith("done") and f"because {MAX_TCP} were open" in message
+    assert message.startswith("done") and "too many were open" in message
 
 
 def test_a_slow_host_is_waited_for_as_usual(client):
@@ -245,6 +246,23 @@ def test_a_calls_connections_end_with_it(client):
     assert value(client, "return control(b'digest')", grants) == hashlib.md5(b"a").hexdigest()
 
 
+def test_each_call_of_a_tool_with_setup_has_connections_of_its_own(client):
+    source = f"""{HELPERS}
+def load():
+    global early, greeting
+    early = dial(7000); greeting = line(early)
+def main(x):
+    s = dial({ECHO}); s.sendall(b"%d" % x); s.shutdown(socket.SHUT_WR)
+    try: early.sendall(b"still open\\n"); inherited = line(early)
+    except OSError: inherited = ""
+    return [greeting, read(s), inherited]
+"""
+    client.register_tool("pooled", "python", source, setup="load", network=db(7000, ECHO))
+    with ThreadPoolExecutor(4) as threads:
+        values = list(threads.map(lambda n: client.call("pooled", n).value, range(12)))
+    assert values == [["10.99.0.7 7000", str(n), ""] for n in range(12)]
+
+
 @pytest.mark.parametrize("oci_runtime", ["gvisor"])
 def test_gvisor_has_names_and_loopback_and_says_what_it_lacks(network, engine, oci_runtime):
     if not shutil.which("runsc"):
@@ -256,6 +274,9 @@ def test_gvisor_has_names_and_loopback_and_says_what_it_lacks(network, engine, o
     """
     with serve(network, "--backend=docker", "--oci-runtime=runsc", env=engine.env) as server:
         result = run(server.client, body, [*db(25, ECHO), "127.0.0.1:7000"])
+        source = f"{HELPERS}\ndef load(): pass\ndef main(x): return attempt(25)"
+        server.client.register_tool("loaded", "python", source, setup="load", network=db(25))
+        assert server.client.call("loaded").value == "10.99.0.7 25"
     assert result.stdout == "half,10.99.0.7 25,127.0.0.1 7000\n"
     assert "only clients that use `http_proxy` can reach 10.99.0.7:25" in result.error.message
 

@@ -7,7 +7,7 @@ import os
 import select
 
 from ..notification import Notification, as_int
-from ..tcp.connects import Connects
+from ..tcp.entrance import Entrance
 from . import metadata, ports, redirects
 from .tree import signal_group
 
@@ -19,12 +19,12 @@ _GROUPS_BEFORE_PRUNING = 256
 
 
 class Broker:
-    def __init__(self, settings: "dict[str, Any]", connects: Connects | None) -> None:
+    def __init__(self, settings: "dict[str, Any]", entrance: Entrance | None) -> None:
         self._calls: dict[int, str] = settings["notified_calls"]
-        self._connects, self._hosts = connects, settings["hosts"]
+        self._entrance, self._hosts = entrance, settings["hosts"]
         # Holding this lock pauses the broker, so a tool cannot change files or make a process
         # group.
-        self.busy = connects.busy if connects else _thread.allocate_lock()
+        self.busy = entrance.busy if entrance else _thread.allocate_lock()
         self.ports = {at: ports.Port(port, self.busy) for port, at in settings["ports"].items()}
         # Every process group that a tool may have made. Signalling a whole group also catches
         # processes that are being forked.
@@ -50,7 +50,7 @@ class Broker:
 
     def _answer(self, call: Notification) -> None:
         name = self._calls[call.number]
-        if name == "connect" and self._connects and self._connects.claim(call):
+        if name == "connect" and self._entrance and self._entrance.claim(call):
             return
         try:
             result = self._perform(call, name)

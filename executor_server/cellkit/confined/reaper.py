@@ -63,7 +63,7 @@ def _supervise(link: Link, settings: "dict[str, Any]") -> None:
     _signal.pthread_sigmask(_signal.SIG_UNBLOCK, _EXIT_SIGNALS)
     scratch = Folder([SCRATCH])
     tcp = supervisor.tcp_forwarder(link, settings, is_confined=True)
-    broker = Broker(settings, tcp.connects if tcp else None)
+    broker = Broker(settings, tcp.entrance if tcp else None)
     listeners: list[Listener] = [*broker.ports.values(), *filter(None, [tcp])]
     template = supervisor.open_lanes(link, settings)
     parent = ScopedParent(link, settings, broker)

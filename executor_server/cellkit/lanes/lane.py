@@ -8,10 +8,13 @@ import time
 from collections import deque
 
 from .. import wire
+from ..forwarder import Listener
 from ..link import BLOCKED_SECONDS, CellError, Link
 from ..meter import GvisorMeter, Meter
 from ..session_files import SessionFiles
 from ..supervised_call import SupervisedCall
+from ..tcp.entrance import Inbox
+from ..tcp.forwarder import TcpForwarder
 from .folders import LaneFolder
 from .ports import LanePort
 from .processes import LaneParent
@@ -63,7 +66,7 @@ class Lane:
     def __init__(self, template: "Template", number: int) -> None:
         self._template, self.number = template, number
         self.parent: LaneParent | None = None
-        self.port = LanePort()
+        self.port, self.inbox = LanePort(), Inbox()
         self._opened = _thread.allocate_lock()
         self._opened.acquire()
         _thread.start_new_thread(self._run, ())
@@ -91,9 +94,11 @@ class Lane:
         link = self.link
         parent, scratch, placement = self._template.split(link, self.number)
         self.parent, failure = parent, None
+        entrance = self._template.entrance
+        tcp = TcpForwarder(link, entrance, lane=self.inbox) if entrance else None
         try:
             parent.place(placement)
-            self._serve_calls(parent, scratch)
+            self._serve_calls(parent, scratch, [self.port, tcp] if tcp else [self.port])
         except _Closed:
             pass
         except (CellError, OSError, RecursionError, ValueError) as error:
@@ -101,6 +106,8 @@ class Lane:
         parent.close()
         self.parent = None
         self.port.close()
+        if tcp:
+            tcp.close()
         scratch.close()
         if failure is not None:
             link.while_blocked = None
@@ -110,14 +117,14 @@ class Lane:
                     link.receive()
         os.close(link.fd)
 
-    def _serve_calls(self, parent: LaneParent, scratch: LaneFolder) -> None:
+    def _serve_calls(self, parent: LaneParent, scratch: LaneFolder, ports: list[Listener]) -> None:
         kind = GvisorMeter if self._template.settings.get("gvisor") else Meter
         meter, files = kind(parent, scratch, None), SessionFiles(scratch)
         child = parent.fork(in_a_hurry=True)
         ready = wire.READY + wire.BASELINE.pack(*meter.baseline(child.pid))
         while True:
             meter.begin(child.pid)
-            call = SupervisedCall(self.link, parent, child, scratch, files, meter, [self.port])
+            call = SupervisedCall(self.link, parent, child, scratch, files, meter, ports)
             call.on_start = self.port.open
             self.link.send_control(ready)
             call.run()

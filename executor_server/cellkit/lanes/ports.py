@@ -8,10 +8,13 @@ from collections import deque
 from collections.abc import Iterable
 
 from ..forwarder import Listener
+from ..wire import PROXY_PORT
 
 
 class LanePort(Listener):
     """Stands in for all the cell's listening sockets. It is open while its lane runs a call."""
+
+    number = PROXY_PORT  # That of the latest connection.
 
     def __init__(self) -> None:
         self.fd = os.eventfd(0, os.EFD_SEMAPHORE | os.EFD_CLOEXEC)

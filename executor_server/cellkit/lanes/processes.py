@@ -39,7 +39,7 @@ class Membership:
         found = {}
         for pid in self.cell.tool_processes():
             with contextlib.suppress(OSError):  # It has ended.
-                found[pid] = NO_LANE if pid in self.from_setup else self._read_mark(pid)
+                found[pid] = NO_LANE if pid in self.from_setup else self.read_mark(pid)
         return found
 
     def members(self, lane: int) -> list[int]:
@@ -48,7 +48,7 @@ class Membership:
         wanted = (lane, NO_LANE) if splits == self.splits and splits % 2 == 0 else (lane,)
         return [pid for pid, its in lanes.items() if its in wanted and pid not in self.from_setup]
 
-    def _read_mark(self, pid: int) -> int:
+    def read_mark(self, pid: int) -> int:
         if not self._is_shared:
             return 0
         lane = resource.prlimit(pid, _RLIMIT_LOCKS)[1] - _MARK

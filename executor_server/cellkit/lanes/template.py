@@ -19,6 +19,8 @@ from ..link import CellError, Link
 from ..meter import private_memory
 from ..paths import SCRATCH
 from ..processes import Child, WarmParent, ask_for_fork
+from ..tcp.entrance import Address, Entrance, Inbox
+from ..tcp.forwarder import TcpForwarder
 from . import folders
 from .lane import Lane
 from .ports import find_peer
@@ -47,6 +49,7 @@ class Template:
         self._clocks: dict[int, int] = {}
         self._unwatched: dict[int, int] = {}  # Nanoseconds of CPU, by lane.
         self._splits_seen = 0
+        self.entrance: Entrance | None = None
         self.send(count, wire.LANE_COUNT)
 
     def send(self, lane: int, kind: int, data: bytes | bytearray = b"") -> None:
@@ -67,6 +70,9 @@ class Template:
         try:
             frames = self._link.receive()  # If the setup failed, the server ends the cell instead.
             self._take_over(setup)
+            if listeners and isinstance(tcp := listeners[-1], TcpForwarder):
+                self.entrance, tcp.entrance.find_inbox = tcp.entrance, self._find_inbox
+                listeners = [*listeners[:-1], *tcp.entrance.addresses]
             self._relay(frames, {listener.fd: listener for listener in listeners})
         except (CellError, OSError) as error:
             self.fail(error)
@@ -126,10 +132,16 @@ class Template:
             peer = find_peer(socket, lanes) if self._is_shared else None
             number = lanes[peer] if peer else NO_LANE if self._is_shared else 0
             owner = next((lane for lane in running if lane.number == number), owner)
-        if owner:
+        if owner and isinstance(listener, Address):
+            owner.inbox.add(socket, listener.target)
+        elif owner:
             owner.port.offer(listener.number, socket)
         else:
             socket.close()
+
+    def _find_inbox(self, thread: int) -> Inbox | None:
+        number = self._membership.read_mark(thread)
+        return next((lane.inbox for lane in self.lanes if lane.number == number), None)
 
     def split(self, link: Link, lane: int) -> tuple[LaneParent, folders.LaneFolder, bytes]:
         """Fork a lane's parent. Also returns its folder, and the line that tells it so."""

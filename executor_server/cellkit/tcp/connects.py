@@ -1,7 +1,6 @@
 """Catching a tool's `connect` calls, and answering them once the server has connected."""
 
 import _socket
-import _thread
 import errno
 import os
 import struct
@@ -125,39 +124,3 @@ class Dial:
         self._call.replace_descriptor(self._fd, socket.fileno(), self._flags & os.O_CLOEXEC)
         self.inode = os.fstat(socket.fileno()).st_ino
         self._outcomes[self.inode] = outcome
-
-
-class Connects:
-    """Passes granted `connect` calls from the thread that receives them to the main one."""
-
-    def __init__(self, granted: set[Target], own: set[Target]) -> None:
-        self._granted, self._own = granted, own
-        self.fd = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
-        self.busy = _thread.allocate_lock()  # Held while a call is looked at.
-        self.waiting: list[tuple[Notification, Target]] = []
-        self.not_granted: list[Target] = []
-
-    def claim(self, call: Notification) -> bool:
-        """Whether the main thread will answer this call."""
-        try:
-            target = read_target(call)
-        except OSError:
-            return False
-        if target and target in self._granted:
-            self.waiting.append((call, target))
-            os.eventfd_write(self.fd, 1)
-            return True
-        if target and target not in self._own and target not in self.not_granted:
-            self.not_granted[:] = [*self.not_granted[-4:], target]
-        return False
-
-    def serve(self, listener: int) -> None:
-        """For a cell with a network namespace, where any other `connect` may go ahead."""
-        while True:
-            try:
-                call = Notification(listener)
-            except (FileNotFoundError, InterruptedError):  # The caller was interrupted or killed.
-                continue
-            with self.busy:
-                if not (call.is_waiting() and self.claim(call)):
-                    call.try_to_answer(None)

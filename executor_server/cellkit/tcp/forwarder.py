@@ -1,4 +1,4 @@
-"""Carries a cell's granted connections. It lasts as long as the cell, so a session's do too."""
+"""Carries granted connections. Unlike a Forwarder it outlasts a step, so a session's do too."""
 
 import _socket
 import errno
@@ -9,18 +9,16 @@ import struct
 from .. import kernel, wire
 from ..forwarder import Listener, reset
 from ..link import Link
-from .connects import Connects, Dial, Target, can_intercept
-from .sockets import new_socket
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ..notification import Notification
+from .connects import Dial, Target
+from .entrance import Address, Entrance, Inbox
 
 _READ_SIZE = 1 << 16
 _CLOCK_MONOTONIC = 1
 # A `connect` is held this long for the server's answer. After that, a refusal takes a second.
 _HOLD = struct.pack("4q", 0, 0, 0, 50_000_000)
 _MAX_OUTCOMES = 4096
+_MAX_DESCRIPTOR = 700  # All lanes share the 1,024 that `select` knows.
 
 
 class _Connection:
@@ -32,63 +30,39 @@ class _Connection:
         self.tool_ended = self.server_ended = self.is_shut = self.server_closed = False
 
 
-class _Address(Listener):
-    def __init__(self, target: Target) -> None:
-        self._socket = new_socket(_socket.AF_INET6 if ":" in target[0] else _socket.AF_INET)
-        self._socket.bind(target)
-        self._socket.listen(256)
-        self._socket.setblocking(False)
-        self.target, self.fd = target, self._socket.fileno()
-
-
 class TcpForwarder(Listener):
     """To a call's Forwarder it is one more listener, whose descriptor stands for all of its own."""
 
     number = wire.TCP_PORT
 
-    def __init__(self, link: Link, settings: "dict[str, Any]", is_confined: bool) -> None:
-        self._link, self._lasts = link, settings["session"]
-        targets: dict[Target, str] = settings["tcp"]
-        intercepts = is_confined or (not settings.get("gvisor") and can_intercept())
+    def __init__(
+        self, link: Link, entrance: Entrance, lasts: bool = False, lane: Inbox | None = None
+    ) -> None:
+        """With `lasts`, connections stay open from one step of a session to the next."""
+        self._link, self.entrance, self._lasts = link, entrance, lasts
+        self._inbox = lane or entrance.inbox
+        self._addresses = {} if lane else {each.fd: each for each in entrance.addresses}
         self._epoll = select.epoll()
         self.fd = self._epoll.fileno()
-        own = {("127.0.0.1", port) for port in settings["ports"].values()}
-        self._own = own.intersection(targets)
-        self._routed = set(targets) - own
-        self._addresses: dict[int, _Address] = {}
-        self.connects = Connects(self._routed, own) if intercepts else None
-        self._may_continue = not is_confined  # The kernel may be left to do a `connect`.
-        if self.connects:
-            self._epoll.register(self.connects.fd, select.EPOLLIN)
-        else:
-            self._listen()
-        self._unrouted = set(targets) - own - self._routed
-        # A runtime that takes sockets through the proxy leaves these alone.
-        direct = {f"{host}:{at[1]}" for at in self._routed for host in (at[0], targets[at])}
-        direct |= {f"localhost:{port}" for host, port in self._routed if host == "127.0.0.1"}
-        settings["env"]["TOOLCELL_TCP"] = ",".join(sorted(direct))
+        for fd in (self._inbox.fd, *self._addresses):
+            self._epoll.register(fd, select.EPOLLIN)
         self._by_fd: dict[int, _Connection] = {}
         self._by_number: dict[int, _Connection] = {}
         self._outcomes: dict[int, int] = {}
         self._reserved: list[_socket.socket] = []
         self._count = 0
-        self._was_full = False
-
-    def _listen(self) -> None:
-        for target in self._routed:
-            if target[0] == "::1" or target[0].startswith("127."):
-                try:
-                    address = _Address(target)
-                except OSError:  # There is no IPv6, or the port is a privileged one.
-                    continue
-                self._addresses[address.fd] = address
-                self._epoll.register(address.fd, select.EPOLLIN)
-        self._routed = {address.target for address in self._addresses.values()}
+        self._was_full = self._is_closed = False
 
     def begin(self) -> None:
-        if self.connects:
-            with self.connects.busy:
-                self.connects.not_granted.clear()
+        """Drop what came after the previous call's end."""
+        with self.entrance.busy:
+            self._inbox.not_granted = []
+            while self._inbox.waiting and not self._lasts:
+                late = self._inbox.waiting.pop()[0]
+                if isinstance(late, Notification):
+                    late.try_to_answer(0, errno.ECONNREFUSED)
+                else:
+                    reset(late)
 
     def on_event(self) -> None:
         for fd, _ in self._epoll.poll(0):
@@ -96,8 +70,9 @@ class TcpForwarder(Listener):
                 self._pump(connection) if connection.socket else self._release(connection)
             elif address := self._addresses.get(fd):
                 self._accept(address)
-            elif self.connects and fd == self.connects.fd:
-                self._take_calls(self.connects)
+            elif fd == self._inbox.fd:
+                os.eventfd_read(fd)
+                self._read_inbox()
         self._link.flush()
 
     def on_frame(self, number: int, kind: int, data: bytes) -> None:
@@ -127,61 +102,73 @@ class TcpForwarder(Listener):
             for _ in range(1024):
                 if not self._accept(address):
                     break
-        if goes_on and self._lasts:
-            for connection in [each for each in self._by_number.values() if each.socket]:
-                self._pump(connection)
-        else:
-            for connection in list(self._by_number.values()):
-                self._close(connection)
-            self._outcomes.clear()
-            while self._reserved:
-                self._reserved.pop().close()
-        notes = {
-            wire.NOT_GRANTED: list(self.connects.not_granted) if self.connects else [],
-            wire.NO_ROUTE: sorted(self._unrouted),
-            wire.OWN_PORT: sorted(self._own),
-            wire.TOO_MANY: [("", 0)] * self._was_full,
-        }
+        self._read_inbox()
+        if not (goes_on and self._lasts):
+            self._close_all()
+        for connection in [each for each in self._by_number.values() if each.socket]:
+            self._pump(connection)
+        misses = [(wire.TOO_MANY, ("", 0))] * self._was_full
+        misses += [(wire.NOT_GRANTED, target) for target in self._inbox.not_granted]
         self._was_full = False
-        for reason, targets in notes.items():
-            for target in targets:
-                self._send(0, wire.TUNNEL_MISSED, reason + b" " + _encode(target))
+        for reason, target in misses + self.entrance.misses:
+            self._send(0, wire.TUNNEL_MISSED, reason + b" " + _encode(target))
 
-    def _accept(self, address: _Address) -> bool:
+    def close(self) -> None:
+        """Its lane has been closed, so the server hears no more."""
+        self._is_closed = True
+        self._close_all()
+        self._epoll.close()
+
+    def _close_all(self) -> None:
+        for connection in list(self._by_number.values()):
+            self._close(connection)
+        self._outcomes.clear()
+        while self._reserved:
+            self._reserved.pop().close()
+
+    def _accept(self, address: Address) -> bool:
         if socket := address.accept():
-            socket.setblocking(False)
-            if connection := self._open(address.target, socket, None):
-                self._pump(connection)
-            else:
-                reset(socket)
+            self._adopt(socket, address.target)
         return bool(socket)
 
-    def _take_calls(self, connects: Connects) -> None:
-        os.eventfd_read(connects.fd)
-        while connects.waiting:
-            call, target = connects.waiting.pop(0)
+    def _read_inbox(self) -> None:
+        for _ in range(len(self._inbox.waiting)):
+            arrival, target = self._inbox.waiting.pop(0)
+            if not isinstance(arrival, Notification):
+                self._adopt(arrival, target)
+                continue
             try:
-                # This fails if the caller has gone, as an earlier call's has.
-                dial = Dial(call, self._outcomes, self._may_continue)
-                if outcome := self._outcomes.get(dial.inode):
-                    if outcome == errno.ECONNREFUSED:  # The socket may try again.
-                        del self._outcomes[dial.inode]
-                    call.answer(0, outcome)
-                elif connection := self._open(target, None, dial):
-                    timer = kernel.libc_call("timerfd_create", _CLOCK_MONOTONIC, os.O_CLOEXEC)
-                    kernel.libc_call("timerfd_settime", timer, 0, _HOLD, None)
-                    self._watch(connection, timer, select.EPOLLIN)
-                else:
-                    dial.refuse(self._reserved)
-            except (OSError, IndexError) as error:
-                call.try_to_answer(0, getattr(error, "errno", None) or errno.ESRCH)
+                self._dial(arrival, target)
+            except (OSError, IndexError) as error:  # As when the caller has gone.
+                arrival.try_to_answer(0, getattr(error, "errno", None) or errno.ESRCH)
+
+    def _adopt(self, socket: _socket.socket, target: Target) -> None:
+        socket.setblocking(False)
+        if connection := self._open(target, socket, None):
+            self._pump(connection)
+        else:
+            reset(socket)
+
+    def _dial(self, call: Notification, target: Target) -> None:
+        dial = Dial(call, self._outcomes, may_continue=not self.entrance.is_confined)
+        if outcome := self._outcomes.get(dial.inode):
+            if outcome == errno.ECONNREFUSED:  # The socket may try again.
+                del self._outcomes[dial.inode]
+            call.answer(0, outcome)
+        elif connection := self._open(target, None, dial):
+            timer = kernel.libc_call("timerfd_create", _CLOCK_MONOTONIC, os.O_CLOEXEC)
+            kernel.libc_call("timerfd_settime", timer, 0, _HOLD, None)
+            self._watch(connection, timer, select.EPOLLIN)
+        else:
+            dial.refuse(self._reserved)
         while len(self._outcomes) > _MAX_OUTCOMES:
             del self._outcomes[next(iter(self._outcomes))]
 
     def _open(
         self, target: Target, socket: _socket.socket | None, dial: Dial | None
     ) -> _Connection | None:
-        if len(self._by_number) == wire.MAX_TCP:
+        os.close(next_descriptor := os.dup(self.fd))
+        if len(self._by_number) == wire.MAX_TCP or next_descriptor > _MAX_DESCRIPTOR:
             self._was_full = True
             return None
         self._count += 1
@@ -270,7 +257,8 @@ class TcpForwarder(Listener):
                 os.close(fd)
 
     def _send(self, number: int, kind: int, data: bytes) -> None:
-        self._link.send(wire.TUNNELS, wire.TUNNEL.pack(number, kind) + data)
+        if not self._is_closed:
+            self._link.send(wire.TUNNELS, wire.TUNNEL.pack(number, kind) + data)
 
 
 def _encode(target: Target) -> bytes:

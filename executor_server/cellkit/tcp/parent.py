@@ -5,7 +5,8 @@ import _thread
 from ..link import Link
 from ..notification import receive_listener, send_listener
 from ..processes import WarmParent
-from .connects import Connects, install_filter
+from .connects import install_filter
+from .entrance import Entrance
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,8 +16,8 @@ if TYPE_CHECKING:
 class InterceptedParent(WarmParent):
     own_tasks = 2  # The supervisor has a second thread.
 
-    def __init__(self, connects: Connects, link: Link, *arguments: "Any") -> None:
-        self._connects = connects
+    def __init__(self, entrance: Entrance, link: Link, *arguments: "Any") -> None:
+        self._entrance = entrance
         super().__init__(link, *arguments)
 
     def _confine(self, seccomp: bytes) -> None:
@@ -26,5 +27,5 @@ class InterceptedParent(WarmParent):
     def _await_ready(self) -> bool:
         if (listener := receive_listener(self._control)) is None:
             return False
-        _thread.start_new_thread(self._connects.serve, (listener,))
+        _thread.start_new_thread(self._entrance.serve, (listener,))
         return super()._await_ready()
