@@ -8,8 +8,8 @@ RUN { python3 -V && php --ri mbstring && php --ri curl && composer -V && ruby -v
       && php --ri dom && php --ri sqlite3 && jq -V && curl -V \
       && ls /usr/share/zoneinfo/UTC /usr/share/fonts/truetype/wqy; } >/dev/null 2>&1 \
  || { apt-get update && apt-get install -y --no-install-recommends \
-        python3 libseccomp2 php-cli php-curl php-mbstring php-xml php-sqlite3 composer unzip \
-        ruby ruby-dev gcc libc6-dev make jq curl tzdata ca-certificates fonts-wqy-microhei \
+        python3 libseccomp2 php-cli php-curl php-mbstring php-xml php-sqlite3 php-pgsql composer \
+        unzip ruby ruby-dev gcc libc6-dev make jq curl tzdata ca-certificates fonts-wqy-microhei \
    && rm -rf /var/lib/apt/lists/*; }
 
 FROM system AS build

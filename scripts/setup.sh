@@ -34,6 +34,7 @@ install_system_packages() {
   need php-curl php --ri curl
   need php-xml php --ri simplexml
   need php-sqlite3 php --ri pdo_sqlite
+  need php-pgsql php --ri pdo_pgsql
   need fonts-wqy-microhei test -e /usr/share/fonts/truetype/wqy
   need ruby command -v ruby
   need jq command -v jq
@@ -53,6 +54,7 @@ install_system_packages() {
     need chromium command -v chromium
     need docker.io command -v dockerd
     need haproxy test -x /usr/sbin/haproxy
+    need iproute2 command -v ip
     need lua5.4 command -v lua5.4
     need mmdebstrap command -v mmdebstrap
     need nodejs command -v node
@@ -61,7 +63,6 @@ install_system_packages() {
     need tcl command -v tclsh
     need postgresql sh -c 'ls /usr/lib/postgresql/*/bin/initdb'
     need pgbouncer test -x /usr/sbin/pgbouncer
-    need php-pgsql php --ri pdo_pgsql
     need runsc command -v runsc
     need redis-server command -v redis-server
   fi

@@ -41,9 +41,9 @@ def test_a_name_does_not_open_the_private_address_behind_it(generous, site):
     assert fetch(name, site.host).ok
 
 
-def test_there_is_no_way_round_the_proxy(generous, site):
+def test_there_is_no_way_round_the_proxy(generous, site, forbidden_site):
     source = "import socket\ndef main(port): socket.create_connection(('127.0.0.1', port))"
-    result = generous.execute("python", source, site.server_port, network=[site.host])
+    result = generous.execute("python", source, forbidden_site.server_port, network=[site.host])
     assert result.error.type == "ConnectionRefusedError"
 
 
