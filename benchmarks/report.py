@@ -25,6 +25,7 @@ _PAGE_TABLES = (
     "Sessions",
     "Restoring a session",
     "Many sessions",
+    "Setup",
     "Clients",
     "Payloads",
     "CPU time per call",

@@ -10,10 +10,10 @@ local error, globals, package, rawset = error, _G, package, rawset
 
 -- Compiles the source so that it returns its local functions, as a module would. That does not
 -- compile if the source ends with a `return` of its own, or has a syntax error.
-local function compile_exporting(source, file, entries)
+local function compile_exporting(source, file, entries, setup)
   local fields = {}
-  for index = 1, #entries, 2 do
-    local name = entries[index]
+  for index = 1, #entries + 1, 2 do
+    local name = entries[index] or setup
     if find(name, "^[%a_][%w_]*$") then fields[#fields + 1] = name .. "=" .. name end
   end
   local exports = "\n;do local _ENV = {} return {" .. concat(fields, ",") .. "} end"
@@ -44,6 +44,16 @@ local function find_entry(module, source, entries)
     end
   end
   if type(module) == "function" then return module, entries[2] end
+end
+
+-- Returns a function that calls it, or nil and a failure.
+local function find_setup(module, name, file)
+  local setup, _, owner = find_entry(type(module) ~= "function" and module, "", { name })
+  -- These are tail calls, or a traceback would give it the name of our variable.
+  if owner then return function() return setup(owner) end end
+  if setup then return function() return setup() end end
+  local text = format("no setup function: define %s(), or remove `setup`", name)
+  return nil, errors.failure("error", "EntryPointError", text, file)
 end
 
 local function no_entry(entries, file)
@@ -86,7 +96,33 @@ local function inspect(entry, source, file, parameters)
   return { "value", '{"description":' .. description .. (rest or "") .. "}" }
 end
 
+-- Returns a function that calls the entry point with an input's text, and gives the outcome.
+local function caller(entry, owner, parameters, takes_text, file)
+  local handler = errors.handler(file)
+  return function(input)
+    local ok, arguments, as_text = pcall(arguments_for, input, parameters, takes_text)
+    if not ok then return errors.failure("invalid_input", "InputError", arguments, file) end
+
+    local value, reason
+    if owner then
+      ok, value, reason = xpcall(entry, handler, owner, unpack(arguments, 1, arguments.n))
+    else
+      ok, value, reason = xpcall(entry, handler, unpack(arguments, 1, arguments.n))
+    end
+    if not ok then return errors.caught(value, file) end
+    -- `return nil, "why"` is how a Lua function reports a failure.
+    if value == nil and reason ~= nil then return errors.failure("error", "Error", reason, file) end
+    if as_text and type(value) == "string" then return { "text", value } end
+
+    ok, value = pcall(encode, value, "the result")
+    return ok and { "value", value } or errors.failure("error", "ResultError", value, file)
+  end
+end
+
+local call_after_setup
+
 local function run(mode, path, original, input, rules, entries)
+  if call_after_setup then return call_after_setup(input) end
   if mode == "session" then
     -- There a # may begin an expression.
     return prelude.session(find(original, "^#!") and "--" .. original or original, input)
@@ -98,48 +134,53 @@ local function run(mode, path, original, input, rules, entries)
   globals.arg = is_script and { [0] = path } or nil
   local source = find(original, "^#") and "--" .. original or original
 
-  local chunk, problem = not is_script and compile_exporting(source, file, entries), nil
+  local chunk, problem = not is_script and compile_exporting(source, file, entries, rules.setup), nil
   if not chunk then chunk, problem = load(source, "@" .. file, "t") end
   if not chunk then return errors.failure("error", "SyntaxError", problem, file) end
 
-  local handler = errors.handler(file)
-  local ok, module = xpcall(chunk, handler)
+  local function serve(module)
+    local entry, input_as, owner = find_entry(module, source, entries)
+    if not entry then return no_entry(entries, file) end
+    rules.as_text = input_as == "text"
+    local parameters = named_parameters(entry, owner, original, file, rules)
+    if mode == "inspect" then return inspect(entry, original, file, parameters) end
+    local call = caller(entry, owner, parameters, rules.as_text, file)
+    if mode ~= "setup" then return call(input) end
+    call_after_setup = call
+    return { "ready", "" }
+  end
+
+  if mode == "setup" then
+    return prelude.setup(function()
+      local module = chunk()
+      local setup, missing = find_setup(module, rules.setup, file)
+      if not setup then return missing end
+      local value, reason = setup()
+      if value == nil and reason ~= nil then return errors.failure("error", "Error", reason, file) end
+      return serve(module)
+    end, file)
+  end
+
+  local ok, module = xpcall(chunk, errors.handler(file))
   if not ok then return errors.caught(module, file) end
   if is_script then return { "done", "" } end
-
-  local entry, input_as, owner = find_entry(module, source, entries)
-  if not entry then return no_entry(entries, file) end
-  rules.as_text = input_as == "text"
-  local parameters = named_parameters(entry, owner, original, file, rules)
-  if mode == "inspect" then return inspect(entry, original, file, parameters) end
-  local arguments, as_text
-  ok, arguments, as_text = pcall(arguments_for, input, parameters, rules.as_text)
-  if not ok then return errors.failure("invalid_input", "InputError", arguments, file) end
-
-  local value, reason
-  if owner then
-    ok, value, reason = xpcall(entry, handler, owner, unpack(arguments, 1, arguments.n))
-  else
-    ok, value, reason = xpcall(entry, handler, unpack(arguments, 1, arguments.n))
+  if rules.setup ~= "" then
+    local _, missing = find_setup(module, rules.setup, file)
+    if missing then return missing end
   end
-  if not ok then return errors.caught(value, file) end
-  -- `return nil, "why"` is how a Lua function reports a failure.
-  if value == nil and reason ~= nil then return errors.failure("error", "Error", reason, file) end
-  if as_text and type(value) == "string" then return { "text", value } end
-
-  ok, value = pcall(encode, value, "the result")
-  return ok and { "value", value } or errors.failure("error", "ResultError", value, file)
+  return serve(module)
 end
 
 -- Before each call lupa reads `debug.traceback`, unprotected: a metamethod that raised there would
 -- abort the process. So between calls the global is false, and the tool's value waits here.
 local tools_debug = globals.debug
 
--- `...` is each entry's name and `input_as`.
+-- `setup` is a function's name, or empty. `...` is each entry's name and `input_as`.
 -- Returns a reply's kind and body, or a failure's parts.
-return function(mode, path, source, input, by_name, mentions_json, ...)
+return function(mode, path, source, input, by_name, mentions_json, setup, ...)
   rawset(globals, "debug", tools_debug)
-  local outcome = run(mode, path, source, input, { by_name = by_name, mentions_json = mentions_json }, { ... })
+  local rules = { by_name = by_name, mentions_json = mentions_json, setup = setup }
+  local outcome = run(mode, path, source, input, rules, { ... })
   tools_debug = rawget(globals, "debug")
   rawset(globals, "debug", false)
   return unpack(outcome, 1, outcome[5] and 5 or 2)

@@ -84,14 +84,18 @@ local function provide_old_math()
   end
 end
 
-local function reseed(high, low)
-  local randomseed = math.randomseed
+-- Lua's own `math.randomseed()` takes the time and an address, which calls have in common.
+local function seed_each_call()
+  local randomseed, high, low = math.randomseed, 0, 0
   function math.randomseed(...)
     if select("#", ...) > 0 then return randomseed(...) end
     low = low + 1
     return randomseed(high, low)
   end
-  math.randomseed()
+  return function(...)
+    high, low = ...
+    randomseed(high, low)
+  end
 end
 
 -- Returns the function that each child calls with its own seed.
@@ -103,5 +107,5 @@ return function()
   provide_modules()
   provide_old_math()
   unbuffer_logs()
-  return reseed
+  return seed_each_call()
 end

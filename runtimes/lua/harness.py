@@ -78,7 +78,8 @@ def prepare_state(prelude: dict[bytes, bytes]) -> tuple[Any, Any]:
 def warm_up(call: Any) -> None:
     """Takes the page faults now, so that the real call does not wait for them."""
     Request(SAMPLE_REQUEST, bytes).mode_for()
-    call(b"tool", b"/tool.lua", SAMPLE_SOURCE, SAMPLE_INPUT, b"inferred", False, b"main", b"value")
+    rules = b"inferred", False, b""
+    call(b"tool", b"/tool.lua", SAMPLE_SOURCE, SAMPLE_INPUT, *rules, b"main", b"value")
     read(os.devnull)
     flush_c_streams(None)
 
@@ -95,22 +96,24 @@ def report(request: Request, kind: str, line: int | None, *parts: bytes) -> None
     request.fail(type_, message, line, traceback, kind)
 
 
-def serve(call: Any, request: Request) -> str:
+def serve(call: Any, request: Request, is_loaded: bool = False) -> str:
     """Returns the kind of the reply."""
     entries = [word.encode() for entry in request.entries for word in entry]
     path = request.source
-    rules = request.fields["by_name"].encode(), request.fields["mentions_json"]
+    source = b"" if is_loaded else read(path)
+    fields = request.fields
+    rules = fields["by_name"].encode(), fields["mentions_json"], fields.get("setup", "").encode()
     mode = request.mode_for(b"print", b"io.", b"os.", b"require", b"arg", b"...")
     # A step has no input, and gets the limit on its value in that place.
-    given = request.fields["result_limit"] if mode == "session" else request.input
-    outcome, *details = call(mode.encode(), path.encode(), read(path), given, *rules, *entries)
+    given = fields["result_limit"] if mode == "session" else request.input
+    outcome, *details = call(mode.encode(), path.encode(), source, given, *rules, *entries)
     flush_c_streams(None)  # The tool may have left a file open.
     kind: str = outcome.decode()
     if kind in ("error", "invalid_input"):
         report(request, kind, *details)
     elif kind in ("value", "text") and request.mode != "session":
         request.reply_on_leaving(kind, utf8(details[0]))
-    elif kind != "done":
+    elif kind not in ("done", "ready"):
         request.reply(kind, utf8(details[0]))
     return kind
 
@@ -127,9 +130,14 @@ if __name__ == "__main__":
     if has_time:
         warm_up(call)
     request = await_request()
-    if request.mode == "session":
+    if request.mode in ("session", "setup"):
         __import__("interrupts").listen()
     kind = serve(call, request)
+    if kind == "ready":
+        __import__("template").become_template(request)
+        seed(*struct.unpack("2q", os.urandom(16)))
+        request = await_request()
+        kind = serve(call, request, is_loaded=True)
     while request.mode == "session" and kind != "memory_limit":
         kind = serve(call, await_request(first=False))
     request.leave(int(kind not in ("value", "text", "done")))

@@ -1,4 +1,4 @@
-"""Lets SIGINT stop a session's step. Its other half is stops.lua.
+"""Lets SIGINT stop a session's step, or a tool's setup. Its other half is stops.lua.
 
 A hook that was always set would halve Lua's speed, and Python's signal handlers do not run while
 Lua does. So a thread waits for the signal, and only then sets the hook.
@@ -25,6 +25,7 @@ _lua.lua_sethook.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int, cty
 
 _hooks: dict[int, int] = {}  # The hook for each Lua thread, by its address.
 _signalled = False
+_running = _thread.allocate_lock()  # Held while the thread runs.
 
 
 def _on_signal(_number: int, frame: object) -> None:
@@ -37,6 +38,8 @@ def _set_hooks(wakeup: int) -> None:
     while os.read(wakeup, 64):
         # One call that runs no bytecode, so that Lua cannot forget and free a thread meanwhile.
         list(map(_lua.lua_sethook, _hooks, _hooks.values(), *map(repeat, _EVERY_INSTRUCTION)))
+    os.close(wakeup)
+    _running.release()
 
 
 def _watch(address: bytes) -> None:
@@ -60,7 +63,15 @@ def listen() -> None:
     os.set_blocking(writer, False)
     _signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
     _thread.stack_size(_STACK_SIZE)
-    try:  # noqa: SIM105
+    _running.acquire()
+    try:
         _thread.start_new_thread(_set_hooks, (reader,))
     except RuntimeError:  # The limit on processes leaves no room, so a loop will be killed.
-        pass
+        _running.release()
+
+
+def stop_listening() -> None:
+    """Ends the thread, which a process that forks must not have."""
+    _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+    os.close(_signal.set_wakeup_fd(-1))
+    _running.acquire()

@@ -1,7 +1,7 @@
 -- lupa builds Lua without POSIX: `os.execute` gives a raw wait status, and `io.popen` is missing.
 
 local prelude = ...
-local execute, remove, tmpname, open = os.execute, os.remove, os.tmpname, io.open
+local execute, remove, open = os.execute, os.remove, io.open
 local assert, error, format, rawget, type = assert, error, string.format, rawget, type
 
 -- C's `system` would keep a session from seeing SIGINT.
@@ -23,23 +23,25 @@ end
 
 os.execute = run
 
--- Lua's own two use /tmp, which a confined cell does not have.
-local temporary = os.getenv("TMPDIR")
-if temporary ~= "/tmp" then
-  local made = 0
-  function tmpname()
-    made = made + 1
-    local path = format("%s/lua_%d", temporary, made)
-    assert(open(path, "w")):close()
-    return path
-  end
-  os.tmpname = tmpname
-  function io.tmpfile()
-    local path = tmpname()
-    local file = open(path, "w+b")
-    remove(path)
-    return file
-  end
+-- Lua's own two use /tmp, which a confined cell does not have, nor a call that is forked from setup.
+local getenv, name_in_tmp, made = os.getenv, os.tmpname, 0
+
+local function tmpname()
+  local temporary = getenv("TMPDIR")
+  if temporary == "/tmp" then return name_in_tmp() end
+  made = made + 1
+  local path = format("%s/lua_%d", temporary, made)
+  assert(open(path, "w")):close()
+  return path
+end
+
+os.tmpname = tmpname
+
+function io.tmpfile()
+  local path = tmpname()
+  local file = open(path, "w+b")
+  remove(path)
+  return file
 end
 
 local methods = getmetatable(io.stdout).__index

@@ -11,7 +11,7 @@ local error, next, pcall, select, setmetatable, xpcall = error, next, pcall, sel
 -- A coroutine is watched only after this many instructions, so that brief ones stay cheap.
 local BRIEF = 1000
 
-local in_step, stop, describe = false, nil, nil
+local in_step, stop, describe, what = false, nil, nil, nil
 local watched = setmetatable({}, { __mode = "k" })
 
 -- It keeps its thread from being freed until the host has forgotten the address.
@@ -23,7 +23,7 @@ end
 local hook
 
 local function interruption()
-  return select(2, host("take_signal")) and { type = "Interrupted", message = "the step was interrupted" }
+  return select(2, host("take_signal")) and { type = "Interrupted", message = what .. " was interrupted" }
 end
 
 local function check()
@@ -78,8 +78,8 @@ sethook(hook, "", 1)
 return {
   check = check,
   -- Returns the outcome that `step` does, or that of the error or the stop that ends it.
-  run = function(step, file)
-    describe = errors.handler(file)
+  run = function(step, file, name)
+    describe, what = errors.handler(file), name or "the step"
     local ok, outcome = xpcall(in_this_step, function(raised)
       in_step = false
       stop = stop or interruption()

@@ -35,6 +35,25 @@ final class EntryPoint
         );
     }
 
+    /** Runs the tool's setup. If that is a method, the entry point belongs to the same object. */
+    public static function afterSetup(Request $request): self
+    {
+        $entry = self::findFunction($request->setup, $request->source) ? null : self::find($request);
+        self::findSetup($request, $entry)();
+        return $entry ?? self::find($request);
+    }
+
+    public static function findSetup(Request $request, ?self $entry): \Closure
+    {
+        if ($function = self::findFunction($request->setup, $request->source)) {
+            return $function;
+        }
+        $tool = (new ReflectionFunction($entry->function))->getClosureThis();
+        return $tool && method_exists($tool, $request->setup)
+            ? (new \ReflectionMethod($tool, $request->setup))->getClosure($tool)
+            : throw new EntryPointError("no setup function: define $request->setup(), or remove `setup`");
+    }
+
     /** Which inputs are not given by name: "none", "not_object", "any", or null for all. */
     public function wholeInput(Request $request): ?string
     {

@@ -30,9 +30,12 @@ final class Libc
         void _exit(int status);
         int close(int descriptor);
         int connect(int socket, const char *address, unsigned length);
+        int dup(int descriptor);
         int dup3(int from, int to, int flags);
         int fork(void);
         int getpid(void);
+        long lseek(int descriptor, long offset, int whence);
+        int open(const char *path, int flags);
         int prctl(int option, long a, long b, long c, long d);
         ssize_t read(int descriptor, void *buffer, size_t size);
         ssize_t recvmsg(int descriptor, struct msghdr *message, int flags);

@@ -15,6 +15,8 @@ final class Request
     /** When the entry point gets the input's fields by name: "always", "never" or "inferred". */
     public readonly string $byName;
     public readonly bool $mentionsJson;
+    /** The name of the tool's setup function, if it has one. */
+    public readonly ?string $setup;
     /** Whether this script, which prints nothing, runs as a session's step to give its last value. */
     public readonly bool $runsAsStep;
     /** The id of the one process that may end the call. */
@@ -31,10 +33,8 @@ final class Request
         $this->entries = $fields['entries'];
         $this->byName = $fields['by_name'];
         $this->mentionsJson = $fields['mentions_json'];
-        foreach ($fields['env'] ?? [] as $name => $value) {
-            putenv("$name=$value");
-            $_ENV[$name] = $_SERVER[$name] = $value;
-        }
+        $this->setup = $fields['setup'] ?? null;
+        WarmParent::setVariables($fields['env'] ?? []);
     }
 
     /** Tell the supervisor that this child is ready, and wait for its call. */

@@ -14,6 +14,11 @@ namespace Toolcell;
  */
 final class Shutdown
 {
+    /** The kinds of stream that may hold bytes for a file until they close. */
+    private const BUFFERED = ['STDIO', 'ZLIB', 'BZip2', 'user-space'];
+
+    /** PHP's destructor phase writes to every object, which would copy all of setup's into the call. */
+    public static bool $skipsDestructors = false;
     /** @var list<self> */
     private static array $waiting = [];
 
@@ -25,8 +30,18 @@ final class Shutdown
     public static function expect(int $exitCode): void
     {
         register_shutdown_function(register_shutdown_function(...), static function () use ($exitCode): void {
+            if (self::$skipsDestructors) {
+                self::leaveNow($exitCode);
+            }
             self::$waiting[] = new self($exitCode, last: false);
         });
+    }
+
+    /** Writes what PHP has buffered, and leaves the streams open. */
+    public static function flush(): void
+    {
+        self::flushOutput();
+        array_map(fflush(...), self::writers());
     }
 
     public function __destruct()
@@ -40,6 +55,26 @@ final class Shutdown
             Request::leave($this->exitCode);
         }
         exit($this->exitCode);
+    }
+
+    private static function leaveNow(int $exitCode): void
+    {
+        set_error_handler(null);
+        if (self::flushOutput()) {
+            foreach (array_reverse(self::writers()) as $stream) {
+                is_resource($stream) && @fclose($stream); // An outer stream closes its inner one.
+            }
+            Request::leave($exitCode);
+        }
+    }
+
+    /** @return array<resource> */
+    private static function writers(): array
+    {
+        return array_filter(get_resources('stream'), static function ($stream): bool {
+            ['stream_type' => $type, 'mode' => $mode] = stream_get_meta_data($stream);
+            return in_array($type, self::BUFFERED) && strpbrk($mode, 'waxc+');
+        });
     }
 
     /** False if a buffer was made unremovable: only PHP can end that. */

@@ -23,6 +23,15 @@ final class WarmParent
         return array_values(array_filter($names));
     }
 
+    /** @param array<string, string> $variables */
+    public static function setVariables(array $variables): void
+    {
+        foreach ($variables as $name => $value) {
+            putenv("$name=$value");
+            $_ENV[$name] = $_SERVER[$name] = $value;
+        }
+    }
+
     public static function quit(string $reason): never
     {
         fwrite(STDERR, "$reason\n");
@@ -32,11 +41,53 @@ final class WarmParent
     /** Be the warm parent. Returns only in a child, once for each call, with whether it has time to warm up. */
     public static function forkChildren(): bool
     {
-        $c = Libc::$c;
-        $c->prctl(Libc::PR_SET_DUMPABLE, 0, 0, 0, 0);
         // PHP ignores SIGPIPE, and the programs that a tool starts would inherit that.
         // A handler that does nothing protects PHP just as well, and `exec` resets it.
-        $c->signal(Libc::SIGPIPE, $c->getpid);
+        Libc::$c->signal(Libc::SIGPIPE, Libc::$c->getpid);
+        return self::forkOnRequest((int) getenv('TOOLCELL_RULESET'));
+    }
+
+    /** Be the template, having replied to a request for setup. Returns only in a call's child. */
+    public static function forkFromSetup(\Closure $onEnteringLane): void
+    {
+        $c = Libc::$c;
+        self::readLine();
+        self::forkOnRequest(0);
+        if ($c->fork() !== 0) { // The template would wait for its own child, and fork no other lane's parent.
+            $c->_exit(0);
+        }
+        Libc::write(self::CHANNEL, 'ready ' . getmypid() . "\n");
+        $lane = json_decode(self::readLine(), true, flags: JSON_THROW_ON_ERROR);
+        chdir($lane['cwd']);
+        self::setVariables($lane['env']);
+        $onEnteringLane();
+        self::forkOnRequest($lane['confine'] ? $c->dup(0) : 0);
+        // Each call gets its own position in the files that setup left open.
+        foreach ($lane['reopen'] as [$descriptor, $path, $offset]) {
+            if (($own = $c->open($path, 0)) < 0) {
+                self::quit("cannot open $path again, which setup left open.");
+            }
+            $c->lseek($own, $offset, SEEK_SET);
+            $c->dup3($own, $descriptor, Libc::O_CLOEXEC);
+            $c->close($own);
+        }
+    }
+
+    /** The supervisor sends nothing after such a line until it has an answer. */
+    private static function readLine(): string
+    {
+        for ($line = ''; !str_ends_with($line, "\n"); $line .= $bytes) {
+            if (($bytes = Libc::read(self::CHANNEL)) === '') {
+                Libc::$c->_exit(0);
+            }
+        }
+        return $line;
+    }
+
+    private static function forkOnRequest(int $ruleset): bool
+    {
+        $c = Libc::$c;
+        $c->prctl(Libc::PR_SET_DUMPABLE, 0, 0, 0, 0);
         $status = $c->new('int');
         $usage = $c->new('struct rusage');
         Libc::write(self::CHANNEL, "ready\n");
@@ -44,7 +95,7 @@ final class WarmParent
             [$command, $descriptors] = self::receiveCommand();
             $child = $c->fork();
             if ($child === 0) {
-                self::becomeChild($descriptors);
+                self::becomeChild($descriptors, $ruleset);
                 return $command !== self::HURRY;
             }
             if ($child < 0) {
@@ -86,7 +137,7 @@ final class WarmParent
     }
 
     /** @param list<int> $descriptors */
-    private static function becomeChild(array $descriptors): void
+    private static function becomeChild(array $descriptors, int $ruleset): void
     {
         $c = Libc::$c;
         $c->setsid();
@@ -98,7 +149,7 @@ final class WarmParent
         // PHP will close that number before the tool's shutdown functions run.
         $c->dup3(2, self::SCRIPT, Libc::O_CLOEXEC);
         $c->prctl(Libc::PR_SET_DUMPABLE, 1, 0, 0, 0);
-        if ($ruleset = (int) getenv('TOOLCELL_RULESET')) {
+        if ($ruleset) {
             if ($c->syscall(Libc::LANDLOCK_RESTRICT_SELF, $ruleset, 0) < 0) {
                 self::quit('cannot enter the Landlock rule set.');
             }

@@ -21,15 +21,19 @@ require __DIR__ . '/JsonValues.php';
 require __DIR__ . '/errors.php';
 require __DIR__ . '/ToolCalls.php';
 require __DIR__ . '/Shutdown.php';
+require __DIR__ . '/Setup.php';
 require __DIR__ . '/imports/WarmImports.php';
 
 final class Harness
 {
     public static Request $request;
+    /** The file that was loaded. A call that is forked from setup loads none of its own. */
+    private static string $source;
 
     public static function preload(): void
     {
         Libc::load();
+        Setup::prepare();
         ListLikeObjects::setUp();
         Source::register();
         if ($proxy = getenv('http_proxy')) {
@@ -73,9 +77,11 @@ final class Harness
     /** Waits for the call, and returns what to `require`. */
     public static function load(): string
     {
-        self::$request = $request = Request::await();
-        $_SERVER['REQUEST_TIME_FLOAT'] = microtime(true);
-        $_SERVER['REQUEST_TIME'] = time();
+        $request = self::await();
+        self::$source = $request->source;
+        if ($request->mode === 'setup') {
+            Setup::listen();
+        }
         // `realpath($argv[0]) === __FILE__` is PHP's main guard: it holds only for a script.
         if ($request->script) {
             $GLOBALS['argv'] = $_SERVER['argv'] = [$request->source];
@@ -89,13 +95,26 @@ final class Harness
     public static function serve(): void
     {
         try {
-            if (!self::$request->script) {
-                self::$request->reply(...self::call(self::$request));
+            if (self::$request->mode === 'setup') {
+                $entry = Setup::run(self::$request);
+                Shutdown::$skipsDestructors = true;
+                register_shutdown_function(self::reportFatalError(...));
+                self::await()->reply(...self::call($entry, self::$request));
+            } elseif (!self::$request->script) {
+                self::$request->reply(...self::call(EntryPoint::find(self::$request), self::$request));
             }
             Shutdown::expect(0);
         } catch (\Throwable $error) {
             self::report($error);
         }
+    }
+
+    private static function await(): Request
+    {
+        self::$request = Request::await();
+        $_SERVER['REQUEST_TIME_FLOAT'] = microtime(true);
+        $_SERVER['REQUEST_TIME'] = time();
+        return self::$request;
     }
 
     /** Runs the common code now, so that the real call does not wait for its page faults. */
@@ -110,10 +129,10 @@ final class Harness
     }
 
     /** @return array{string, string} the reply's kind and body */
-    private static function call(Request $request): array
+    private static function call(EntryPoint $entry, Request $request): array
     {
-        $entry = EntryPoint::find($request);
         if ($request->mode === 'inspect') {
+            $request->setup && EntryPoint::findSetup($request, $entry);
             require __DIR__ . '/inspection/Inspection.php';
             return ['value', JsonValues::encode(Inspection::of($entry, $entry->wholeInput($request)))];
         }
@@ -131,7 +150,7 @@ final class Harness
     private static function report(\Throwable $error): void
     {
         $request = self::$request;
-        $failure = Failure::ofThrowable($error, $request->source);
+        $failure = Failure::ofThrowable($error, $request->mode === 'tool' ? self::$source : $request->source);
         if ($request->script) {
             Libc::write(2, "PHP Fatal error:  Uncaught $failure->traceback\n");
         }
@@ -151,7 +170,10 @@ final class Harness
         if (preg_match('/^(Allowed memory size|Out of memory)/', $error['message'])) {
             self::$request->reply('memory_limit');
         } elseif (self::$request->mode !== 'session') { // A session's reply would mean that it is alive.
-            self::$request->fail(Failure::ofFatalError($error, self::$request->source));
+            self::$request->fail(Failure::ofFatalError($error, self::$source));
+        }
+        if (Shutdown::$skipsDestructors) {
+            Shutdown::expect(255);
         }
     }
 }

@@ -17,6 +17,11 @@ module Toolcell
       Kernel.raise EntryPointError, "no entry point: define #{wanted}, or run the source as a script"
     end
 
+    def self.setup(request)
+      lookup(request.setup, SCRATCH) or
+        Kernel.raise EntryPointError, "no setup function: define #{request.setup}(), or remove `setup`"
+    end
+
     def self.lookup(name, place)
       return unless MAIN.respond_to?(name, true)
 

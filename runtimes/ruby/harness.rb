@@ -20,6 +20,7 @@ require_relative "autorun"
 require_relative "large_values"
 require_relative "session"
 require_relative "shutdown"
+require_relative "setup"
 require_relative "imports/imports"
 
 module Toolcell
@@ -56,17 +57,22 @@ module Toolcell
         # Last, so that a tool named `json` can still require the real one.
         $LOAD_PATH.push(File.dirname(request.source))
         Session.new.serve(request) if request.mode == "session"
-        value = load_source(request)
-        request.reply(*call(request)) unless request.script?
+        source = request.source
+        if request.mode == "setup"
+          entry = Setup.run(request)
+          request = Request.await
+        else
+          value = load_source(request)
+        end
+        request.reply(*call(entry || EntryPoint.find(request), request)) unless request.script?
         request.reply("value", Session.new.last_value(request.source, value)) if request.last_value
         0
-      rescue SystemExit, SignalException
-        Kernel.raise
       rescue NoMemoryError
         request.reply("memory_limit")
         1
       rescue Exception => e # rubocop:disable Lint/RescueException
-        report(e, request)
+        Kernel.raise if SystemExit === e || (SignalException === e && request.mode != "setup")
+        report(e, request, source || request.source)
         1
       end
 
@@ -99,13 +105,15 @@ module Toolcell
         Object.const_set(:DATA, File.open(path).tap { |file| file.seek(marker.end(0)) })
       end
 
-      def call(request)
-        entry = EntryPoint.find(request)
-        request.mode == "inspect" ? ["value", JsonValues.encode(entry.inspection)] : entry.call(request.take_input)
+      def call(entry, request)
+        return entry.call(request.take_input) unless request.mode == "inspect"
+
+        EntryPoint.setup(request) if request.setup
+        ["value", JsonValues.encode(entry.inspection)]
       end
 
-      def report(error, request)
-        failure = Failure.describe(error, request.source)
+      def report(error, request, source)
+        failure = Failure.describe(error, source)
         STDERR.write(failure[:traceback]) if request.script? && !STDERR.closed?
         request.reply(error.is_a?(InputError) ? "invalid_input" : "error", JsonValues.encode(failure))
       end

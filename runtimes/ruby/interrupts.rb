@@ -1,12 +1,13 @@
 # frozen_string_literal: true
 
 module Toolcell
-  # Lets SIGINT stop a session's step. At any other time it does nothing.
+  # Lets SIGINT stop a session's step, or a tool's setup. At any other time it does nothing.
   class Interrupts
     # A step may rescue this many, to clean up. The next is a `throw`, which no `rescue` catches.
     RESCUABLE = 2
 
-    def initialize
+    def initialize(what = "the step")
+      @what = what
       @handler = proc { interrupt if @count }
       Signal.trap("INT", @handler)
     end
@@ -26,7 +27,7 @@ module Toolcell
     private
 
     def interrupt
-      error = Interrupt.new("the step was interrupted")
+      error = Interrupt.new("#{@what} was interrupted")
       error.set_backtrace(Kernel.caller)
       (@count += 1) > RESCUABLE ? Kernel.throw(self, error) : Kernel.raise(error)
     end

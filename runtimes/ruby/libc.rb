@@ -12,6 +12,7 @@ module Toolcell
     PR_SET_DUMPABLE = 4
     LANDLOCK_RESTRICT_SELF = 446
     O_CLOEXEC = 0x80000
+    F_GETFL = 3
 
     def self.function(name, *parameters, returns: :int)
       types = { int: Fiddle::TYPE_INT, long: Fiddle::TYPE_LONG, pointer: Fiddle::TYPE_VOIDP }
@@ -20,7 +21,10 @@ module Toolcell
 
     CLOSE = function("close", :int)
     CONNECT = function("connect", :int, :pointer, :int)
+    DUP = function("dup", :int)
     DUP3 = function("dup3", :int, :int, :int)
+    FCNTL = function("fcntl", :int, :int)
+    LSEEK = function("lseek", :int, :long, :int, returns: :long)
     POLL = function("poll", :pointer, :long, :int)
     PRCTL = function("prctl", :int, :long, :long, :long, :long)
     RECVMSG = function("recvmsg", :int, :pointer, :int)
@@ -41,7 +45,7 @@ module Toolcell
       malloc, sbrk = %w[malloc sbrk].map { |name| function(name, :long, returns: :long) }
       function("malloc_trim", :long).call(0)
       last_page = sbrk.call(0) - 4096
-      old_heap = (last_page - (1 << 28))...last_page # Another allocator's addresses are far from it.
+      old_heap = (last_page - (1 << 36))...last_page # Another allocator's addresses are far from it.
       [65_536, 8192, *1032.step(24, -16)].each { |size| nil while old_heap.cover?(malloc.call(size)) }
     end
 

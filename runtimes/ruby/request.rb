@@ -28,12 +28,12 @@ module Toolcell
       new(fields, channel.read(fields["input_size"]).force_encoding(Encoding::UTF_8))
     end
 
-    attr_reader :mode, :source, :entries, :by_name, :mentions_json, :last_value, :result_limit
+    attr_reader :mode, :source, :entries, :by_name, :mentions_json, :last_value, :result_limit, :setup
 
     def initialize(fields, input)
       @mode, @source, @entries = fields.values_at("mode", "source", "entries")
       @by_name, @mentions_json, @last_value = fields.values_at("by_name", "mentions_json", "last_value")
-      @result_limit = fields["result_limit"]
+      @result_limit, @setup = fields.values_at("result_limit", "setup")
       @input = input
       @child = Process.pid
     end

@@ -17,14 +17,22 @@ module Toolcell
         end
       end
 
+      # For the calls that are forked from a tool's setup. They skip its exit handlers, which are now
+      # behind ours, and flush its streams without searching its heap.
+      def start_afresh
+        install
+        @from_setup = ObjectSpace.each_object(IO).to_a
+        flush
+      end
+
       def note_open_files
         @unused_descriptors = unused_descriptors
       end
 
       def flush
-        streams = [$stdout, $stderr, STDOUT, STDERR]
+        streams = [$stdout, $stderr, STDOUT, STDERR, *@from_setup]
         # The heap is searched only if the tool left a file open, perhaps with data in its buffer.
-        streams += ObjectSpace.each_object(IO).to_a if unused_descriptors != @unused_descriptors
+        streams += ObjectSpace.each_object(IO).to_a if left_a_file_open?
         streams.each do |stream|
           stream.flush
         rescue StandardError
@@ -38,6 +46,16 @@ module Toolcell
       end
 
       private
+
+      def left_a_file_open?
+        unused_descriptors != @unused_descriptors && (!@from_setup || WATCHED.any? { |each| writes_a_file?(each) })
+      end
+
+      # A socket or a pipe cannot seek, and Ruby does not buffer what it writes to one.
+      def writes_a_file?(descriptor)
+        Libc::LSEEK.call(descriptor, 0, IO::SEEK_CUR) >= 0 &&
+          Libc::FCNTL.call(descriptor, Libc::F_GETFL).anybits?(File::WRONLY | File::RDWR)
+      end
 
       def leave(exit_code)
         flush

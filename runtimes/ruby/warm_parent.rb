@@ -32,23 +32,52 @@ module Toolcell
 
       # Be the warm parent. Returns only in a child, once for each call, with whether it has time to warm up.
       def fork_children
-        Libc::PRCTL.call(Libc::PR_SET_DUMPABLE, 0, 0, 0, 0)
         # If SIGPIPE came to us ignored, the programs that a tool starts would inherit that.
         trap("PIPE", "DEFAULT")
         STDOUT.sync = true
+        settle_heap
+        fork_on_request(RULESET)
+      end
+
+      # Be the template, having replied to a request for setup. Returns only in a call's child.
+      def fork_from_setup
+        CHANNEL.gets
+        fork_on_request(nil)
+        Process.exit!(0) if Process.fork # The template would wait for its own child, and fork no other lane's parent.
+        CHANNEL.write("ready #{Process.pid}\n")
+        lane = JSON.parse(CHANNEL.gets || Process.exit!(0))
+        Dir.chdir(lane["cwd"])
+        ENV.update(lane["env"])
+        fork_on_request(lane["confine"] ? Libc::DUP.call(0) : nil)
+        lane["reopen"].each { |file| reopen(*file) }
+      end
+
+      def settle_heap
         # Old objects are left alone by a minor collection, which would copy their pages.
         3.times { GC.start }
         Libc.fill_heap_gaps
-        CHANNEL.write("ready\n")
-        while (descriptors = receive_descriptors)
-          child = (SHIELDS_TIMER ? TimerThread : Process).fork or return become_child(descriptors)
-          descriptors.each { |descriptor| Libc::CLOSE.call(descriptor) }
-          CHANNEL.write(wait_for(child))
-        end
-        exit!(0)
       end
 
       private
+
+      def fork_on_request(ruleset)
+        Libc::PRCTL.call(Libc::PR_SET_DUMPABLE, 0, 0, 0, 0)
+        CHANNEL.write("ready\n")
+        while (descriptors = receive_descriptors)
+          child = (SHIELDS_TIMER ? TimerThread : Process).fork or return become_child(descriptors, ruleset)
+          descriptors.each { |descriptor| Libc::CLOSE.call(descriptor) }
+          CHANNEL.write(wait_for(child))
+        end
+        Process.exit!(0)
+      end
+
+      # Gives this call its own position in a file that setup left open.
+      def reopen(descriptor, path, offset)
+        File.open(path) do |own|
+          own.sysseek(offset)
+          Libc::DUP3.call(own.fileno, descriptor, Libc::O_CLOEXEC)
+        end
+      end
 
       def receive_descriptors
         count = Libc.uninterrupted { Libc::RECVMSG.call(CHANNEL.fileno, MESSAGE, 0) }
@@ -62,21 +91,21 @@ module Toolcell
         "#{STATUS[0, 4].unpack1("i")} #{cpu} #{max_rss}\n"
       end
 
-      def become_child(descriptors)
+      def become_child(descriptors, ruleset)
         Process.setsid
         descriptors.each_with_index do |descriptor, target|
           Libc::DUP3.call(descriptor, target, target == CHANNEL.fileno ? Libc::O_CLOEXEC : 0)
           Libc::CLOSE.call(descriptor)
         end
         Libc::PRCTL.call(Libc::PR_SET_DUMPABLE, 1, 0, 0, 0)
-        enter_ruleset if RULESET
+        enter(ruleset) if ruleset
         COMMAND[0] != HURRY
       end
 
-      def enter_ruleset
-        entered = Libc::SYSCALL.call(Libc::LANDLOCK_RESTRICT_SELF, RULESET, 0).zero?
+      def enter(ruleset)
+        entered = Libc::SYSCALL.call(Libc::LANDLOCK_RESTRICT_SELF, ruleset, 0).zero?
         abort "cannot enter the Landlock rule set." unless entered
-        Libc::CLOSE.call(RULESET)
+        Libc::CLOSE.call(ruleset)
       end
     end
   end
