@@ -177,7 +177,7 @@ def test_without_postgres_known_tools_work_and_changes_are_refused(outage):
             eventually(lambda: "the registry is back" in one.log)
             one.client.register_tool("later", "shell", "echo")
             eventually(lambda: names(other.client) == ["known", "later"])
-            assert one.log.count("cannot use the registry") == 1 and "hunter2" not in one.log
+            assert one.log.count("none can be changed") == 1 and "hunter2" not in one.log
 
 
 def test_a_replica_stops_while_postgres_is_silent():
@@ -235,7 +235,8 @@ def serve(database):
 
 def test_a_later_format_is_refused_and_unchanged(postgres):
     url = postgres.new_database()
-    with Server(f"--database={url}", *QUICK) as server:
+    # The history has a format of its own, and would add its tables.
+    with Server(f"--database={url}", "--history=false", *QUICK) as server:
         server.client.register_tool("known", "shell", "echo 1")
         query(
             url, "UPDATE toolcell_format SET version = 99; ALTER TABLE toolcell_format DROP stamp"
