@@ -17,6 +17,7 @@ from ...config.settings import Settings
 from ...service.service import Service
 from . import exchange, openapi
 from .connection import AUTHENTICATED
+from .console.site import Console
 from .errors import BadRequest, error_response, json_response
 from .guard import HostGuard
 from .request_body import within_budget
@@ -81,6 +82,8 @@ def handlers(
     for route in ROUTES:
         handle = partial(exchange.handle_route, route, service, settings.largest_request)
         table.setdefault(route.path, {})[route.verb] = with_token(handle, route.is_upload)
+    if settings.console:
+        table |= Console(service, settings).handlers(with_token)
     return table
 
 
