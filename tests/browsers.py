@@ -32,3 +32,15 @@ def sign_in(page, token):
     page.get_by_label("Token").fill(token)
     page.keyboard.press("Enter")
     expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+
+
+def launch(page, status="ok"):
+    """Submits the form of a tool or of code, and waits for the call to end."""
+    page.locator("#start").click()
+    expect(page.locator("#start")).to_be_visible()
+    expect(page.locator("#state")).to_have_text(status)
+
+
+def shown(page, title):
+    """A part of the result."""
+    return page.locator(f"#output section:has(> h3:text-is('{title}')) > pre")

@@ -154,11 +154,23 @@ TABLE = [
     ),
     Row("DeleteRuntime", ("runtimes",), CALL, ("DELETE /v1/runtimes/{name}", None), changes=True),
     Row("metrics", ("metrics",), http=("GET /metrics", None), stranger="ok"),
+    listing("console", ("call", "tools"), http=("GET /console/", None)),
+    Row("console", ("call", "tools"), http=("GET /console/tools/{name}", None)),
+    Row("console", ("call", "tools"), http=("GET /console/tools/{name}/source", None)),
+    Row("console", ("call", "tools"), http=("GET /console/tools/{name}/versions", None)),
+    listing("console", ("run",), http=("GET /console/run", None)),
+    listing("console", ("history",), http=("GET /console/calls", None)),
+    Row("console", ("history",), http=("GET /console/calls/{call_id}", None)),
+    listing("console", ("run",), http=("GET /console/sessions", None)),
+    listing("console", ("metrics",), http=("GET /console/load", None)),
+    listing("console", (), http=("GET /console/languages", None)),
     Row("news", (), mcp=("subscriptions/listen",), stranger="ok"),
 ]
 PUBLIC = {"GET /healthz", "GET /readyz", "GET /openapi.json"}
 # Their tokens are tested here by the rows for MCP, and by `test_mcp_sessions_need_a_token`.
 MCP_ROUTES = {"POST /mcp", "GET /mcp", "DELETE /mcp"}
+# A redirect, the console's own files and its "not found" page, which tests/console checks.
+CONSOLE_ROUTES = {"GET /console", "GET /console/static/{name}", "GET /console/{path}"}
 HTTP_STATUSES = {401: "unauthenticated", 403: "permission_denied", 404: "not_found"}
 
 
@@ -188,7 +200,8 @@ def by_http(server, token, route, body, headers=None):
     if response.is_success:
         assert '"ok":false' not in response.text and '{"error":{"code"' not in response.text
         return "ok", response.text
-    assert HTTP_STATUSES[response.status_code] == response.json()["error"]["code"]
+    if not path.startswith("/console/"):
+        assert HTTP_STATUSES[response.status_code] == response.json()["error"]["code"]
     return HTTP_STATUSES[response.status_code], response.text
 
 
@@ -352,7 +365,7 @@ def test_the_table_has_every_route_and_every_mcp_method():
             return handlers(service, settings, None), ToolServer(service, settings, None)
 
     paths, tool_server = asyncio.run(served())
-    routes = {f"{verb} {path}" for path, verbs in paths.items() for verb in verbs}
+    routes = {f"{verb} {path}" for path, verbs in paths.items() for verb in verbs} - CONSOLE_ROUTES
     assert (
         routes == {row.http[0].partition("?")[0] for row in TABLE if row.http} | PUBLIC | MCP_ROUTES
     )

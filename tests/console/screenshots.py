@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from browsers import DESKTOP, PHONE, chromium, sign_in
+from browsers import DESKTOP, PHONE, chromium, launch, sign_in
 from PIL import Image
 from playwright.sync_api import expect
 from servers import ROOT
@@ -63,15 +63,10 @@ def fill(client):
     return client.call("forecast", {"region": "east"}).call_id
 
 
-def run(page, status="ok"):
-    page.locator("#start").click()
-    expect(page.locator("#state")).to_have_text(status)
-
-
 def try_forecast(page, url):
     page.goto(f"{url}tools/forecast")
     page.get_by_label("region").select_option("north")
-    run(page)
+    launch(page)
 
 
 def every_page(page, url, failed):
@@ -85,11 +80,11 @@ def every_page(page, url, failed):
     try_forecast(page, url)
     yield "try"
     page.get_by_label("region").select_option("east")
-    run(page, "error")
+    launch(page, "error")
     yield "try-failed"
     page.goto(f"{url}run?language=python")
     page.get_by_label("Code").fill(CODE)
-    run(page)
+    launch(page)
     yield "run"
     page.goto(f"{url}tools/forecast/versions")
     page.get_by_role("button", name="Roll back").click()
@@ -127,7 +122,8 @@ def main(folder=None):
                 for name in every_page(page, url, failed):
                     for scheme in ("light", "dark"):
                         page.emulate_media(color_scheme=scheme)
-                        page.screenshot(path=f"{folder}/{device}-{scheme}-{name}.png", full_page=True)
+                        path = f"{folder}/{device}-{scheme}-{name}.png"
+                        page.screenshot(path=path, full_page=True)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from toolcell import InvalidArgumentError, NotFoundError, ToolcellError
-from toolcell._shared.limits import PARSERS
+from toolcell import FailedPreconditionError, InvalidArgumentError, NotFoundError, ToolcellError
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ....access.principal import Principal
@@ -43,6 +42,10 @@ class Visit:
         request = pb.GetToolRequest(name=name, version=version)
         return await self.service.get_tool(self.principal, request)
 
+    async def versions(self, name: str) -> pb.ListToolVersionsResponse:
+        request = pb.ListToolVersionsRequest(name=name)
+        return await self.service.list_tool_versions(self.principal, request)
+
     async def record(self, call_id: str) -> pb.CallRecord:
         return await self.service.get_call(self.principal, pb.CallId(call_id=call_id))
 
@@ -53,33 +56,47 @@ async def tools(visit: Visit) -> Values:
 
 async def tool(visit: Visit, name: str) -> Values:
     given = (await visit.record(id)).input_json if (id := visit.query.get("call")) else ""
-    version = visit.version()
-    return {"tool": await visit.tool(name, version), "version": version, "input": given}
+    return await _about(visit, name, visit.version()) | {"input": given}
 
 
 async def source(visit: Visit, name: str) -> Values:
-    version = visit.version()
-    tool = await visit.tool(name, version)
-    resolved = asdict(resolve_limits(visit.settings, tool=tool.limits, background=True))
-    limits = [(key, describe(key, resolved[key]), tool.limits.HasField(key)) for key in PARSERS]  # type: ignore[arg-type]
-    return {"tool": tool, "version": version, "limits": limits, "files": listings(tool)}
+    values = await _about(visit, name, visit.version())
+    tool: pb.Tool = values["tool"]
+    own = {field.name: value for field, value in tool.limits.ListFields()}
+    resolved, files = own, []
+    if not values["broken"]:
+        resolved = asdict(resolve_limits(visit.settings, tool=tool.limits, background=True))
+        files = listings(tool)
+    limits = [(key, describe(key, value), key in own) for key, value in resolved.items()]
+    return values | {"limits": limits, "files": files}
 
 
 async def versions(visit: Visit, name: str) -> Values:
-    request = pb.ListToolVersionsRequest(name=name)
-    listing = await visit.service.list_tool_versions(visit.principal, request)
+    listing = await visit.versions(name)
+    values = await _about(visit, name, 0) | {"listing": listing, "changes": None, "refusal": ""}
     numbers = [each.version for each in listing.versions]
-    values = {"listing": listing, "version": 0, "changes": None}
     if len(numbers) < 2:
-        return values | {"tool": await visit.tool(name, 0)}
+        return values
     # By default, what the current version changed; or, if it is the first, what came after it.
     new = visit.version("to") or max(listing.current, numbers[1])
     old = visit.version("from") or max((n for n in numbers if n < new), default=new)
-    changes = await asyncio.to_thread(
-        compare, await visit.tool(name, old), await visit.tool(name, new)
-    )
-    current = listing.versions[numbers.index(listing.current)]
-    return values | {"tool": current, "old": old, "new": new, "changes": changes}
+    try:
+        pair = await visit.tool(name, old), await visit.tool(name, new)
+        values["changes"] = await asyncio.to_thread(compare, *pair)
+    except FailedPreconditionError as error:  # A broken tool can still be rolled back.
+        values["refusal"] = str(error)
+    return values | {"old": old, "new": new}
+
+
+async def _about(visit: Visit, name: str, version: int) -> Values:
+    """Of a broken tool, the service gives only the reason and any summary that it has stored."""
+    try:
+        return {"tool": await visit.tool(name, version), "version": version, "broken": ""}
+    except FailedPreconditionError as error:
+        listing = await visit.versions(name)
+        stored = (each for each in listing.versions if each.version == (version or listing.current))
+        tool = next(stored, pb.Tool(name=name, read_only=True))
+        return {"tool": tool, "version": version, "broken": str(error)}
 
 
 async def run(visit: Visit) -> Values:
@@ -111,8 +128,8 @@ async def calls(visit: Visit) -> Values:
     }
 
 
-async def call(visit: Visit, name: str) -> Values:
-    record = await visit.record(name)
+async def call(visit: Visit, call_id: str) -> Values:
+    record = await visit.record(call_id)
     version, line, lines = record.result.version, record.result.error.line, []
     # A tool from the operator's folder has no versions, and may have changed since.
     if version and line:
@@ -144,7 +161,7 @@ PAGES: dict[str, Page] = {
     "/console/tools/{name}/versions": versions,
     "/console/run": run,
     "/console/calls": calls,
-    "/console/calls/{name}": call,
+    "/console/calls/{call_id}": call,
     "/console/sessions": sessions,
     "/console/load": load,
     "/console/languages": languages,

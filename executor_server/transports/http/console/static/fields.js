@@ -9,7 +9,7 @@ import { format, isNumber, isObject, parse } from "./json.js";
 
 // A schema may refer to itself, or multiply through its references.
 const MAX_DEPTH = 8;
-const MAX_FIELDS = 1000;
+const MAX_PARTS = 10_000;
 const BOUNDS = { minimum: "≥", exclusiveMinimum: ">", maximum: "≤", exclusiveMaximum: "<" };
 
 let lastId = 0;
@@ -42,10 +42,11 @@ export function readJson(input) {
 function field(given, value, place) {
   const schema = simplified(given, place.form.root);
   if (value === undefined && schema.default !== null) value = schema.default;
-  const hasRoom = place.depth < MAX_DEPTH && ++place.form.count < MAX_FIELDS;
+  place.form.count += 1 + Object.keys(schema.enum ?? schema.properties ?? {}).length;
+  const hasRoom = place.depth < MAX_DEPTH && place.form.count < MAX_PARTS;
   const group = hasRoom && groupFor(schema, value);
   if (group) return place.depth ? nested(group, schema, value, place) : group(schema, value, place);
-  const { input, read, kind } = controlFor(schema, value, place)(schema, value, place);
+  const { input, read, kind } = (hasRoom ? controlFor(schema, value, place) : jsonControl)(schema, value, place);
   input.id = `field-${++lastId}`;
   const about = description(schema, input);
   const label = element("label", { htmlFor: input.id }, ...caption(schema, place, kind));

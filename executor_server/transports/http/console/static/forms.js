@@ -70,6 +70,8 @@ function launcher(form, request) {
     if (files) {
       byId("result").scrollIntoView({ block: "nearest" });
       await showCall(path, { ...body, limits: Object.fromEntries(limits), files }, running.signal);
+      // On a narrow screen the result is below the form.
+      if (byId("result").getBoundingClientRect().top > innerHeight / 2) byId("result").scrollIntoView();
     }
     swap(stop, start);
   };
