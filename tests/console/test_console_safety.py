@@ -186,10 +186,13 @@ def test_it_works_on_two_replicas_behind_a_tls_proxy(visit, server, tmp_path):
         origin = f"https://{proxy.http_address}"
         page = visit("run?language=shell", origin=origin, ignore_https_errors=True)
         page.get_by_label("Code").fill("echo hello")
-        for _ in range(4):
+
+        def both_have_served():
             launch(page)
             expect(shown(page, "Logs")).to_have_text("hello")
-        eventually(lambda: all('"event":"call"' in each.log for each in (first, second)))
+            return all('"event":"call"' in each.log for each in (first, second))
+
+        eventually(both_have_served, 120)
         page.goto("load")
         expect(page.locator("tbody")).to_contain_text("shell")
 

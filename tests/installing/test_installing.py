@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import zipfile
 
 import pytest
 from servers import ROOT, Server, run_command
@@ -53,6 +54,12 @@ def test_run_works_in_all_seven_languages(request, new_environment, source):
         "toolcell", "serve", "--listen=127.0.0.1:0", "--database=postgresql://"
     )
     assert outcome.returncode == 2 and "`postgres` extra" in outcome.stderr
+
+
+def test_the_wheel_has_the_consoles_files(wheel):
+    files = (ROOT / "executor_server/transports/http/console").glob("[st]*/*")
+    wanted = {str(path.relative_to(ROOT)) for path in files}
+    assert wanted and wanted <= set(zipfile.ZipFile(wheel).namelist())
 
 
 @pytest.mark.parametrize("versions", ["highest", "lowest-direct"])

@@ -1,4 +1,4 @@
-"""The two rules on the server's imports that .importlinter cannot state in full."""
+"""The rules on the server's imports that .importlinter cannot state in full."""
 
 import subprocess
 import sys
@@ -19,4 +19,9 @@ def test_the_only_private_part_of_the_sdk_that_the_server_imports_is_shared():
 
 def test_the_server_loads_no_agents():
     code = "import sys, executor_server.server; sys.exit('toolcell._agents' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_server_without_http_loads_no_console():
+    code = "import sys, executor_server.server; sys.exit('jinja2' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -57,7 +57,7 @@ def _settings(tool: pb.Tool) -> dict[str, str]:
     bare = pb.Tool()
     bare.CopyFrom(tool)
     for name in (*_NOT_SETTINGS, *_SCHEMAS):
-        bare.ClearField(name)  # type: ignore[arg-type]
+        bare.ClearField(name)
     fields = MessageToDict(bare, preserving_proto_field_name=True)
     fields |= fields.pop("grants", {})
     fields |= {f"limits.{f.name}": describe(f.name, value) for f, value in tool.limits.ListFields()}

@@ -22,7 +22,7 @@ Values = dict[str, Any]
 Page = Callable[..., Awaitable[Values]]
 
 _CALLS_PER_PAGE = 50
-_STATUSES = {status_name(number): number for number in pb.Status.values() if number}
+_STATUSES = {status_name(number): name for name, number in pb.Status.items() if number}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,8 @@ async def tools(visit: Visit) -> Values:
 
 
 async def tool(visit: Visit, name: str) -> Values:
-    given = (await visit.record(id)).input_json if (id := visit.query.get("call")) else ""
+    call_id = visit.query.get("call")
+    given = (await visit.record(call_id)).input_json if call_id else ""
     return await _about(visit, name, visit.version()) | {"input": given}
 
 
