@@ -209,6 +209,7 @@ def test_a_broken_tool_shows_what_is_known_and_can_be_rolled_back(visit, tmp_pat
         expect(page.locator(".notice")).to_contain_text("above this server's ceiling")
         expect(page.locator("main")).to_contain_text("memory2 GiB")
         page.get_by_role("link", name="Versions").click()
+        page.wait_for_url("**/versions")
         page.get_by_role("button", name="Roll back").click()
         page.get_by_role("button", name="Make it current").click()
         expect(page.get_by_role("button", name="Roll forward")).to_be_visible()

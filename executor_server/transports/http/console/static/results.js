@@ -9,6 +9,7 @@ const PICTURES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp", 
 const MAX_SHOWN = 200_000;
 
 const downloads = [];
+let isScrollDue = false;
 
 export async function showCall(path, body, signal) {
   const log = element("pre", { className: "log", tabIndex: 0, role: "log", ariaLabel: "Logs" });
@@ -36,10 +37,16 @@ export async function showCall(path, body, signal) {
 }
 
 function addLog(log, { stream, text }) {
-  const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 30;
+  // Measuring lays the whole log out, so it is done once for each frame.
+  if (!isScrollDue && log.scrollHeight - log.scrollTop - log.clientHeight < 30) {
+    isScrollDue = true;
+    requestAnimationFrame(() => {
+      log.scrollTop = log.scrollHeight;
+      isScrollDue = false;
+    });
+  }
   if (log.lastChild?.className !== stream) log.append(element("span", { className: stream }));
   log.lastChild.append(text);
-  if (isAtEnd) log.scrollTop = log.scrollHeight;
 }
 
 function showState(status) {
@@ -50,16 +57,17 @@ function showState(status) {
 
 function showResult(result, logs) {
   const { error, files } = result;
+  const notes = [...result.notes, ...result.truncated.map((part) => `The ${part} was too large, and was cut.`)];
   const pictures = Object.keys(files).filter((name) => PICTURES.has(result.media_types[name]));
   const parts = [
     error && element("div", { className: "failure" }, element("h3", {}, error.type), element("p", {}, error.message)),
-    error?.traceback && section("Traceback", text(error.traceback)),
+    error?.traceback && !result.stderr.includes(error.traceback.trim()) && section("Traceback", text(error.traceback)),
     // A picture from a data: URL runs no script and loads nothing, and never has our origin.
     ...pictures.map((name) => element("figure", {}, element("img", { alt: name, src: `data:${result.media_types[name]};base64,${files[name]}` }))),
     result.value !== null && section("Value", colourJson(text(format(result.value)))),
     result.value === null && result.preview && section("Value", text(result.preview)),
     logs,
-    result.notes.length && section("Notes", text(result.notes.join("\n"))),
+    notes.length && section("Notes", text(notes.join("\n"))),
     Object.keys(files).length && section("Files", element("ul", { className: "files" }, ...Object.entries(files).map(fileRow))),
   ].filter(Boolean);
   if (!parts.length) parts.push(element("p", { className: "hint" }, "It gave no value, logs or files."));
