@@ -10,7 +10,7 @@ from pathlib import Path
 from private_engine import BASE
 from servers import ORDINARY_USER, ROOT, Server, cannot_run, descendants, eventually, open_to_all
 
-from executor_server.cellkit.confined import landlock
+from executor_server.cellkit import landlock
 from toolcell import Client
 
 CONTAINERS = {

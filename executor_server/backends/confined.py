@@ -14,8 +14,8 @@ from pathlib import Path
 from toolcell import FailedPreconditionError, UnavailableError
 from toolcell._shared.locked_dir import LockedDir
 
-from ..cellkit.confined import landlock
-from ..cellkit.confined.folder import remove_tree
+from ..cellkit import landlock
+from ..cellkit.folder import remove_tree
 from ..cellkit.paths import relocate
 from ..config.hosts import hosts_file, stand_in_addresses
 from ..model.mounts import overlap

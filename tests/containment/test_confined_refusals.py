@@ -9,7 +9,7 @@ from contained_server import TOOLCELL, Container, beside_the_tests
 from servers import ROOT, Server, run_command
 
 from executor_server.backends.confined import ConfinedBackend
-from executor_server.cellkit.confined import landlock
+from executor_server.cellkit import landlock
 from toolcell import FailedPreconditionError, UnavailableError
 
 # Runs a command for which the kernel answers as one without Landlock does.

@@ -4,9 +4,9 @@ import ctypes
 import errno
 import os
 
+from ..folder import require_inside
 from ..kernel import libc_call
 from ..notification import Notification, as_int
-from .folder import require_inside
 
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW, _AT_EMPTY_PATH = 0x100, 0x1000

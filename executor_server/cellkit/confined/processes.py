@@ -6,11 +6,11 @@ import os
 import resource
 import time
 
-from .. import kernel
+from .. import kernel, landlock
 from ..link import CellError, Link
 from ..notification import receive_listener, send_listener
 from ..processes import Child, WarmParent, threads_of
-from . import landlock, tree
+from . import tree
 from .broker import Broker
 
 TYPE_CHECKING = False

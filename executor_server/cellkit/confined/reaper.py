@@ -7,13 +7,13 @@ however that comes about, it ends every process of the cell.
 import _signal  # type: ignore[import-not-found]
 import os
 
-from .. import kernel, mounts, supervisor
+from .. import kernel, landlock, mounts, supervisor
+from ..folder import Folder, remove_tree
 from ..forwarder import Listener
 from ..link import CellError, Link
 from ..paths import SCRATCH
-from . import landlock, tree
+from . import tree
 from .broker import Broker
-from .folder import Folder, remove_tree
 from .processes import ScopedParent
 
 TYPE_CHECKING = False

@@ -8,9 +8,9 @@ of TCP grants in /etc/hosts. For any other path the kernel makes the call, and L
 import os
 
 from .. import kernel
+from ..folder import require_inside
 from ..notification import Notification
 from ..paths import SCRATCH
-from .folder import require_inside
 
 # The arguments that are paths.
 PATHS: dict[str, tuple[int, ...]] = {"open": (0,), "openat": (1,), "unlink": (0,), "unlinkat": (1,)}

@@ -5,9 +5,8 @@ import os
 import stat
 import sys
 
-from .. import kernel
-from ..confined import landlock
-from ..confined.folder import Folder
+from .. import kernel, landlock
+from ..folder import Folder
 from ..paths import SCRATCH
 
 TYPE_CHECKING = False

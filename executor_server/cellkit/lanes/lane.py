@@ -6,6 +6,7 @@ import contextlib
 import os
 import time
 from collections import deque
+from typing import Any, NoReturn, Protocol
 
 from .. import wire
 from ..forwarder import Listener
@@ -13,15 +14,21 @@ from ..link import BLOCKED_SECONDS, CellError, Link
 from ..meter import GvisorMeter, Meter
 from ..session_files import SessionFiles
 from ..supervised_call import SupervisedCall
-from ..tcp.entrance import Inbox
+from ..tcp.entrance import Entrance, Inbox
 from ..tcp.forwarder import TcpForwarder
 from .folders import LaneFolder
 from .ports import LanePort
 from .processes import LaneParent
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .template import Template
+
+class _Template(Protocol):
+    settings: dict[str, Any]
+    entrance: Entrance | None
+
+    def send(self, lane: int, kind: int, data: bytes | bytearray = b"") -> None: ...
+    def split(self, link: Link, lane: int) -> tuple[LaneParent, LaneFolder, bytes]: ...
+    def wipe_shared_memory(self) -> None: ...
+    def fail(self, error: Exception) -> NoReturn: ...
 
 
 class _Closed(Exception):
@@ -31,7 +38,7 @@ class _Closed(Exception):
 class LaneLink(Link):
     """The lane's stream, which travels inside the cell's."""
 
-    def __init__(self, template: "Template", lane: int) -> None:
+    def __init__(self, template: _Template, lane: int) -> None:
         super().__init__()
         self._template, self._lane = template, lane
         self.fd = os.eventfd(0, os.EFD_SEMAPHORE | os.EFD_CLOEXEC)
@@ -63,7 +70,7 @@ class LaneLink(Link):
 class Lane:
     link: LaneLink
 
-    def __init__(self, template: "Template", number: int) -> None:
+    def __init__(self, template: _Template, number: int) -> None:
         self._template, self.number = template, number
         self.parent: LaneParent | None = None
         self.port, self.inbox = LanePort(), Inbox()

@@ -4,7 +4,7 @@ import os
 import stat
 import struct
 
-from ..kernel import system_call
+from .kernel import system_call
 
 # The first version that scopes signals.
 ABI = 6

@@ -8,8 +8,8 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from ..paths import SCRATCH
-from ..scratch import INODE_COST, Scratch
+from .paths import SCRATCH
+from .scratch import INODE_COST, Scratch
 
 # Measuring is spread over several ticks, so that a large tree never stalls the watchdog.
 _SLICE_SECONDS = 0.002
