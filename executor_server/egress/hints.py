@@ -12,8 +12,8 @@ _NO_NAME = re.compile(
     re.IGNORECASE,
 )
 _NO_CONNECTION = re.compile(
-    "connection refused|is unreachable|ECONNREFUSED|ENETUNREACH|(not|n't|failed to) connect|"
-    "connect call failed|assign requested address",
+    "connection refused|is unreachable|ECONNREFUSED|ENETUNREACH|(not|n't|failed to) connect\\b|"
+    "connect call failed|no route to host|assign requested address",
     re.IGNORECASE,
 )
 
@@ -24,6 +24,8 @@ def network_hints(error: str, rules: Sequence[HostRule], misses: Sequence[Miss])
     if not rules:
         is_offline = has_no_name or has_no_connection
         return ["This tool has no network. List its hosts in `network`."] if is_offline else []
+    # A cell reports what it cannot route whether or not the tool tried it.
+    misses = [miss for miss in misses if has_no_connection or miss[0] != wire.NO_ROUTE]
     hints = list(dict.fromkeys(_explain(tuple(rules), misses)))
     if has_no_name or (has_no_connection and not tcp_routes(tuple(rules))):
         hint = (

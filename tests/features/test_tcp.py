@@ -28,6 +28,7 @@ from private_network import (
 from servers import CELL, Server, cannot_run
 
 from executor_server.cellkit.wire import MAX_TCP
+from toolcell import Limits
 
 pytestmark = pytest.mark.full
 
@@ -257,7 +258,8 @@ def main(x):
     except OSError: inherited = ""
     return [greeting, read(s), inherited]
 """
-    client.register_tool("pooled", "python", source, setup="load", network=db(7000, ECHO))
+    options = {"network": db(7000, ECHO), "limits": Limits(timeout=10)}
+    client.register_tool("pooled", "python", source, setup="load", **options)
     with ThreadPoolExecutor(4) as threads:
         values = list(threads.map(lambda n: client.call("pooled", n).value, range(12)))
     assert values == [["10.99.0.7 7000", str(n), ""] for n in range(12)]
