@@ -31,6 +31,7 @@ def redirect(call: Notification, name: str, hosts: bytes) -> int | None:
     if name == "openat" and paths == [b"/etc/hosts"] and hosts:
         copy = kernel.memfd_create("hosts")
         os.pwrite(copy, hosts, 0)
+        os.fchmod(copy, 0o444)
         try:  # Read-only, or it would be memory that the watchdog does not count.
             return _inject_descriptor(
                 call, os.open(f"/proc/self/fd/{copy}", os.O_RDONLY), os.O_CLOEXEC

@@ -196,8 +196,8 @@ class TcpForwarder(Listener):
                 return self._close(connection)  # The tool has closed it.
         except OSError:
             return self._close(connection)
-        is_over = connection.server_closed or (connection.is_shut and connection.tool_ended)
-        if is_over and not connection.unsent:
+        is_done = connection.server_closed or (connection.is_shut and connection.tool_ended)
+        if is_done and not connection.unsent:
             return self._close(connection)
         reads = connection.credit > 0 and not connection.tool_ended
         events = select.EPOLLIN * reads | select.EPOLLOUT * bool(connection.unsent)
