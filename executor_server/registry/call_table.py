@@ -19,7 +19,7 @@ from toolcell.v1 import toolcell_pb2 as pb
 
 from ..model.stored_call import StoredCall, first_call_id
 from .store import as_unavailable, open_database
-from .tables import HEAD
+from .tables import FORMAT_VERSION, HEAD
 
 _FORMAT = 1
 _QUERY_SECONDS = 10
@@ -43,13 +43,12 @@ _CALLS = sql.Table(
     sql.Column("format", sql.Integer, nullable=False),
     sql.Column("record", sql.LargeBinary, nullable=False),
     sql.Index("toolcell_calls_by_tool", "tenant", "tool", "id", "status"),
-    sql.Index(
-        "toolcell_calls_failed",
-        *("tenant", "id", "status"),
-        sqlite_where=_HAS_FAILED,
-        postgresql_where=_HAS_FAILED,
-    ),
 )
+# As an `Index`, it would make a server on SQLite import the dialect for Postgres.
+_INDEX_FAILURES = sql.DDL(  # type: ignore[no-untyped-call]
+    f"CREATE INDEX toolcell_calls_failed ON %(table)s (tenant, id, status) WHERE {_HAS_FAILED}"
+)
+sql.event.listen(_CALLS, "after_create", _INDEX_FAILURES)
 # Changing a tenant's records begins with its row here, which makes other servers wait.
 _SIZES = sql.Table(
     "toolcell_call_sizes",
@@ -187,9 +186,10 @@ class CallTable:
             with as_unavailable(self._database):
                 if not self._has_tables:
                     with self._database.migrating(_QUERY_SECONDS) as connection:
-                        # No server would start on a file that has only these tables.
-                        if not sql.inspect(connection).has_table(HEAD.name):
-                            raise OSError("it has been removed or emptied. Restart the server")
+                        # This also fails if the file has been removed. No server would start on
+                        # one that had only these tables.
+                        if connection.scalar(sql.select(HEAD.c.version)) != FORMAT_VERSION:
+                            raise OSError("another version of toolcell has migrated it")
                         _SCHEMA.create_all(connection)
                     self._has_tables = True
                 yield
