@@ -40,10 +40,6 @@ from .submitted.calls import BackgroundCalls
 from .tools import Tools
 
 
-async def _unimplemented(principal: Principal, request: object) -> None:
-    raise NotImplementedError
-
-
 class Service:
     def __init__(
         self,
