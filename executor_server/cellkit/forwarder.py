@@ -8,10 +8,6 @@ import struct
 from . import wire
 from .link import Link
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .tcp.forwarder import TcpForwarder
-
 _READ_SIZE = 1 << 16
 _SIOCOUTQNSD = 0x894B  # How much a socket has yet to send.
 _RESET_ON_CLOSE = struct.pack("2i", 1, 0)
@@ -44,17 +40,28 @@ class Listener:
             return None
 
 
+class Carrier(Listener):
+    """What `tcp/` adds as the last listener. It carries its connections itself."""
+
+    def begin(self) -> None: ...
+
+    def on_event(self) -> None: ...
+
+    def on_frame(self, number: int, kind: int, data: bytes) -> None: ...
+
+    def end(self, goes_on: bool) -> None: ...
+
+
 class Forwarder:
     """The connections of one call."""
 
     def __init__(self, listeners: list[Listener], link: Link, poll: "select.poll") -> None:
         self._link, self._poll = link, poll
-        self._listeners = {each.fd: each for each in listeners if each.number != wire.TCP_PORT}
-        self._tcp: TcpForwarder | None = None
-        if listeners[-1].number == wire.TCP_PORT:
-            self._tcp = tcp = listeners[-1]  # type: ignore[assignment]
-            tcp.begin()  # type: ignore[attr-defined]
-            poll.register(tcp.fd, select.POLLIN)
+        self._listeners = {each.fd: each for each in listeners if not isinstance(each, Carrier)}
+        self._tcp = listeners[-1] if isinstance(listeners[-1], Carrier) else None
+        if self._tcp:
+            self._tcp.begin()
+            poll.register(self._tcp.fd, select.POLLIN)
         self._by_fd: dict[int, _Connection] = {}
         self._by_number: dict[int, _Connection] = {}
         self._count = 0

@@ -7,7 +7,7 @@ import select
 import struct
 
 from .. import kernel, wire
-from ..forwarder import Listener, reset
+from ..forwarder import Carrier, reset
 from ..link import Link
 from ..notification import Notification
 from .connects import Dial, Target
@@ -30,7 +30,7 @@ class _Connection:
         self.tool_ended = self.server_ended = self.is_shut = self.server_closed = False
 
 
-class TcpForwarder(Listener):
+class TcpForwarder(Carrier):
     """To a call's Forwarder it is one more listener, whose descriptor stands for all of its own."""
 
     number = wire.TCP_PORT
