@@ -56,9 +56,8 @@ class Cell(asyncio.Protocol):
         self._reader = wire.FrameReader()
         self._launch: asyncio.Task[Sandbox] | None = None
         self._sandbox: Sandbox | None = None
-        # Set if it has lanes.
-        self.on_lanes: Callable[[bytes], None] | None = None
-        self.on_destroy: Callable[[], None] | None = None
+        self.on_lanes: Callable[[bytes], None] | None = None  # Set if it has lanes.
+        self.on_destroy: Callable[[], object] | None = None
         self._baseline: asyncio.Future[tuple[int, ...] | None] = self._loop.create_future()
         self._raw: RawResult | None = None
         self._finished: asyncio.Future[None] | None = None

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from toolcell import ToolcellError
+from toolcell import ToolcellError, UnavailableError
 
 from ..backends.base import CellSpec, LaneSource
 from ..config.host_resources import CORES
@@ -22,6 +22,7 @@ _MAX_BRIEF = 4 * CORES
 # Reusing a cell is far cheaper than starting one. So a cell keeps serving calls of its own spec
 # until a call of another spec has waited this many seconds.
 _MAX_AFFINITY_WAIT = 0.25
+_RESET_SECONDS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +88,9 @@ class CellGroup:
             waited = time.monotonic() - self.waiters[0].since if self.waiters else 0
             if self.starting or waited <= self.templates.setup_seconds:
                 return False
-        if not self.waiters:
-            return len(self.cells) < self.demand
+        if not self.waiters:  # Setup runs for a call, and never just in case.
+            is_cheap = not self.templates or (self.has_free_lane and not self.is_retired)
+            return is_cheap and len(self.cells) < self.demand
         active = len(self.starting) + len(self.resetting) + len(self.brief)
         return self.shortfall > 0 and active < _MAX_BRIEF
 
@@ -153,6 +155,16 @@ class CellGroup:
         for times in (self.resetting, self.idle):
             times.pop(cell, None)
 
+    def expire_cells(self, idle_seconds: float) -> None:
+        now = time.monotonic()
+        for cell, since in list(self.resetting.items()):
+            if now - since > _RESET_SECONDS:
+                cell.destroy()
+        for cell, since in list(self.idle.items()):
+            if now - since > idle_seconds and len(self.cells) > self.pinned:
+                self.demand = 0
+                cell.destroy()
+
     def join(self, nested: bool) -> Waiter:
         waiter = Waiter(time.monotonic(), asyncio.get_running_loop().create_future())
         if nested:
@@ -178,6 +190,11 @@ class CellGroup:
     def fail_waiters(self, error: ToolcellError) -> None:
         while waiter := self._next_waiter():
             waiter.cell.set_exception(type(error)(*error.args))
+
+    def release_waiters(self) -> None:
+        """Send them to plain cells, if no cell with warm imports will be free soon."""
+        if self.is_optional and not self.is_moving:
+            self.fail_waiters(UnavailableError("no cell with warm imports will be free soon."))
 
     def _next_waiter(self) -> Waiter | None:
         while self.waiters:

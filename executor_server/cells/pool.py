@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 import time
 
 from toolcell import ResourceExhaustedError, ToolcellError, UnavailableError
@@ -20,14 +19,10 @@ from .optional_cells import OptionalCells
 from .pool_size import PoolSize
 from .raw_result import OUT_OF_MEMORY, RawResult
 from .scheduler import Scheduler
-from .templates import SetupError
+from .starts import Starts
 
-_RESET_SECONDS = 30
-_TYPICAL_START_SECONDS = 1.0
 _POLL_SECONDS = 0.1
 _MAX_TRIES = 3
-# A start that fails like this is no fault of the tool or its language, and may work next time.
-_SHORTAGE = re.compile("temporarily unavailable|Cannot allocate memory|its sandbox ended")
 
 
 class Pool:
@@ -35,12 +30,13 @@ class Pool:
         self._settings = settings
         self._groups: dict[CellSpec, CellGroup] = {}
         self._wanting: dict[CellSpec, CellGroup] = {}  # The groups that may need more cells.
-        self._starting: dict[Cell, float] = {}
         self._taken: set[Cell] = set()
         self._size = PoolSize(settings)
         self._optional = OptionalCells(settings)
         self._memory = MemoryGuard(settings, self._taken)
         self.may_soon_end = self._memory.may_soon_end
+        self._starts = Starts(self._memory)
+        self.has_failed_starts = self._starts.have_failed
         self._scheduler = Scheduler(settings, self._memory)
         self._callbacks = PoolCallbacks(
             self._reported, self._job_ended, self._resetting, self._recycled, self._gone
@@ -48,7 +44,6 @@ class Pool:
         self._calls = 0
         self.waiting = 0
         self.warm_hits = self.warm_misses = 0
-        self._failed_starts = False
         self._closed = self._is_short = False
         self._tasks: set[asyncio.Task[object]] = set()
         self._janitor = asyncio.create_task(self._maintain())
@@ -64,11 +59,6 @@ class Pool:
         }
         sessions = sum(cell.spec.session for cell in self._taken)
         return counts | {"busy": self._size.own - sum(counts.values()), "session": sessions}
-
-    def has_failed_starts(self) -> bool:
-        """Whether a cell has failed to start since the last call of this method."""
-        failed, self._failed_starts = self._failed_starts, False
-        return failed
 
     async def run(
         self, spec: CellSpec, job: Job, nested: bool = False, optional: CellSpec | None = None
@@ -192,9 +182,12 @@ class Pool:
     def has_cells(self, spec: CellSpec) -> bool:
         return spec in self._groups and bool(self._groups[spec].cells)
 
-    def retire(self, spec: CellSpec | None) -> None:
+    def retire(self, spec: CellSpec | None, successor: CellSpec | None = None) -> None:
         """End the cells of this spec, each when no call waits for it."""
         if group := spec and self._groups.get(spec):
+            if successor:  # It is kept warm in their place.
+                self._group(successor, group.limits).owners |= group.owners
+            group.owners.clear()
             group.is_retired, group.demand = True, 0
             for cell in [*group.idle, *group.starting]:
                 self._evict(cell)
@@ -277,10 +270,6 @@ class Pool:
             self._wanting[spec] = group
             self._grow()
 
-    def _release_waiters(self, group: CellGroup) -> None:
-        if group.is_optional and not group.is_moving:
-            group.fail_waiters(UnavailableError("no cell with warm imports will be free soon."))
-
     async def _wait(self, spec: CellSpec, group: CellGroup, nested: bool) -> Cell:
         waiter = group.join(nested)
         self._wanting[spec] = group
@@ -315,7 +304,7 @@ class Pool:
             if group.is_optional:
                 self._grow_optional(spec, group)
                 continue
-            while not is_short and group.wants_a_cell and self._may_start(spec.tenant):
+            while not is_short and group.wants_a_cell and self._starts.allow(spec.tenant):
                 if not (group.waiters or (self._size.room > 0 and not self._memory.is_tight)):
                     group.demand = 0
                 elif self._make_room():
@@ -344,13 +333,6 @@ class Pool:
 
     def _evict_optional(self) -> bool:
         return self._evict(self._optional.eviction_candidate(self._groups.values()))
-
-    def _may_start(self, tenant: str) -> bool:
-        """More starts than cores only slow each other, and the calls that are running."""
-        cutoff = time.monotonic() - _TYPICAL_START_SECONDS  # An older one is not using a core.
-        recent = [cell.spec.tenant for cell, since in self._starting.items() if since > cutoff]
-        has_cores = len(recent) < MAX_STARTS or tenant not in recent
-        return has_cores and not self._memory.holds_back(tenant)
 
     def _make_room(self) -> bool:
         if self._memory.is_low:
@@ -391,7 +373,7 @@ class Pool:
         group.cells.add(cell)
         group.starting.add(cell)
         self._optional.add(cell)
-        self._starting[cell] = time.monotonic()
+        self._starts.begin(cell)
         task = asyncio.create_task(self._bring_up(cell, group))
         self._track(task)
         return task
@@ -400,16 +382,12 @@ class Pool:
         try:
             await cell.start(group.limits)
         except Exception as cause:
-            is_tools = isinstance(cause, SetupError)
-            for_shortage = not is_tools and (self._memory.was_short or _SHORTAGE.search(str(cause)))
-            error = cause if isinstance(cause, ToolcellError) and not for_shortage else None
-            error = error or UnavailableError(f"cannot start a sandbox: {cause}")
             cell.destroy()
             if cell not in group.starting:  # It was evicted.
                 return None
             group.starting.remove(cell)
             group.failed = True
-            self._failed_starts |= not (group.is_optional or is_tools)
+            error = self._starts.note_failure(cause, group)
             group.demand = 0
             # If the group has a working cell, its waiters can wait for that one.
             if group.nested or not group.cells - group.starting:
@@ -417,7 +395,7 @@ class Pool:
                 self._grow()
             return error
         finally:
-            group.start_seconds = time.monotonic() - self._starting.pop(cell)
+            group.start_seconds = self._starts.end(cell)
         group.starting.discard(cell)
         group.failed = False
         self._ready(cell)
@@ -437,7 +415,7 @@ class Pool:
             return
         if cell in group.brief:
             group.brief.remove(cell)
-            self._release_waiters(group)
+            group.release_waiters()
             self._grow()
 
     def _job_ended(self, cell: Cell) -> None:
@@ -479,7 +457,7 @@ class Pool:
         was_idle = cell in group.idle
         group.remove(cell)
         self._optional.cells.discard(cell)
-        self._release_waiters(group)
+        group.release_waiters()
         self._size.add(-1)
         if cell not in group.starting:
             loop = asyncio.get_running_loop()
@@ -506,15 +484,8 @@ class Pool:
             self._grow()
 
     def _expire_cells(self) -> None:
-        now = time.monotonic()
         for spec, group in list(self._groups.items()):
-            for cell, since in list(group.resetting.items()):
-                if now - since > _RESET_SECONDS:
-                    cell.destroy()
-            for cell, since in list(group.idle.items()):
-                if now - since > self._settings.idle and len(group.cells) > group.pinned:
-                    group.demand = 0
-                    cell.destroy()
+            group.expire_cells(self._settings.idle)
             if not (group.cells or group.waiters or group.pinned):
                 del self._groups[spec]
                 self._wanting.pop(spec, None)

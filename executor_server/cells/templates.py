@@ -143,8 +143,11 @@ class _Template:
         elif lane.is_closing():
             self._lanes.pop(number).closed.set()
             if not self._lanes:
-                loop = asyncio.get_running_loop()
-                self._linger = loop.call_later(_LINGER_SECONDS, self.cell.destroy)
+                self.linger()
+
+    def linger(self) -> None:
+        """End the cell, unless a lane is opened soon."""
+        self._linger = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.cell.destroy)
 
     def _end(self) -> None:
         for lane in self._lanes.values():
@@ -163,7 +166,8 @@ class Templates:
     ) -> None:
         self._new_cell, self._run_setup, self._limits = new_cell, run_setup, limits
         self._ready: list[_Template] = []
-        self._loading: asyncio.Task[None] | None = None
+        self._loading: tuple[Cell, asyncio.Task[None]] | None = None
+        self._waiting: set[Cell] = set()  # The pool's cells that are to be lanes of that one.
         self.setup_seconds, self._setup_memory = 0.0, 0
 
     @property
@@ -171,7 +175,10 @@ class Templates:
         return sum(each.size for each in self._ready if not each.cell.destruction)
 
     async def launch(self, spec: CellSpec, protocol: asyncio.Protocol) -> Lane:
+        assert isinstance(protocol, Cell)
         while True:
+            if protocol.destruction:
+                raise UnavailableError("the lane is no longer needed.")
             self._ready = [each for each in self._ready if not each.cell.destruction]
             if template := next((each for each in self._ready if each.has_free_lane), None):
                 return await template.open_lane(protocol, self._setup_memory)
@@ -179,12 +186,29 @@ class Templates:
             if closing := next(filter(None, (each.closing_lane for each in self._ready)), None):
                 await closing.closed.wait()
                 continue
-            if not self._loading or self._loading.done():
-                self._loading = asyncio.create_task(self._load())
-            await self._loading
+            await self._await_setup(protocol)
 
-    async def _load(self) -> None:
-        started, template = time.monotonic(), _Template(self._new_cell(), self._limits)
+    async def _await_setup(self, waiter: Cell) -> None:
+        if not self._loading or self._loading[1].done():
+            cell = self._new_cell()
+            self._loading = cell, asyncio.create_task(self._load(cell))
+        loop = asyncio.get_running_loop()
+        waiter.on_destroy = lambda: loop.call_later(_LINGER_SECONDS, self._end_unwanted_setup)
+        self._waiting.add(waiter)
+        try:
+            await self._loading[1]
+        finally:
+            self._waiting.remove(waiter)
+            waiter.on_destroy = None
+
+    def _end_unwanted_setup(self) -> None:
+        """The pool no longer counts it, so it would run beyond the pool's bound."""
+        if self._loading and self._waiting and all(each.destruction for each in self._waiting):
+            self._loading[0].destroy()
+            self._loading = None
+
+    async def _load(self, cell: Cell) -> None:
+        started, template = time.monotonic(), _Template(cell, self._limits)
         try:
             await template.cell.start(self._limits)
             result = await self._run_setup(template.cell)
@@ -198,3 +222,4 @@ class Templates:
         self.setup_seconds = time.monotonic() - started
         self._setup_memory = result.usage.peak_memory + template.cell.parent_size
         self._ready.append(template)
+        template.linger()

@@ -25,11 +25,11 @@ from .request import ExecutionRequest
 _LANES = 16
 _MAX_KINDS = 16  # Of one tool's cells. Each set of limits that callers ask for is another.
 # Calls that share a cell cannot each have these paths.
-_FIXED_PATHS = re.compile(rb"""["'\s](/tmp|/dev/shm|/scratch)(?![\w.-])""")
+_FIXED_PATHS = re.compile(rb"""["'\s](/tmp|/dev/shm|/scratch|/mnt/data)(?![\w.-])""")
 _DENIED = re.compile("Permission denied|Bad file descriptor|readonly database|disk I/O error")
 
 _Key = tuple[CellSpec, int, int, int]
-_Lanes = dict[_Key, tuple[CellSpec, Mapping[str, str]]]  # With the secrets that their setup had.
+_Lanes = dict[_Key, tuple[CellSpec, object]]  # With the secrets and mounts that their setup had.
 
 
 class Setups:
@@ -55,12 +55,13 @@ class Setups:
             known = self._known[program] = {}
             loop = asyncio.get_running_loop()
             weakref.finalize(program, self._retire_soon, loop, known).atexit = False
-        key = (plain, limits.memory, limits.processes, limits.scratch)
+        kind = dataclasses.replace(plain, binds=()) if plain.binds else plain
+        key, has = (kind, limits.memory, limits.processes, limits.scratch), (secrets, plain.binds)
         spec, had = known.pop(key, (None, None))
-        if not spec or had != secrets:
-            self._pool.retire(spec)
-            spec = self._new_spec(plain, program, limits, secrets)
-        known[key] = spec, secrets  # It is now the last.
+        if not spec or had != has:
+            old, spec = spec, self._new_spec(plain, program, limits, secrets)
+            self._pool.retire(old, successor=spec)
+        known[key] = spec, has  # It is now the last.
         if len(known) > _MAX_KINDS:
             self._pool.retire(known.pop(next(iter(known)))[0])
         return spec
@@ -114,7 +115,7 @@ class Setups:
         elif result.status in (pb.STATUS_TIMEOUT, pb.STATUS_CPU_LIMIT):
             limit = describe("timeout", request.limits.timeout)
             result.error.message = f"it ran past {limit}. The operator can raise setup_timeout."
-        if result.status != pb.STATUS_OK:
+        if result.status not in (pb.STATUS_OK, pb.STATUS_CANCELLED):  # That is the server's doing.
             result.error.message = f"the tool's setup failed: {result.error.message}"
         return result
 

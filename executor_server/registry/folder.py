@@ -149,7 +149,11 @@ class ToolFolder:
     async def _validated(self, tool: Tool, path: Path) -> Tool:
         """Reject source that does not load, but only if the previous version still loads."""
         try:
-            return await self._inspector.load(DEFAULT_TENANT, tool)
+            tool = await self._inspector.load(DEFAULT_TENANT, tool)
+            old = self._loaded.get(path)
+            if old and (cause := await self._inspector.broken_setup(DEFAULT_TENANT, tool, old)):
+                raise LoadError(cause)
+            return tool
         except UnavailableError:
             raise
         except (LoadError, ToolcellError) as error:

@@ -60,6 +60,12 @@ class LoadError(Exception):
         self.is_certain = raised and (bad_syntax or self.is_of_package)
 
 
+def _setup_inputs(tool: Tool) -> tuple[object, ...]:
+    program = tool.program
+    packages = (program.dependencies, program.lock)
+    return program.digest, program.setup, program.grants, packages, tool.limits
+
+
 class Inspector:
     def __init__(self, settings: Settings, runner: Runner, warmer: Warmer) -> None:
         self._settings, self._runner, self._warmer = settings, runner, warmer
@@ -114,22 +120,25 @@ class Inspector:
 
     async def admit_setup(self, tenant: str, tool: Tool, replaced: Tool | None) -> None:
         """Refuses a tool whose setup fails, if it would replace one that works."""
-        if not (replaced and tool.program.forks_from_setup):
-            return
-        new, old = ((each.program.digest, each.program.setup) for each in (tool, replaced))
-        if new == old and tool.program.grants == replaced.program.grants:
-            return  # Apps register their tools again at each start.
+        if replaced and (cause := await self.broken_setup(tenant, tool, replaced)):
+            raise InvalidArgumentError(
+                f'the tool "{tool.name}" was not registered, and its previous version is still in '
+                f"use. Mend this and register it again: {cause}"
+            )
+
+    async def broken_setup(self, tenant: str, tool: Tool, replaced: Tool) -> str | None:
+        """Why the tool's setup fails, if the version that it would replace works."""
+        # Apps register their tools again at each start.
+        if not tool.program.forks_from_setup or _setup_inputs(tool) == _setup_inputs(replaced):
+            return None
         failure = await self._setup_failure(tenant, tool)
         if (
             failure
             and not await self._setup_failure(tenant, replaced)
             and await self.loads(tenant, replaced)
         ):
-            cause = f"{failure.message}\n{failure.traceback}".strip()
-            raise InvalidArgumentError(
-                f'the tool "{tool.name}" was not registered, and its previous version is still in '
-                f"use. Mend this and register it again: {cause}"
-            )
+            return f"{failure.message}\n{failure.traceback}".strip()
+        return None
 
     async def _setup_failure(self, tenant: str, tool: Tool) -> pb.Error | None:
         try:
