@@ -99,8 +99,6 @@ def fork_children() -> bool:
 def fork_from_setup() -> None:
     """Be the template, having replied to a request for setup. Returns only in a call's child."""
     _requests.readline()
-    gc.collect()
-    gc.freeze()
     _fork_on_request(0)
     if os.fork():  # The template would wait for its own child, and fork no other lane's parent.
         _exit(0)

@@ -37,11 +37,11 @@ class Scratch:
         self.root, self._work_path, self._imports = root, f"{root}/work", f"{root}/imports"
         for name in _FOLDERS:
             os.makedirs(f"{self.root}/{name}", exist_ok=True)
-        if os.stat(f"{self.root}/tmp").st_uid == os.getuid():
-            os.chmod(f"{self.root}/tmp", 0o1777)
+        self._roots, self._user = roots, os.getuid()
+        if os.stat(f"{self.root}/tmp").st_uid == self._user:
+            self._chmod(f"{self.root}/tmp", 0o1777)
         os.chdir(self._work_path)
         self._work = os.lstat(self._work_path)
-        self._roots, self._user = roots, os.getuid()
         self._devices = {os.stat(each).st_dev for each in roots}
         # The wipe keeps what exists now: our folders, the parents of read-only mounts, and what a
         # tool's setup left.

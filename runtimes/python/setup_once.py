@@ -37,6 +37,9 @@ def serve(request: Request) -> NoReturn:
         calls.report(error, request, request.source)
         request.leave(1)
     atexit._clear()  # They would run after each call, and undo the setup.
+    # This can take seconds, so it must count as setup. The calls then copy no pages to collect.
+    gc.collect()
+    gc.freeze()
     exits.flush()
     request.reply("value", b"null")
     fork_from_setup()
@@ -55,6 +58,7 @@ class _Unseeded:
 
         self._random: Any = random.Random
         self._chosen: set[int] = set()
+        self._frozen = gc.get_freeze_count()
         self._seed = seed = random.Random.seed
 
         def noting_seed(generator: Any, a: Any = None, version: int = 2) -> None:
@@ -69,6 +73,8 @@ class _Unseeded:
         numpy, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
         found: list[Callable[[], object]] = [each.seed for each in (numpy, torch) if each]
         kinds = (self._random, numpy.BitGenerator) if numpy else self._random
+        if gc.get_freeze_count() > self._frozen:  # Setup froze its objects, which hides them.
+            gc.unfreeze()
         for item in gc.get_objects():
             if not issubclass(type(item), kinds):
                 continue

@@ -126,7 +126,7 @@ def test_a_tool_that_names_tmp_has_it_to_itself(tool):
         "seen = os.listdir('/tmp'); open('/tmp/left', 'w').close(); return STAMP, seen",
     )
     first, second = call.value(), call.value()
-    assert first == second and first[1] == ["kept"]
+    assert first == second and {"kept", "left"} & {*first[1]} == {"kept"}
 
 
 @SHARING

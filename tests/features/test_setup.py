@@ -1,14 +1,15 @@
 """A Python tool with `setup`, as its author sees it."""
 
+import contextlib
 import re
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from servers import Server, eventually
+from servers import Server, eventually, status_of
 
-from toolcell import InvalidArgumentError, Limits
+from toolcell import Client, DeadlineExceededError, InvalidArgumentError, Limits
 
 STAMPED = """
 import os
@@ -73,6 +74,52 @@ def test_a_failed_setup_does_not_replace_a_tool_that_works(own):
 
 
 @pytest.mark.full
+def test_a_folder_tool_outlasts_a_broken_edit_and_follows_its_mount(tmp_path):
+    folder, data = tmp_path / "tools/words", tmp_path / "data"
+    folder.mkdir(parents=True)
+    (folder / "tool.toml").write_text(f'setup = "load"\n[mounts]\n"/data" = "{data}"')
+    source = "import os\ndef load(): global W; W = os.listdir('/data')\ndef main(x): return W"
+    (folder / "main.py").write_text(source)
+    (data / "first").mkdir(parents=True)
+    with Server("--prewarm=false", f"--tools={folder.parent}") as server:
+        assert server.client.call("words").value == ["first"]
+        (folder / "main.py").write_text(FAILING)
+        eventually(lambda: "kept the last good version" in server.log)
+        assert server.client.call("words").value == ["first"]
+        old_cell = set(filter(is_template, server.processes()))
+        data.rename(tmp_path / "old")
+        (data / "second").mkdir(parents=True)
+        assert server.client.call("words").value == ["second"]
+        eventually(lambda: old_cell - set(server.processes()))
+
+
+def is_template(pid):
+    with contextlib.suppress(OSError):
+        return status_of(pid)["State"][0] == "T"
+    return False
+
+
+@pytest.mark.full
+def test_setup_outlasts_a_callers_deadline_but_not_its_tool():
+    source = "import os\ndef load(): os.system('sleep 295')\ndef main(x): pass"
+    with Server("--prewarm=false") as server, Client(server.address, deadline=0.5) as hasty:
+        register(server.client, source)
+        for _ in range(2):
+            with pytest.raises(DeadlineExceededError):
+                hasty.call("tool")
+            assert len(eventually(lambda: server.running("sleep 295"))) == 1
+        server.client.delete_tool("tool")
+        eventually(lambda: not server.running("sleep 295"))
+
+
+@pytest.mark.full
+def test_calls_share_a_cell_under_a_desktops_limits():
+    with Server("--prewarm=false", prefix=["prlimit", "--rttime=200000"]) as server:
+        register(server.client, "import os\ndef load(): pass\ndef main(x): return os.getcwd()")
+        assert "/lanes/" in server.client.call("tool").raise_for_status().value
+
+
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("body", "status", "said"),
     [
@@ -107,7 +154,7 @@ def test_a_setup_that_cannot_be_is_named(own):
 @pytest.mark.full
 def test_each_call_has_its_own_random_numbers(own):
     source = """
-        import random, uuid
+        import gc, random, uuid
         import numpy as np
 
         def load():
@@ -115,6 +162,7 @@ def test_each_call_has_its_own_random_numbers(own):
             random.seed(1); np.random.seed(1)
             own, rng, legacy = random.Random(), np.random.default_rng(), np.random.RandomState()
             chosen = random.Random(7), np.random.default_rng(7)
+            gc.freeze()
 
         def main(x):
             drawn = [each.random() for each in (random, np.random, own, rng, legacy)]

@@ -38,11 +38,13 @@ class OwnFolder(LaneFolder):
     """Below the cell's scratch space, for a lane that shares the cell."""
 
     def __init__(self, lane: int) -> None:
-        root, self._devices = f"{_LANES}/{lane}", {os.stat(SCRATCH).st_dev}
+        root = f"{_LANES}/{lane}"
+        devices = self._devices = {os.stat(SCRATCH).st_dev}
         os.makedirs(root)
         for name in ("work", "home"):
             self._mirror(f"{SCRATCH}/{name}", f"{root}/{name}")
         super().__init__([root], root)
+        self._devices = devices  # The tool may have made `root` a link meanwhile.
 
     def ruleset(self, settings: "dict[str, Any]") -> int:
         """What the tool could read stays readable, but for the other lanes."""

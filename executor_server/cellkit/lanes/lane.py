@@ -6,6 +6,7 @@ import contextlib
 import os
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any, NoReturn, Protocol
 
 from .. import wire
@@ -25,7 +26,13 @@ class _Template(Protocol):
     settings: dict[str, Any]
     entrance: Entrance | None
 
-    def send(self, lane: int, kind: int, data: bytes | bytearray = b"") -> None: ...
+    def send(
+        self,
+        lane: int,
+        kind: int,
+        data: bytes | bytearray = b"",
+        while_blocked: Callable[[], None] | None = None,
+    ) -> None: ...
     def split(self, link: Link, lane: int) -> tuple[LaneParent, LaneFolder, bytes]: ...
     def wipe_shared_memory(self) -> None: ...
     def fail(self, error: Exception) -> NoReturn: ...
@@ -63,7 +70,7 @@ class LaneLink(Link):
                 self.while_blocked()
         for start in range(0, len(self._outgoing), wire.LANE_PIECE):
             piece = self._outgoing[start : start + wire.LANE_PIECE]
-            self._template.send(self._lane, wire.LANE_DATA, piece)
+            self._template.send(self._lane, wire.LANE_DATA, piece, self.while_blocked)
         self._outgoing.clear()
 
 

@@ -13,22 +13,28 @@ from ..processes import WarmParent
 # A lane marks its processes with two limits that have no effect here, since every fork inherits
 # them. A process can only lower a limit, and no lane has both lower than another's.
 _RLIMIT_LOCKS, _RLIMIT_RTTIME = 10, 15
-_MARK = 1 << 40
+# A desktop's session has a finite hard limit, which the marks must stay under.
+_HARD_LIMITS = [resource.getrlimit(each)[1] for each in (_RLIMIT_LOCKS, _RLIMIT_RTTIME)]
+_MARK = min(1 << 40 if each < 0 else each // 2 for each in _HARD_LIMITS)
 _SIGNAL_ROUNDS = 50
 
 NO_LANE = -1
 
 
+def can_mark(lanes: int) -> bool:
+    return lanes < _MARK
+
+
 class Membership:
-    def __init__(self, cell: WarmParent, is_shared: bool) -> None:
-        self.cell, self._is_shared = cell, is_shared
+    def __init__(self, cell: WarmParent, lanes: int) -> None:
+        self.cell, self._count, self._is_shared = cell, lanes, lanes > 1
         self.from_setup = set(cell.tool_processes())
         # Counts the starts and ends of forks of a lane's parent, which has no mark until the end.
         self.splits = 0
         self.splitting = _thread.allocate_lock()
 
     def mark(self, pid: int, lane: int) -> None:
-        if pid in self.from_setup or pid not in self.cell.tool_processes():
+        if pid in self.from_setup or pid == self.cell.pid or not _is_our_child(pid):
             raise CellError("a lane's parent did not give its own process id")
         if self._is_shared:
             resource.prlimit(pid, _RLIMIT_LOCKS, (_MARK + lane,) * 2)
@@ -52,8 +58,17 @@ class Membership:
         if not self._is_shared:
             return 0
         lane = resource.prlimit(pid, _RLIMIT_LOCKS)[1] - _MARK
-        is_whole = lane >= 0 and resource.prlimit(pid, _RLIMIT_RTTIME)[1] == _MARK - lane
-        return lane if is_whole else NO_LANE
+        is_whole = resource.prlimit(pid, _RLIMIT_RTTIME)[1] == _MARK - lane
+        return lane if is_whole and 0 <= lane < self._count else NO_LANE
+
+
+def _is_our_child(pid: int) -> bool:
+    """Then the tool cannot reap it, and so cannot let its id pass to a process of the host."""
+    try:
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except OSError:
+        return False
+    return True
 
 
 class LaneParent(WarmParent):

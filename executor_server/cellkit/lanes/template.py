@@ -15,7 +15,7 @@ import time
 from .. import wire
 from ..activity import read_clocks
 from ..forwarder import Listener
-from ..link import CellError, Link
+from ..link import BLOCKED_SECONDS, CellError, Link
 from ..meter import private_memory
 from ..paths import SCRATCH
 from ..processes import Child, WarmParent, ask_for_fork
@@ -24,15 +24,16 @@ from ..tcp.forwarder import TcpForwarder
 from . import folders
 from .lane import Lane
 from .ports import find_peer
-from .processes import NO_LANE, LaneParent, Membership
+from .processes import NO_LANE, LaneParent, Membership, can_mark
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any, NoReturn
 
 _WATCH_SECONDS = 0.25
-# What a lane's processes may use between two calls. Forking gigabytes takes less.
-_UNWATCHED_CPU_NS = 500_000_000
+# What a lane's processes may use between two calls, and more for forking a large template.
+_UNWATCHED_CPU_NS, _FORKED_BYTES_PER_NS = 500_000_000, 4
 _ANSWER_SECONDS = 60
 _MAX_WAITING_CONNECTIONS = 200  # Each takes a descriptor, and `select` knows only 1,024.
 
@@ -42,7 +43,7 @@ class Template:
         """Call this before the warm parent starts, so that seccomp shields the lanes' threads."""
         self._link, self.settings = link, settings
         can_share = not settings.get("gvisor") and folders.can_be_shared()
-        count = settings["lanes"] if can_share else 1
+        count = settings["lanes"] if can_share and can_mark(settings["lanes"]) else 1
         self._is_shared = count > 1
         self._sending = _thread.allocate_lock()
         self.lanes = [Lane(self, number) for number in range(count)]
@@ -52,10 +53,24 @@ class Template:
         self.entrance: Entrance | None = None
         self.send(count, wire.LANE_COUNT)
 
-    def send(self, lane: int, kind: int, data: bytes | bytearray = b"") -> None:
-        with self._sending:
+    def send(
+        self,
+        lane: int,
+        kind: int,
+        data: bytes | bytearray = b"",
+        while_blocked: "Callable[[], None] | None" = None,
+    ) -> None:
+        """`while_blocked` keeps the lane's call metered while the server does not read."""
+        while not self._sending.acquire(timeout=BLOCKED_SECONDS):
+            if while_blocked:
+                while_blocked()
+        try:
+            self._link.while_blocked = while_blocked
             self._link.send(wire.LANES, wire.LANE.pack(lane, kind) + data)
             self._link.flush()
+        finally:
+            self._link.while_blocked = None
+            self._sending.release()
 
     def fail(self, error: Exception) -> "NoReturn":
         with self._sending:
@@ -81,7 +96,7 @@ class Template:
         for pid in set(self._cell.tool_processes()) - {setup.pid}:
             with contextlib.suppress(OSError):
                 os.kill(pid, _signal.SIGKILL)
-        self._membership = Membership(self._cell, self._is_shared)
+        self._membership = Membership(self._cell, len(self.lanes))
         # gVisor shows no offsets, and its cells serve one call.
         self._open_files = [] if self.settings.get("gvisor") else folders.open_files(setup.pid)
         self._shared_memory = folders.SharedMemory(self.settings)
@@ -205,10 +220,8 @@ class Template:
         if self._membership.splits != self._splits_seen:
             self._splits_seen, self._unwatched[NO_LANE] = self._membership.splits, 0
         growth = sum(max(0, private_memory(pid) - self._size) for pid in lanes.keys() - metered)
-        if (
-            max(self._unwatched.values(), default=0) > _UNWATCHED_CPU_NS
-            or growth > self._memory_limit
-        ):
+        allowed = _UNWATCHED_CPU_NS + self._size // _FORKED_BYTES_PER_NS
+        if max(self._unwatched.values(), default=0) > allowed or growth > self._memory_limit:
             raise CellError("what the tool's setup left went on running between its calls")
 
 
