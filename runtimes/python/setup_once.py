@@ -65,7 +65,7 @@ class _Unseeded:
             (self._chosen.discard if a is None else self._chosen.add)(id(generator))
             seed(generator, a, version)
 
-        self._random.seed = noting_seed
+        random.Random.seed = noting_seed  # type: ignore[assignment,method-assign]
 
     def reseeds(self) -> list[Callable[[], object]]:
         """The libraries' own generators are always reseeded. Others keep a seed that was chosen."""
