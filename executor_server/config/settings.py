@@ -195,8 +195,10 @@ class Settings:
     setup_timeout: float = _setting(120.0, parse_duration, "How long a tool's setup may take.")
 
     max_timeout: float = _setting(300.0, parse_duration, "The ceiling for wall time.")
-    max_background_timeout: float = _setting(3600.0, parse_duration, "That of a background call.")
     max_cpu: float = _setting(300.0, parse_duration, "The ceiling for CPU time.")
+    max_background_timeout: float = _setting(
+        3600.0, parse_duration, "Both ceilings for a background call, unless you lower either."
+    )
     max_memory: int = _setting(4096 * MIB, parse_size, "The ceiling for memory.")
     max_processes: int = _setting(512, parse_count, "The ceiling for processes and threads.")
     max_scratch: int = _setting(1024 * MIB, parse_size, "The ceiling for writable space.")
@@ -259,6 +261,10 @@ def load_settings(flags: Mapping[str, object], config: Path | None = None) -> Se
     for name, value in flags.items():
         if value is not None:
             given[name] = _parse(name, f"--{name.replace('_', '-')}", value)
+    # Submitting a call must not be a way around a ceiling that the operator lowered.
+    chosen = given.keys() & {"max_timeout", "max_cpu"}
+    if lowered := [given[name] for name in chosen if given[name] < FIELDS[name].default]:
+        given.setdefault("max_background_timeout", min(lowered))
     _reconcile_ceilings(given)
     return Settings(**given)
 

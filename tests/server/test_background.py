@@ -37,7 +37,8 @@ def send(server, method, request, reply_type, token=""):
 
 @pytest.fixture(scope="module")
 def small():
-    with Server("--prewarm=false", "--cells=4", "--queue=2", "--max-timeout=1") as server:
+    ceilings = ("--max-timeout=1", "--max-background-timeout=1h")
+    with Server("--prewarm=false", "--cells=4", "--queue=2", *ceilings) as server:
         register_hold(server.client)
         yield server
         assert "Traceback" not in server.log

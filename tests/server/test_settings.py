@@ -45,6 +45,18 @@ def test_a_ceiling_and_its_default_move_together():
     assert load_settings({"timeout": "10m"}).max_timeout == 600
 
 
+@pytest.mark.parametrize("name", ["timeout", "cpu"])
+def test_a_lowered_ceiling_binds_background_calls_unless_they_have_their_own(name):
+    def submit(**flags):
+        return resolve_limits(load_settings(flags), pb.Limits(**{name: 900}), background=True)
+
+    lowered = {f"max_{name}": "10"}
+    with pytest.raises(InvalidArgumentError, match="ceiling of 10 s"):
+        submit(**lowered)
+    assert getattr(submit(**lowered, max_background_timeout="15m"), name) == 900
+    assert getattr(submit(**{f"max_{name}": "600"}), name) == 900
+
+
 def test_cpu_time_follows_a_longer_wall_time_unless_it_is_set():
     assert resolve_limits(Settings(), pb.Limits(timeout=100)).cpu == 100
     assert resolve_limits(Settings(), pb.Limits(timeout=1)).cpu == 30
