@@ -7,6 +7,7 @@ from ..cellkit import wire
 from ..config.hosts import HostRule, as_address, tcp_routes
 from .tunnels import Miss
 
+_OWN_ADDRESSES = ("127.0.0.1", "::1", "0.0.0.0", "::")
 _NO_NAME = re.compile(
     "name resolution|resolve host|translate host name|service not known|getaddrinfo|lookup address",
     re.IGNORECASE,
@@ -24,8 +25,7 @@ def network_hints(error: str, rules: Sequence[HostRule], misses: Sequence[Miss])
     if not rules:
         is_offline = has_no_name or has_no_connection
         return ["This tool has no network. List its hosts in `network`."] if is_offline else []
-    # A cell reports what it cannot route whether or not the tool tried it.
-    misses = [miss for miss in misses if has_no_connection or miss[0] != wire.NO_ROUTE]
+    misses = [miss for miss in misses if has_no_connection or not _may_be_harmless(miss)]
     hints = list(dict.fromkeys(_explain(tuple(rules), misses)))
     if has_no_name or (has_no_connection and not tcp_routes(tuple(rules))):
         hint = (
@@ -37,6 +37,12 @@ def network_hints(error: str, rules: Sequence[HostRule], misses: Sequence[Miss])
             hint += f' A wildcard such as "{wildcards[0]}" works only through that proxy.'
         hints.append(hint)
     return hints
+
+
+def _may_be_harmless(miss: Miss) -> bool:
+    """A cell also reports grants that the tool never tried, and connections to its own servers."""
+    reason, (address, _) = miss
+    return reason == wire.NO_ROUTE or (reason == wire.NOT_GRANTED and address in _OWN_ADDRESSES)
 
 
 def _explain(rules: tuple[HostRule, ...], misses: Sequence[Miss]) -> Iterator[str]:

@@ -153,6 +153,11 @@ def test_a_failure_says_why(client, call, grants, hint):
     assert hint in run(client, call, grants).error.message
 
 
+def test_a_connection_to_the_tools_own_server_is_not_blamed(client):
+    body = 'own = socket.create_server(("", 9000)); dial(9000, "127.0.0.1"); raise ValueError("no")'
+    assert run(client, body, db(7000)).error.message == "no"
+
+
 def test_a_port_that_the_cell_needs_itself_is_named(client):
     body = "assert call_tool('f', 1) == 1 and attempt(3129) == '10.99.0.7 3129'; raise OSError"
     result = run(client, body, ["127.0.0.1:3129", *db(3129)], tools={"f": lambda n: n})
