@@ -279,8 +279,10 @@ class DockerBackend:
                 "mounts: the docker back end cannot mount the server's folders when its engine is "
                 "on another machine. Use a local engine, or put the files in the runtime's image."
             )
-        programs = container.environment.get("PATH", "").split(":")
-        needed = [*filter(os.path.isabs, programs), *map(str, spec.runtime.mounts)]
+        # Such as PYTHONPATH: the warm parent must not find programs or libraries in a mount.
+        paths = [value for name, value in container.environment.items() if name.endswith("PATH")]
+        searched = filter(os.path.isabs, ":".join(paths).split(":"))
+        needed = [*searched, *map(str, spec.runtime.mounts)]
         for bind in spec.binds:
             check_target(bind.target, needed, f"which {spec.runtime.name}'s image needs")
         refuse_special_files(spec.binds)

@@ -84,10 +84,22 @@ def bind_arguments(runtime: Runtime, binds: tuple[Bind, ...]) -> list[str]:
     """For a program's own mounts. bubblewrap makes their sub-mounts read-only too."""
     arguments = []
     for bind in (each for each in binds if not each.is_submount):
-        needed = (os.path.normpath(path) for path in host_paths(runtime) if os.path.exists(path))
+        # Even where these are missing, the warm parent would load libraries from a mount.
+        needed = [*map(os.path.normpath, host_paths(runtime))]
+        if "{python}" in runtime.programs and os.path.realpath(bind.target) != bind.path:
+            needed += _python_search_path()
         check_target(bind.target, needed, f"which {runtime.name} needs")
         arguments += [*_folders_above(Path(bind.target)), "--ro-bind", bind.path, bind.target]
     return arguments
+
+
+def _python_search_path() -> list[str]:
+    """A cell's Python has the server's .pth files, so it looks in editable installs too."""
+    folders = sys.path[1:]  # The first is where the server was started.
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable__"):  # setuptools maps some packages with an import hook.
+            folders += getattr(module, "MAPPING", {}).values()
+    return [folder for folder in folders if Path(folder).name]
 
 
 @functools.cache

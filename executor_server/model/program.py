@@ -72,11 +72,17 @@ def blank_program(runtime: Runtime) -> Program:
     return Program(runtime, f"main{runtime.extensions[0]}", b"")
 
 
-def check_preload(names: Iterable[str]) -> tuple[str, ...]:
+def check_preload(names: Iterable[str], grants: Grants) -> tuple[str, ...]:
     preload = tuple(dict.fromkeys(names))
     for name in preload:
         if not re.fullmatch(LIBRARY_NAME, name):
             raise InvalidArgumentError(f"preload: {name[:200]!r} is not the name of a library.")
+        # The warm parent loads installed libraries only, and PHP would open file:///data/x.php.
+        if grants.mounts and "://" in name:
+            raise InvalidArgumentError(
+                f"preload: {name!r} is a URL, which a tool with `mounts` cannot preload. Name an "
+                "installed library, or load the file in the tool or in its `setup`."
+            )
     if len(preload) > _MAX_PRELOADS:
         raise InvalidArgumentError(f"preload lists more than {_MAX_PRELOADS} libraries.")
     return preload

@@ -85,17 +85,18 @@ def build_program(message: pb.Tool | AdHoc, languages: Languages, settings: Sett
         check_name(source_name)
         if not free_names([source_name], files):
             raise InvalidArgumentError(f"one of the files has the source's name, {source_name!r}.")
+    grants = read_grants(message.grants) if message.HasField("grants") else NOTHING
     return Program(
         runtime=runtime,
         source_name=source_name,
         source=source,
         entries=entry_points(named.name, named.entry, named.input_as),
-        preload=check_preload(message.preload),
+        preload=check_preload(message.preload, grants),
         files=files,
         dependencies=read_requirements(runtime, message.dependencies, source),
         reuse=tool.reuse or not tool.HasField("reuse"),
         backend=tool.backend and parse_backend("backend", tool.backend),
-        grants=read_grants(message.grants) if message.HasField("grants") else NOTHING,
+        grants=grants,
         input_as=named.input_as,
         setup=check_setup(tool.setup, runtime),
     )

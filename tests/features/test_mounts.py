@@ -6,8 +6,10 @@ import shutil
 import socket
 import sqlite3
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from contained_server import beside_the_tests
@@ -15,9 +17,13 @@ from servers import Server, cannot_run, eventually, open_to_all, run_command
 from tenants import guarded
 
 from executor_server.backends.binds import find_binds, for_supervisor
+from executor_server.backends.filesystem import bind_arguments
 from executor_server.cellkit.link import CellError
 from executor_server.cellkit.mounts import check
+from executor_server.model.grants import NOTHING
 from executor_server.model.mounts import Mount
+from executor_server.model.program import check_preload
+from executor_server.model.runtime import BUILTIN_FOLDER, load_runtime
 from toolcell import (
     Client,
     FailedPreconditionError,
@@ -183,6 +189,26 @@ def test_a_mount_cannot_cover_the_sandboxs_own_paths(each, folder):
     for mounts in ({"data": folder}, {"/data": ""}, {"/da\0ta": folder}):
         with pytest.raises(InvalidArgumentError, match="absolute path"):
             each.client.execute("python", READ, "", mounts=mounts)
+
+
+@pytest.mark.hosts("native")
+def test_the_warm_parent_loads_nothing_from_a_mount(each, folder):
+    (folder / "a.php").write_text("<?php")
+    options = {"mounts": {"/data": folder}, "preload": ["file:///data/a.php"]}
+    with pytest.raises(InvalidArgumentError, match="is a URL"):
+        each.client.run("php", "echo 1;", **options)
+    assert check_preload(options["preload"], NOTHING)
+
+
+def test_a_mount_cannot_stand_in_for_an_editable_install(folder, monkeypatch):
+    python = load_runtime(BUILTIN_FOLDER / "python")
+    monkeypatch.setattr(sys, "path", [*sys.path, "/", "/srv/app/src"])
+    hook = SimpleNamespace(MAPPING={"lib": "/srv/lib"})
+    monkeypatch.setitem(sys.modules, "__editable___lib_finder", hook)
+    for target in ("/srv/app", "/srv/lib"):
+        with pytest.raises(InvalidArgumentError, match="which python needs"):
+            bind_arguments(python, find_binds([Mount(target, str(folder))], None))
+    assert bind_arguments(python, find_binds([Mount("/srv/data", str(folder))], None))
 
 
 @pytest.mark.full
