@@ -159,7 +159,8 @@ TABLE = [
     Row("console", ("call", "tools"), http=("GET /console/tools/{name}/source", None)),
     Row("console", ("call", "tools"), http=("GET /console/tools/{name}/versions", None)),
     listing("console", ("run",), http=("GET /console/run", None)),
-    listing("console", ("history",), http=("GET /console/calls", None)),
+    # Another tenant's history has its own failed calls of that name.
+    listing("console", ("history",), http=("GET /console/calls?status=ok", None)),
     Row("console", ("history",), http=("GET /console/calls/{call_id}", None)),
     listing("console", ("run",), http=("GET /console/sessions", None)),
     listing("console", ("metrics",), http=("GET /console/load", None)),
