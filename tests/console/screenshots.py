@@ -1,6 +1,8 @@
 """Remakes the README's picture of the console. Given a folder, it saves every page there instead.
 
 PYTHONPATH=tests .venv/bin/python tests/console/screenshots.py [FOLDER]
+
+The picture uses Debian's fonts-inter and fonts-jetbrains-mono.
 """
 
 import io
@@ -108,9 +110,9 @@ def main(folder=None):
         (tools / "send_report").mkdir()
         (tools / "send_report/tool.toml").write_text('langauge = "python"')
         flags = [HTTP, f"--tools={tools}", "--history-values"]
-        with guarded(Path(temporary), *flags, tokens={"ada": {"tenant": "acme"}}) as server:
-            failed = fill(server.clients["ada"])
-            url, token = f"http://{http_address(server)}/console/", server.tokens["ada"]
+        with guarded(Path(temporary), *flags, tokens={"operator": {"tenant": "acme"}}) as server:
+            failed = fill(server.clients["operator"])
+            url, token = f"http://{http_address(server)}/console/", server.tokens["operator"]
             if not folder:
                 page = signed_in(browser, url, token, viewport={"width": 1200, "height": 730})
                 try_forecast(page, url)
