@@ -1,12 +1,14 @@
 """`toolcell test`."""
 
+import contextlib
 import sys
 import textwrap
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
-from toolcell import Client, FailedPreconditionError, InvalidArgumentError, local
+from toolcell import Client, FailedPreconditionError, InvalidArgumentError, ToolcellError, local
 from toolcell._shared.rpc import Rpc
 from toolcell.v1 import toolcell_pb2 as pb
 
@@ -17,6 +19,13 @@ from .options import backend_option, runtimes_option
 
 _SUFFIX = ".test.toml"
 _LOG_LINES = 20
+
+
+class _Suite(NamedTuple):
+    path: Path
+    tool: str
+    place: str  # The tool's folder or file, by which it is known if it is broken.
+    cases: list[Case]
 
 
 @click.command()
@@ -30,8 +39,7 @@ def test(folder: Path, **flags: str | None) -> None:
     cannot be run.
     """
     sys.set_int_max_str_digits(0)
-    suites = [(name, read_cases(path)) for name, path in _find_suites(folder)]
-    if not suites:
+    if not (suites := _read_suites(folder)):
         raise InvalidArgumentError(
             f"{folder} has no cases. Put them in {CASES} beside a tool's {MANIFEST}, "
             f"or in NAME{_SUFFIX} beside a tool that is one file."
@@ -41,35 +49,47 @@ def test(folder: Path, **flags: str | None) -> None:
         listing: pb.ListToolsResponse = client._send(
             Rpc("ListTools", pb.ListToolsRequest(), lambda r: r)
         )
+        names = {tool.name for tool in listing.tools}
+        suites = [each for each in suites if each.place not in listing.broken]
+        for suite in suites:
+            if suite.tool not in names | listing.broken.keys():
+                raise InvalidArgumentError(
+                    f'there is no tool named "{suite.tool}" for the cases in {suite.path}. Name '
+                    f"that file after a tool that is one file, or put a {MANIFEST} beside it."
+                )
         for name, reason in sorted(listing.broken.items()):
             failed += 1
             _report(name, [f"it is broken: {reason}"])
-        for name, cases in suites:
+        for _, name, _, cases in suites:
             for case in () if name in listing.broken else cases:
                 problems = _run(client, name, case)
                 _report(f"{name}: {case.name}", problems)
                 passed, failed = passed + (not problems), failed + bool(problems)
-    if untested := sorted({tool.name for tool in listing.tools} - dict(suites).keys()):
+    if untested := sorted(names - {suite.tool for suite in suites}):
         click.echo(f"no cases: {', '.join(untested)}")
     click.echo(f"{passed} passed, {failed} failed")
     sys.exit(1 if failed else 0)
 
 
-def _find_suites(folder: Path) -> list[tuple[str, Path]]:
-    """The name of each tool that has cases, and their file."""
-    if (folder / MANIFEST).exists():
-        paths = list(folder.glob(CASES))
-    else:
-        paths = sorted([*folder.glob(f"*/{CASES}"), *folder.glob(f"*{_SUFFIX}")])
+def _read_suites(folder: Path) -> list[_Suite]:
+    is_one_tool = (folder / MANIFEST).exists()
+    inner = [] if is_one_tool else folder.glob(f"*/*{_SUFFIX}")
     suites = []
-    for path in paths:
+    for path in sorted([*folder.glob(f"*{_SUFFIX}"), *inner]):
         first = path.relative_to(folder).parts[0]
         if is_ignored(first) or first.startswith("_"):  # A server skips these too.
             continue
-        if path.parent != folder or (folder / MANIFEST).exists():
-            suites.append((read_tool(path.parent, sys.maxsize).name, path))
+        if path.parent == folder and not is_one_tool:
+            name = place = path.name.removesuffix(_SUFFIX)
+        elif path.name == CASES:
+            name = place = path.parent.resolve().name
+            with contextlib.suppress(ToolcellError):  # It will be reported as broken.
+                name = read_tool(path.parent, sys.maxsize).name
+        elif (path.parent / MANIFEST).exists():
+            raise InvalidArgumentError(f"{path} would not be run. Put its cases in {CASES}.")
         else:
-            suites.append((path.name.removesuffix(_SUFFIX), path))
+            continue
+        suites.append(_Suite(path, name, place, read_cases(path)))
     return suites
 
 

@@ -74,14 +74,18 @@ def test_one_tools_folder(tmp_path):
 @pytest.mark.full
 def test_each_failure_is_explained(tmp_path):
     cases = "".join(f"[[case]]\n{case}\n" for case in [*FAILING, ""])
-    broken = {"zed/tool.toml": "descripton = ''", "zed/main.py": TOOL}
+    broken = {
+        f"{name}/{file}": text
+        for name, manifest in {"y": "name = 'x'\nlanguage = 'none'", "z": "descripton = ''"}.items()
+        for file, text in {"tool.toml": manifest, "main.py": TOOL, "tool.test.toml": cases}.items()
+    }
     outcome = run_command(
         "test", write(tmp_path, {"echo.py": TOOL, "echo.test.toml": cases} | broken)
     )
     assert outcome.returncode == 1
-    assert outcome.stdout.endswith(f"1 passed, {len(FAILING) + 1} failed\n")
-    _, tool, *reports = outcome.stdout.split("FAIL ")
-    assert "it is broken" in tool
+    assert outcome.stdout.endswith(f"1 passed, {len(FAILING) + 2} failed\n")
+    _, y, z, *reports = outcome.stdout.split("FAIL ")
+    assert "it is broken" in y and "descripton" in z
     for report, expected in zip(reports, FAILING.values(), strict=True):
         assert expected in report
 
@@ -89,7 +93,13 @@ def test_each_failure_is_explained(tmp_path):
 @pytest.mark.full
 def test_cases_that_have_no_tool_are_an_error(tmp_path):
     outcome = run_command("test", write(tmp_path, {"echo.py": TOOL, "ech.test.toml": "[[case]]"}))
-    assert outcome.returncode == 2 and 'no tool named "ech"' in outcome.stderr
+    assert outcome.returncode == 2 and "ech.test.toml" in outcome.stderr
+
+
+def test_a_misnamed_file_of_cases_is_not_passed_over(tmp_path):
+    cases = dict.fromkeys(["t/tool.test.toml", "t/more.test.toml"], "[[case]]")
+    outcome = run_command("test", write(tmp_path, {"t/tool.toml": "", "t/main.py": TOOL} | cases))
+    assert outcome.returncode == 2 and "more.test.toml would not be run" in outcome.stderr
 
 
 @pytest.mark.full
