@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import sys
 from datetime import datetime
 from typing import Any
 
@@ -19,6 +20,7 @@ _MAX_ERROR = 60
 @click.group()
 def calls() -> None:
     """Read a running server's history of calls."""
+    sys.set_int_max_str_digits(0)  # A kept value may have a longer number than Python allows.
 
 
 @calls.command("list")
@@ -89,7 +91,7 @@ def _row(record: CallRecord) -> tuple[str, ...]:
 
 
 def _started(record: CallRecord) -> str:
-    return f"{datetime.fromtimestamp(record.started):%Y-%m-%d %H:%M:%S}"
+    return f"{datetime.fromtimestamp(record.started).astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
 def _fields(record: CallRecord) -> dict[str, Any]:

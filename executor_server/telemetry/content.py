@@ -13,7 +13,7 @@ from .record import CallContent, CallRecord
 _MAX_NAME = 128
 _MAX_LOG = _MAX_MESSAGE = 4096
 _MAX_TRACEBACK = 8192
-_MAX_MASKED = 32_768
+_MAX_SEARCHED = 32_768  # For earlier cuts. It is longer than a kept log and any secret together.
 _MAX_VALUE = 16_384
 _CUT = "[...]"
 # Where a log, an error or a quoted input has been shortened before it gets here.
@@ -134,9 +134,7 @@ def _shortened(text: str, limit: int, mask: Mask) -> str:
 
 
 def _end(log: str, mask: Mask) -> str:
-    """A log may be megabytes, so only its last part is masked, which is longer than any secret."""
-    text = _masked(log[-_MAX_MASKED:], mask)
-    if is_cut := len(log) > _MAX_MASKED:
-        text = mask.around_cut("", text)[1]
+    log = mask.text(log)  # All of it, so that our own cuts split no secret.
+    text = _masked(log[-_MAX_SEARCHED:], mask)
     end = text[-_MAX_LOG:].encode()[-_MAX_LOG:].decode(errors="ignore")
-    return _CUT + end if is_cut or len(end) < len(text) else end
+    return _CUT + end if len(log) > _MAX_SEARCHED or len(end) < len(text) else end

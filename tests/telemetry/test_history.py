@@ -3,12 +3,16 @@
 import json
 import os
 import re
+from datetime import UTC, datetime
 
 import pytest
 from servers import API_KEY, Server, eventually, run_command
 from tenants import guarded
 
 import toolcell
+from executor_server.model.secrets import Mask
+from executor_server.telemetry.content import to_message
+from executor_server.telemetry.record import CallContent, CallRecord
 from toolcell import (
     FailedPreconditionError,
     InvalidArgumentError,
@@ -16,6 +20,7 @@ from toolcell import (
     NotFoundError,
     PermissionDeniedError,
 )
+from toolcell.v1 import toolcell_pb2 as pb
 
 ECHO = "function main(x) return x end"
 FAILS = "def main(x):\n    print('before')\n    raise KeyError('price')"
@@ -121,6 +126,21 @@ def test_a_cut_leaves_no_part_of_a_secret(valued):
         shop.execute("python", outer, name, secrets=["LONG"], tools=[name])
         for record in shop.list_calls(limit=2):
             assert "***" in record.error.message and not re.search(r"Zq\d\d", repr(record))
+
+
+def test_a_long_log_is_masked_before_it_is_cut():
+    for padding in range(len(LONG)):
+        log = LONG * 300 + "!" * padding
+        content = CallContent(mask=Mask([LONG]), result=pb.Result(stdout=log))
+        kept = to_message(CallRecord(datetime.now(UTC), "", "", "call"), content, False)
+        assert kept.result.stdout == "***" * 300 + "!" * padding
+
+
+def test_the_command_prints_a_long_number(valued):
+    id = valued.clients["shop"].execute("shell", f"echo {'7' * 5000}").call_id
+    env = {"TOOLCELL_TOKEN": valued.tokens["shop"]}
+    shown = run_command("calls", "show", id, "--json", f"--server={valued.address}", env=env)
+    assert f'"value": {"7" * 5000}\n' in shown.stdout
 
 
 def test_inputs_and_values_are_not_kept_unless_asked(plain):
