@@ -110,6 +110,16 @@ def test_a_version_has_its_own_schemas_limits_and_files(client, name):
     assert (old[0].value, client.call(name, "x").error.type) == (7, "OutputSchemaError")
 
 
+@pytest.mark.full
+def test_each_version_has_what_its_own_setup_left(client, name):
+    for number in (10, 20):
+        source = f"def load():\n global N\n N = [{number}]\ndef main(x):\n return N.pop()"
+        client.register_tool(name, "python", source, setup="load", replace=True)
+    assert [ran(client, name, version=each) for each in (1, 2, 1)] == [(1, 10), (2, 20), (1, 10)]
+    client.rollback_tool(name, 1)
+    assert (ran(client, name), ran(client, name, version=2)) == ((1, 10), (2, 20))
+
+
 def test_streams_and_batches_take_a_version(client, name):
     register(client, name, 10), register(client, name, 20)
     assert ran(client, name, version=1, on_log=print) == (1, 10)
