@@ -99,6 +99,11 @@ class Installer:
         """The record of the versions that `install` chose, for `seed_lock` on another host."""
         return self._store.read_lock(_lock_key(tenant, program.runtime, program.dependencies))
 
+    def is_forgotten_since(self, tenant: str, program: Program, since: float) -> bool:
+        key = _lock_key(tenant, program.runtime, program.dependencies)
+        keys = (key, _digest(key, program.lock))
+        return any(self._store.is_forgotten_since(each, since) for each in keys)
+
     async def seed_lock(self, tenant: str, program: Program, lock: str) -> None:
         """Have `install` take these versions, unless this host has already chosen its own."""
         if self.read_lock(tenant, program) is None:

@@ -1,7 +1,8 @@
 """Environments on disk, which several servers may share.
 
-locks/KEY.json    the versions chosen for a set of packages; outlives pruning
-built/KEY/        environment.json and files/; appears whole, by a rename
+locks/KEY.json       the versions chosen for a set of packages; outlives pruning
+locks/KEY.forgotten  empty; its time is when `prune --forget` last dropped them
+built/KEY/           environment.json and files/; appears whole, by a rename
 """
 
 import asyncio
@@ -82,6 +83,12 @@ class EnvironmentStore:
         stored = _read(self._locks / f"{key}.json", Lock)
         return stored.lock if stored else None
 
+    def is_forgotten_since(self, key: str, since: float) -> bool:
+        try:
+            return (self._locks / f"{key}.forgotten").stat().st_mtime > since
+        except OSError:
+            return False
+
     @contextlib.asynccontextmanager
     async def build_folder(self, lock_key: str) -> AsyncIterator[Path]:
         """A folder to build in, once no other server is building the same set."""
@@ -138,6 +145,7 @@ class EnvironmentStore:
             trash.release()
         for lock in self._locks.glob("*.json") if forget else ():
             if lock.stem not in kept:
+                lock.with_suffix(".forgotten").touch()
                 lock.unlink()
 
 

@@ -64,6 +64,8 @@ class Catalog:
         self._current: defaultdict[str, dict[str, Version]] = defaultdict(dict)
         self._registered: defaultdict[str, dict[str, Tool | str]] = defaultdict(dict)
         self._others = VersionCache()
+        # By tenant and name. Calls wait for these, so that they get the newer packages.
+        self.upgrades = dict[tuple[str, str], asyncio.Task[object]]()
         self._writing = asyncio.Lock()  # Also held to read the store, which has one connection.
         self._replacing = weakref.WeakSet[Runtime]()
         self._poller: ChangePoller | None = None
@@ -108,6 +110,15 @@ class Catalog:
         entry = self._registered[tenant].get(name)
         return entry if isinstance(entry, Tool) else None
 
+    def all_registered(self) -> list[tuple[str, Tool]]:
+        """Each usable one, with its tenant."""
+        return [
+            (tenant, entry)
+            for tenant, entries in self._registered.items()
+            for entry in entries.values()
+            if isinstance(entry, Tool)
+        ]
+
     def check_exists(self, tenant: str, name: str) -> None:
         if not self.has(tenant, name):
             raise self._not_found(tenant, name)
@@ -117,10 +128,16 @@ class Catalog:
             raise self._read_only(name)
         self.check_exists(tenant, name)
 
+    async def upgraded(self, tenant: str, name: str) -> None:
+        if upgrade := self.upgrades.get((tenant, name)):
+            await asyncio.wait([upgrade])
+
     async def find(self, tenant: str, name: str, version: int = 0) -> Tool:
         """Version 0 is the current one."""
         folder = self.folder
         await folder.inspected(name)
+        if self.upgrades and not version:
+            await self.upgraded(tenant, name)
         if self._shared and self._poller and not self.has(tenant, name):
             await self._poller.try_to_catch_up()  # It may be new on another replica.
         entry = folder.tools.get(name) or folder.broken.get(name)
@@ -182,6 +199,18 @@ class Catalog:
             saved.label(tool.definition)
             self._set_current(tenant, name, saved, tool)
             return tool
+
+    @_shielded
+    async def upgrade(self, tenant: str, tool: Tool, summary: pb.Tool) -> None:
+        """Store `tool`'s new lock as its next version, unless someone has changed it meanwhile."""
+        if isinstance(store := self._store, MemoryStore):
+            return
+        async with self._writing:
+            if old := await asyncio.to_thread(store.read_version, tenant, tool.name, tool.version):
+                new = Version(old.number + 1, old.definition, time.time(), "", tool.program.lock)
+                brief = summary.SerializeToString()
+                await asyncio.to_thread(store.save_upgrade, tenant, tool.name, new, brief)
+            self._apply(await asyncio.to_thread(store.changes))
 
     @_shielded
     async def make_current(self, tenant: str, tool: Tool) -> None:

@@ -104,6 +104,16 @@ class Store:
         self._seen["tools"][tenant, name] = stamp
         return current
 
+    def save_upgrade(self, tenant: str, name: str, new: Version, summary: bytes) -> None:
+        """Make `new` current, if the version before it is both the current one and the latest."""
+        key = {"tenant": tenant, "name": name}
+        with self._changing() as (connection, stamp):
+            current = connection.scalar(sql.select(TOOLS.c.number).filter_by(**key))
+            if current == _highest(connection, key) == new.number - 1:
+                columns = new._asdict() | {"summary": summary}
+                connection.execute(VERSIONS.insert().values(**key, **columns))
+                _put(connection, TOOLS, key, number=new.number, stamp=stamp)
+
     def read_version(self, tenant: str, name: str, number: int) -> Version | None:
         with as_unavailable(self._database), self._database.reading(_READ_SECONDS) as connection:
             self._read_head(connection)

@@ -63,7 +63,9 @@ class Provisioner:
     async def _warm_tool(self, tenant: str, tool: Tool) -> None:
         async def warm() -> None:
             latest = tool
-            if self._catalog.folder.tools.get(tool.name) is tool:  # Inspection may add preloads.
+            # Inspection may add preloads, and an upgrade gives other packages.
+            in_folder = self._catalog.folder.tools.get(tool.name) is tool
+            if in_folder or (tenant, tool.name) in self._catalog.upgrades:
                 latest = await self._catalog.find(tenant, tool.name)
             await self._warmer.warm(tenant, latest.program, latest.limits)
 

@@ -38,6 +38,7 @@ from .sessions.unnamed import UnnamedSessions
 from .sessions.workers import WorkerRouter
 from .submitted.calls import BackgroundCalls
 from .tools import Tools
+from .upgrades import start_upgrades
 
 
 class Service:
@@ -206,6 +207,7 @@ class Service:
         self._keeper.start()
         self._history.start()
         await self._execution.backends.start()
+        start_upgrades(self._catalog, self._execution.installer, self._tasks)
         tenant = self._authenticator.first_tenant
         await self._provisioner.provision_all(tenant)
         await self.readiness.check()

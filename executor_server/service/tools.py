@@ -38,6 +38,7 @@ class Tools:
         principal.require("tools")
         tenant = principal.tenant
         self._check_backend(request.tool)
+        await self._catalog.upgraded(tenant, request.tool.name)  # A replacement keeps the packages.
         await self._catalog.catch_up()
         tool = self._catalog.validate_tool(tenant, request.tool, request.replace)
         principal.check_grants(request.tool.grants)

@@ -157,6 +157,15 @@ def test_versions_outlive_restarts_and_pruning(start_server, index, tmp_path):
     assert prune() == f"removed {name}\n1 removed\n"
     assert version_after_restart() == ("1.0", True)
     prune("--forget")
+    assert version_after_restart() == ("2.0", True)
+    prune("--forget")  # Nothing is newer, so this adds no version.
+    with start_server(*flags) as server:
+        assert server.client.call("moving").version == 2
+        listed = server.client.tool_versions("moving")
+        assert [tool.packages[name] for tool in listed] == ["1.0", "2.0"]
+        assert server.client.call("moving", version=1).value == "1.0"
+        server.client.rollback_tool("moving", 1)
+    prune("--forget")
     assert version_after_restart() == ("1.0", True)
 
 
