@@ -73,7 +73,8 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
         if self._as_root:
             _check_capabilities()
         with reporting_missing_libseccomp():
-            self._filters = {opens: seccomp.compile_confined(opens) for opens in (False, True)}
+            kinds = ("plain", "build", "names")
+            self._filters = {kind: seccomp.compile_confined(kind) for kind in kinds}
         try:
             self._folder = LockedDir(Path(tempfile.gettempdir()).resolve(), remove_tree)
         except OSError as error:
@@ -117,7 +118,8 @@ class ConfinedBackend(HostBackend[ConfinedSandbox]):
             os.chown(scratch, user, user)
         programs = [self.expand(spec.runtime, (name,))[0] for name in spec.runtime.programs]
         has_names = bool(stand_in_addresses(spec.grants.network))
-        sandbox.settings = self._filters[spec.build or has_names] | {
+        kind = "names" if has_names else "build" if spec.build else "plain"
+        sandbox.settings = self._filters[kind] | {
             "hosts": hosts_file(spec.grants.network).encode() * has_names,
             "user": user,
             "access": access | {str(cell): landlock.READ},

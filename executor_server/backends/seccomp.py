@@ -41,7 +41,7 @@ def compile_filter(shielded_ids: int, has_cgroup: bool) -> bytes:
     return _export(program)
 
 
-def compile_confined(with_opens: bool) -> dict[str, object]:
+def compile_confined(cell_kind: str) -> dict[str, object]:
     """The supervisor's settings for the two filters of a cell that has no namespaces."""
     import pyseccomp
     from pyseccomp import EQ, GT, MASKED_EQ, NE, Arg
@@ -59,7 +59,7 @@ def compile_confined(with_opens: bool) -> dict[str, object]:
 
     for call in policy["notified"]:
         program.add_rule(_NOTIFY, number(call))
-    for rule in policy["notified_if"] + (policy["notified_opens"] if with_opens else []):
+    for rule in policy["notified_if"] + policy["notified_in"][cell_kind]:
         bits = sum(_AT_FDCWD if name == "AT_FDCWD" else getattr(os, name) for name in rule["flags"])
         program.add_rule(
             _NOTIFY, number(rule["call"]), Arg(rule["argument"], MASKED_EQ, bits, bits)

@@ -116,6 +116,12 @@ def test_names_and_addresses_lead_to_their_own_hosts(client):
         assert greeting in [f"{address} {port}" for address in (reached[host], *either)]
 
 
+def test_a_resolver_that_reads_the_hosts_file_itself_finds_the_name(client):
+    """As c-ares does for gRPC, `grep` opens it without O_CLOEXEC."""
+    result = client.run("shell", "grep db.test /etc/hosts", network=db(7000))
+    assert result.stdout.split() == ["127.77.0.1", "db.test"]
+
+
 def test_no_other_name_or_port_leads_anywhere(client):
     body = """
         stand_in = socket.gethostbyname("db.test")
@@ -153,6 +159,7 @@ def test_a_failure_says_why(client, call, grants, hint):
     assert hint in run(client, call, grants).error.message
 
 
+@pytest.mark.hosts("native")  # A confined tool cannot listen.
 def test_a_connection_to_the_tools_own_server_is_not_blamed(client):
     body = 'own = socket.create_server(("", 9000)); dial(9000, "127.0.0.1"); raise ValueError("no")'
     assert run(client, body, db(7000)).error.message == "no"

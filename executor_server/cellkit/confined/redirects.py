@@ -28,7 +28,7 @@ def redirect(call: Notification, name: str, hosts: bytes) -> int | None:
         return _inject_descriptor(
             call, os.open(f"/proc/{call.thread}/maps", os.O_RDONLY), os.O_CLOEXEC
         )
-    if name == "openat" and paths == [b"/etc/hosts"] and hosts:
+    if name.startswith("open") and paths == [b"/etc/hosts"] and hosts:
         copy = kernel.memfd_create("hosts")
         os.pwrite(copy, hosts, 0)
         os.fchmod(copy, 0o444)
