@@ -28,6 +28,7 @@ def missing_session(name: str) -> NotFoundError:
 def _check_name(kind: str, name: str) -> str:
     if not is_name(name):
         raise InvalidArgumentError(
-            f'the {kind} name {name[:200]!r} must be 1 to 128 letters, digits, "_", "-" and ".".'
+            f'the {kind} name {name[:200]!r} must be 1 to 128 letters, digits, "_", "-" and ".", '
+            'and cannot begin with "-" or ".".'
         )
     return name
