@@ -77,17 +77,20 @@ def held(host, call, inputs):
 def test_each_call_starts_from_what_setup_left(tool, host):
     call = tool(
         """
-        global TABLE, LINES
+        global TABLE, LINES, UNNAMED
         TABLE = {"a": 1}
         open("made.txt", "w").write("one\\ntwo\\nthree\\n")
         LINES = open("made.txt", "rb", buffering=0)
         LINES.read(4)
-        tempfile.gettempdir()
+        UNNAMED = tempfile.TemporaryFile(buffering=0)
+        os.pwrite(UNNAMED.fileno(), b"abcdef", 0)
         """,
         """
         folders = (".", tempfile.gettempdir(), os.path.expanduser("~"))
         seen = [dict(TABLE), LINES.read().decode(), open("made.txt").read()[:3]]
         seen.append([name for each in folders for name in os.listdir(each) if "left" in name])
+        assert UNNAMED.read(2) == b"ab"
+        attempt(os.pwrite, UNNAMED.fileno(), b"spoilt", 0)
         TABLE["b"] = 2
         for folder in folders:
             open(f"{folder}/left", "w").close()

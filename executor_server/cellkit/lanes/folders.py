@@ -97,7 +97,8 @@ def open_files(pid: int) -> list[tuple[int, str, int]]:
     for name in os.listdir(f"/proc/{pid}/fd"):
         with contextlib.suppress(OSError):
             path, status = os.readlink(f"/proc/{pid}/fd/{name}"), os.stat(f"/proc/{pid}/fd/{name}")
-            if int(name) > 3 and stat.S_ISREG(status.st_mode) and status.st_nlink:
+            if int(name) > 3 and stat.S_ISREG(status.st_mode):
+                path = path if status.st_nlink else f"/proc/self/fd/{name}"  # A temporary file.
                 with open(f"/proc/{pid}/fdinfo/{name}", "rb") as facts:
                     found.append((int(name), path, int(facts.readline().split()[1])))
     return found

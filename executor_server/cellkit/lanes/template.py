@@ -227,5 +227,5 @@ class Template:
 
 def _answer(fd: int) -> bytes:
     if not (select.select([fd], [], [], _ANSWER_SECONDS)[0] and (line := os.read(fd, 128))):
-        raise CellError("what the tool's setup left could not be forked")
+        raise CellError("what the tool's setup left could not be forked. Does it ignore SIGCHLD?")
     return line
