@@ -194,6 +194,30 @@ def test_a_call_that_passes_a_limit_harms_no_other_and_keeps_the_setup(tool, hos
     assert not host.running("sleep 9")
 
 
+@pytest.mark.hosts("native")
+def test_a_call_is_limited_while_the_server_does_not_read(tool, host):
+    call = tool(
+        "pass",
+        """
+        subprocess.Popen(["sleep", "294"])
+        hold()
+        threading.Thread(target=print, args=["x" * 900_000]).start()
+        time.sleep(0.5)
+        hog = bytearray(b"x") * (100 << 20)
+        time.sleep(60)
+        """,
+        limits=Limits(memory="64MiB", timeout=120),
+    )
+    with held(host, lambda _: call(on_log=lambda *log: None), [None]) as (future,):
+        os.kill(host.pid, signal.SIGSTOP)
+        try:
+            os.kill(*host.running(BLOCKING), signal.SIGKILL)
+            eventually(lambda: not host.running("sleep 294"))
+        finally:
+            os.kill(host.pid, signal.SIGCONT)
+    assert future.result().status == "memory_limit"
+
+
 @SHARING
 def test_no_process_of_a_call_outlives_it(tool, host):
     call = tool(
