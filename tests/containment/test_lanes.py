@@ -218,7 +218,7 @@ def test_a_call_is_limited_while_the_server_does_not_read(tool, host):
     assert future.result().status == "memory_limit"
 
 
-@SHARING
+@pytest.mark.hosts(*SHARING.args, "gvisor")
 def test_no_process_of_a_call_outlives_it(tool, host):
     call = tool(
         "subprocess.Popen(['sleep', '297'])",

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 _WATCH_SECONDS = 0.25
 # What a lane's processes may use between two calls, and more for forking a large template.
 _UNWATCHED_CPU_NS, _FORKED_BYTES_PER_NS = 500_000_000, 4
+_UNWATCHED_GVISOR_NS = 10_000_000_000  # Its clocks also count the wait for a core of the host.
 _ANSWER_SECONDS = 60
 _MAX_WAITING_CONNECTIONS = 200  # Each takes a descriptor, and `select` knows only 1,024.
 
@@ -96,6 +97,8 @@ class Template:
         for pid in set(self._cell.tool_processes()) - {setup.pid}:
             with contextlib.suppress(OSError):
                 os.kill(pid, _signal.SIGKILL)
+                # Or gVisor takes its zombie for a stopped job, and sends its group a SIGHUP.
+                os.kill(pid, _signal.SIGCONT)
         self._membership = Membership(self._cell, len(self.lanes))
         # gVisor shows no offsets, and its cells serve one call.
         self._open_files = [] if self.settings.get("gvisor") else folders.open_files(setup.pid)
@@ -221,6 +224,7 @@ class Template:
             self._splits_seen, self._unwatched[NO_LANE] = self._membership.splits, 0
         growth = sum(max(0, private_memory(pid) - self._size) for pid in lanes.keys() - metered)
         allowed = _UNWATCHED_CPU_NS + self._size // _FORKED_BYTES_PER_NS
+        allowed += _UNWATCHED_GVISOR_NS if self.settings.get("gvisor") else 0
         if max(self._unwatched.values(), default=0) > allowed or growth > self._memory_limit:
             raise CellError("what the tool's setup left went on running between its calls")
 
