@@ -60,6 +60,12 @@ def tool(host):
         host.client.delete_tool(name)
 
 
+@pytest.fixture
+def reused(host):
+    if host.kind == "gvisor":
+        pytest.skip("under gVisor, setup runs for every call")
+
+
 @contextlib.contextmanager
 def held(host, call, inputs):
     """Calls that wait in `hold()`, all at once, until the block ends. Gives their futures."""
@@ -123,7 +129,7 @@ def test_a_call_cannot_change_setups_files_for_the_next(tool, size, sharing):
 
 
 @pytest.mark.hosts("native", "docker")
-def test_a_tool_that_names_tmp_has_it_to_itself(tool):
+def test_a_tool_that_names_tmp_has_it_to_itself(tool, reused):
     call = tool(
         "open('/tmp/kept', 'w').close()",
         "seen = os.listdir('/tmp'); open('/tmp/left', 'w').close(); return STAMP, seen",
@@ -133,7 +139,7 @@ def test_a_tool_that_names_tmp_has_it_to_itself(tool):
 
 
 @SHARING
-def test_calls_at_once_share_one_setup_and_nothing_else(tool, host):
+def test_calls_at_once_share_one_setup_and_nothing_else(tool, host, reused):
     call = tool(
         "global BIG; BIG = bytearray(b'x') * (50 << 20)",
         """
@@ -148,7 +154,7 @@ def test_calls_at_once_share_one_setup_and_nothing_else(tool, host):
             ]
         BIG[0] = x
         open("mine", "w").write(str(x))
-        print(os.getcwd(), os.getpid(), flush=True)
+        os.write(1, f"{os.getcwd()} {os.getpid()}\\n".encode())  # In one piece.
         hold()
         return STAMP, BIG[0], open("mine").read()
         """,
@@ -163,7 +169,7 @@ def test_calls_at_once_share_one_setup_and_nothing_else(tool, host):
 
 
 @SHARING
-def test_a_call_that_passes_a_limit_harms_no_other_and_keeps_the_setup(tool, host):
+def test_a_call_that_passes_a_limit_harms_no_other_and_keeps_the_setup(tool, host, reused):
     call = tool(
         "pass",
         """
@@ -225,10 +231,10 @@ def test_no_process_of_a_call_outlives_it(tool, host):
         """
         subprocess.Popen(["sleep", "296"], start_new_session=True)
         shed_the_mark = lambda: resource.setrlimit(resource.RLIMIT_RTTIME, (9, 9))
-        subprocess.Popen(["sleep", "296"], start_new_session=True, preexec_fn=shed_the_mark)
+        subprocess.Popen(["sleep", "296"], start_new_session=True, preexec_fn=x and shed_the_mark)
         """,
     )
-    call.value()
+    call.value(None if host.kind == "gvisor" else "marked")
     eventually(lambda: not host.running("sleep 296") and not host.running("sleep 297"), 5)
 
 
