@@ -26,6 +26,7 @@ _PAGE_TABLES = (
     "Restoring a session",
     "Many sessions",
     "Setup",
+    "History",
     "Clients",
     "Payloads",
     "CPU time per call",
