@@ -31,7 +31,7 @@ def history(plan: Plan) -> Findings:
             name: Counters(pool, Destination(server.address), server)
             for name, server in servers.items()
         }
-        for _ in range(plan.size(4, 1)):
+        for _ in range(plan.size(12, 1)):  # With fewer, noise is as large as the cost.
             measure_interleaved(plan, [(counter, _CLIENTS) for counter in counters.values()])
         calls = len(counters["on"].times)
         check(len(servers["on"].client.list_calls(limit=1000)) >= min(calls, 1000), True)
