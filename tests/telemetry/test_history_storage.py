@@ -79,6 +79,7 @@ def test_a_flood_pushes_out_only_its_own_tenants_records(database, tmp_path):
     with guarded(tmp_path, *flags, tokens={"quiet": {}, "loud": {}}) as server:
         quiet, loud = server.clients.values()
         own = quiet.execute("lua", ECHO).call_id
+        eventually(lambda: own in stored(database))  # In the flood's batch, it would be added last.
         made = ids(loud.execute("lua", LOUD, "x" * 5000) for _ in range(40))[::-1]
         eventually(lambda: made[0] in stored(database))
         kept = eventually(lambda: len(found := ids(loud.list_calls())) <= 12 and found)
