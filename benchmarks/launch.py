@@ -50,6 +50,13 @@ class Server:
             before = used
             time.sleep(0.15)
 
+    def has_logged(self, text: str, most_seconds: float = 10) -> bool:
+        """Wait for `text`, since a call's line is written some time after its reply."""
+        deadline = time.monotonic() + most_seconds
+        while not (found := text in self.log.read_text()) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return found
+
 
 @contextlib.contextmanager
 def serve(

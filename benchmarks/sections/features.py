@@ -93,7 +93,7 @@ def production(plan: Plan) -> Findings:
             subjects = {plain: echo(bare.client, "python"), full: echo(guarded.client, "python")}
             paces = Paces(subjects, plan.calls(300))
             check('tool="echo_python"' in _metrics(web, token), True)
-            check('"token":"bench"' in guarded.log.read_text(), True)
+            check(guarded.has_logged('"token":"bench"'), True)
     yield paces.table("Authentication and monitoring", "The trivial Python call.")
     yield at_most(1.1, f"call with {full} / without", paces.ratio(full, plain))
 
