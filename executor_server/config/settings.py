@@ -23,6 +23,7 @@ log = logging.getLogger("toolcell")
 MIB = 1 << 20
 DEFAULT_TENANT = "default"
 BACKENDS = ("native", "docker", "confined")
+HTTP_APIS = ("dify", "sandboxfusion")  # Each is a module of transports/http/apis/.
 _CLIENT_VARIABLES = (
     *("server", "config", "token", "tls", "tls_ca", "client_cert", "client_key"),
     *("model", "encryption_key"),
@@ -78,6 +79,10 @@ def _origins(name: str, value: object) -> tuple[str, ...]:
     return _matching(name, value, r"[a-z][a-z0-9+.-]*://[a-z0-9_.:\[\]-]+", wanted)
 
 
+def _http_apis(name: str, value: object) -> tuple[str, ...]:
+    return _matching(name, value, "|".join(HTTP_APIS), " or ".join(HTTP_APIS))
+
+
 def _matching(name: str, value: object, pattern: str, wanted: str) -> tuple[str, ...]:
     for word in (words := tuple(word.lower() for word in _words(name, value))):
         if not re.fullmatch(pattern, word):
@@ -130,6 +135,9 @@ class Settings:
     http: str | None = _setting(None, _text, "Where to serve HTTP, MCP and metrics as well.")
     http_hosts: tuple[str, ...] = _setting((), _http_hosts, "Other names that HTTP answers to.")
     http_origins: tuple[str, ...] = _setting((), _origins, "Web pages that may use HTTP.")
+    http_apis: tuple[str, ...] = _setting(
+        (), _http_apis, f"Other products' APIs to serve as well: {', '.join(HTTP_APIS)}."
+    )
     console: bool = _setting(True, _switch, "Serve the web console with HTTP, at /console/.")
     mcp_run_code: bool = _setting(False, _switch, "Give MCP clients a tool that runs their code.")
     tokens: Path | None = _setting(None, _path, "A file of tokens, one of which callers must have.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable
 from functools import partial
 
@@ -39,6 +40,7 @@ from .sessions.workers import WorkerRouter
 from .submitted.calls import BackgroundCalls
 from .tools import Tools
 from .upgrades import start_upgrades
+from .waiting_room import WaitingRoom
 
 
 class Service:
@@ -60,6 +62,7 @@ class Service:
         host = SessionHost(settings, self._dispatcher, execution, authenticator, slots)
         self._sessions = UnnamedSessions(host)
         self.intake = Intake(settings)
+        self._waiting_room = WaitingRoom(settings)
         self.readiness = Readiness(execution.backends, execution.pool)
         self.sinks = self._dispatcher.sinks
         background = self._background = BackgroundCalls(
@@ -119,6 +122,19 @@ class Service:
         """In Prometheus's text format. They are kept only if the server has `http`."""
         principal.require("metrics")
         return self._metrics.page()
+
+    async def run_when_free(self, principal: Principal, message: pb.RunRequest) -> pb.Result:
+        """Like `run`, but it waits while the server is full or the tenant is over its rate."""
+        principal.require("run")
+        arrived = time.perf_counter()
+        async with self._waiting_room.turn(principal.tenant):
+            waited = time.perf_counter() - arrived
+            current = self._authenticator.refresh(principal)
+            call = self._dispatcher.run(current, message, CallOrigin(wait_for_capacity=True))
+            del message  # The call frees its files once they are in its cell.
+            result = await call
+        result.usage.queue_time += waited
+        return result
 
     async def stream(
         self, principal: Principal, requests: AsyncIterator[pb.StreamRequest]

@@ -81,6 +81,8 @@ def check_addresses(settings: Settings) -> tuple[str, str | None]:
     """Those of gRPC and of HTTP."""
     address = check_listen_address(settings.listen, settings)
     http = settings.http and check_listen_address(settings.http, settings, "--http")
+    if settings.http_apis and not http:
+        raise InvalidArgumentError("--http-apis needs an address. Add --http HOST:PORT.")
     if http == address and not address.endswith(":0"):
         raise InvalidArgumentError(f"--http and --listen are both {address}. Change one.")
     return address, http

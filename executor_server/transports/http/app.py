@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
+from importlib import import_module
 
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.middleware.cors import CORSMiddleware
@@ -10,12 +11,13 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from toolcell import NotFoundError, UnavailableError
+from toolcell import NotFoundError, UnauthenticatedError, UnavailableError
 
 from ...access.principal import Principal
 from ...config.settings import Settings
 from ...service.service import Service
 from . import exchange, openapi
+from .apis.api import Api, Exchange, Post
 from .connection import AUTHENTICATED
 from .console.site import Console
 from .errors import BadRequest, error_response, json_response
@@ -43,10 +45,13 @@ def handlers(
     """By path, and then by verb."""
     document = openapi.document()
 
-    def with_token(handle: GuardedHandler, is_upload: bool = False) -> Handler:
+    def with_token(
+        handle: GuardedHandler, is_upload: bool = False, api: Api | None = None
+    ) -> Handler:
         async def admit(request: Request, send: Send) -> Response | None:
             header = request.headers.get
-            principal = service.authenticate(header("authorization"), header("traceparent"))
+            authorization = _bearer(api, request, settings) if api else header("authorization")
+            principal = service.authenticate(authorization, header("traceparent"))
             request.scope[AUTHENTICATED] = True
             with principal.releasing_holds() as holds:
                 receive = within_budget(service, holds.request, request, is_upload)
@@ -56,7 +61,12 @@ def handlers(
                     return None
                 return response
 
-        return admit
+        return partial(_with_errors_of, api, admit) if api else admit
+
+    async def foreign(
+        post: Post, principal: Principal, request: Request, _: Send
+    ) -> Response | None:
+        return await post(Exchange(service, settings, principal, request))
 
     async def alive(*_: object) -> Response:
         return PlainTextResponse("ok\n")
@@ -68,6 +78,9 @@ def handlers(
 
     async def describe(*_: object) -> Response:
         return json_response(document, 200)
+
+    async def constant(body: object, *_: object) -> Response:
+        return json_response(body, 200)
 
     async def metrics(principal: Principal, *_: object) -> Response:
         return Response(service.metrics(principal), media_type=_PROMETHEUS)
@@ -82,9 +95,34 @@ def handlers(
     for route in ROUTES:
         handle = partial(exchange.handle_route, route, service, settings.largest_request)
         table.setdefault(route.path, {})[route.verb] = with_token(handle, route.is_upload)
+    for name in settings.http_apis:
+        api: Api = import_module(f".apis.{name}", __package__).API
+        for path, post in api.posts.items():
+            table[path] = {"POST": with_token(partial(foreign, post), api=api)}
+        for path, body in api.public.items():
+            table[path] = {"GET": partial(constant, body)}
     if settings.console:
         table |= Console(service, settings).handlers(with_token)
     return table
+
+
+def _bearer(api: Api, request: Request, settings: Settings) -> str:
+    """The API's token, as our own Authorization header would carry it."""
+    token = (api.token(request.headers) or "").strip()
+    if settings.tokens and not token:
+        raise UnauthenticatedError(f"this server needs a token. {api.token_hint}")
+    return f"Bearer {token}"
+
+
+async def _with_errors_of(
+    api: Api, handle: Handler, request: Request, send: Send
+) -> Response | None:
+    try:
+        return await handle(request, send)
+    except ClientDisconnect:
+        raise
+    except Exception as error:
+        return error_response(error, api.error)
 
 
 def application(table: dict[str, dict[str, Handler]], settings: Settings) -> ASGIApp:

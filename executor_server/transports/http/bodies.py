@@ -217,7 +217,7 @@ class Install(Body, kw_only=True):
         return pb.InstallPackagesRequest(name=name, dependencies=self.dependencies)
 
 
-_Shape = TypeVar("_Shape", bound=Body)
+_Shape = TypeVar("_Shape", bound=msgspec.Struct)
 
 
 def decode(data: bytes | bytearray, shape: type[_Shape]) -> _Shape:
@@ -234,7 +234,7 @@ def decode(data: bytes | bytearray, shape: type[_Shape]) -> _Shape:
         raise InvalidArgumentError("the body is nested too deeply (max_nesting).") from None
 
 
-def _explain(problem: str, shape: type[Body]) -> str:
+def _explain(problem: str, shape: type[msgspec.Struct]) -> str:
     unknown = re.fullmatch(
         r"(?s)Object contains unknown field `(.*?)`(?: - at `\$\.(.*)`)?", problem
     )

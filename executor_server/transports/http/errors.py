@@ -1,6 +1,7 @@
 """The JSON body and HTTP status of a service error."""
 
 import logging
+from collections.abc import Callable
 from typing import Literal
 
 import msgspec
@@ -66,13 +67,21 @@ def failure(error: Exception) -> Failure:
     return Failure(Problem(code if code in _STATUSES else "internal", message))
 
 
-def error_response(error: Exception) -> Response:
+def error_response(
+    error: Exception, reword: Callable[[int, str], Response] | None = None
+) -> Response:
+    """`reword` makes another API's response from our status and message."""
     body = failure(error)
     status = _STATUSES[body.error.code]
     headers = _HEADERS.get(status)
     if isinstance(error, BadRequest):
         status, headers = error.status, error.headers
-    return json_response(body, status, headers)
+    if not reword:
+        return json_response(body, status, headers)
+    response = reword(status, body.error.message)
+    if isinstance(error, BadRequest):
+        response.headers.update(error.headers)
+    return response
 
 
 def json_response(body: object, status: int, headers: dict[str, str] | None = None) -> Response:
