@@ -133,14 +133,23 @@ class StreamRequest(_message.Message):
     def __init__(self, start: _Optional[_Union[Start, _Mapping]] = ..., answer: _Optional[_Union[FunctionResult, _Mapping]] = ...) -> None: ...
 
 class Start(_message.Message):
-    __slots__ = ("request", "functions", "logs")
+    __slots__ = ("request", "functions", "logs", "tools")
+    class ToolsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
     LOGS_FIELD_NUMBER: _ClassVar[int]
+    TOOLS_FIELD_NUMBER: _ClassVar[int]
     request: Request
     functions: _containers.RepeatedScalarFieldContainer[str]
     logs: bool
-    def __init__(self, request: _Optional[_Union[Request, _Mapping]] = ..., functions: _Optional[_Iterable[str]] = ..., logs: bool = ...) -> None: ...
+    tools: _containers.ScalarMap[str, str]
+    def __init__(self, request: _Optional[_Union[Request, _Mapping]] = ..., functions: _Optional[_Iterable[str]] = ..., logs: bool = ..., tools: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Event(_message.Message):
     __slots__ = ("log", "call", "result")
@@ -368,14 +377,23 @@ class StepRequest(_message.Message):
     def __init__(self, start: _Optional[_Union[StartStep, _Mapping]] = ..., answer: _Optional[_Union[FunctionResult, _Mapping]] = ...) -> None: ...
 
 class StartStep(_message.Message):
-    __slots__ = ("name", "step", "functions")
+    __slots__ = ("name", "step", "functions", "tools")
+    class ToolsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
+    TOOLS_FIELD_NUMBER: _ClassVar[int]
     name: str
     step: Step
     functions: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., functions: _Optional[_Iterable[str]] = ...) -> None: ...
+    tools: _containers.ScalarMap[str, str]
+    def __init__(self, name: _Optional[str] = ..., step: _Optional[_Union[Step, _Mapping]] = ..., functions: _Optional[_Iterable[str]] = ..., tools: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class InterruptSessionResponse(_message.Message):
     __slots__ = ()
@@ -524,7 +542,7 @@ class Usage(_message.Message):
     def __init__(self, wall_time: _Optional[float] = ..., cpu_time: _Optional[float] = ..., queue_time: _Optional[float] = ..., peak_memory: _Optional[int] = ...) -> None: ...
 
 class Tool(_message.Message):
-    __slots__ = ("name", "description", "language", "source", "entry", "input_as", "input_schema_json", "output_schema_json", "preload", "reuse", "backend", "limits", "files", "source_name", "read_only", "dependencies", "packages", "grants", "whole_input_schema_json", "setup", "version", "registered", "registered_by")
+    __slots__ = ("name", "description", "language", "source", "entry", "input_as", "input_schema_json", "output_schema_json", "preload", "reuse", "backend", "limits", "files", "source_name", "read_only", "dependencies", "packages", "grants", "whole_input_schema_json", "setup", "version", "registered", "registered_by", "return_schema_json")
     class PackagesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -555,6 +573,7 @@ class Tool(_message.Message):
     VERSION_FIELD_NUMBER: _ClassVar[int]
     REGISTERED_FIELD_NUMBER: _ClassVar[int]
     REGISTERED_BY_FIELD_NUMBER: _ClassVar[int]
+    RETURN_SCHEMA_JSON_FIELD_NUMBER: _ClassVar[int]
     name: str
     description: str
     language: str
@@ -578,7 +597,8 @@ class Tool(_message.Message):
     version: int
     registered: float
     registered_by: str
-    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., language: _Optional[str] = ..., source: _Optional[str] = ..., entry: _Optional[str] = ..., input_as: _Optional[str] = ..., input_schema_json: _Optional[str] = ..., output_schema_json: _Optional[str] = ..., preload: _Optional[_Iterable[str]] = ..., reuse: bool = ..., backend: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., source_name: _Optional[str] = ..., read_only: bool = ..., dependencies: _Optional[_Iterable[str]] = ..., packages: _Optional[_Mapping[str, str]] = ..., grants: _Optional[_Union[Grants, _Mapping]] = ..., whole_input_schema_json: _Optional[str] = ..., setup: _Optional[str] = ..., version: _Optional[int] = ..., registered: _Optional[float] = ..., registered_by: _Optional[str] = ...) -> None: ...
+    return_schema_json: str
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., language: _Optional[str] = ..., source: _Optional[str] = ..., entry: _Optional[str] = ..., input_as: _Optional[str] = ..., input_schema_json: _Optional[str] = ..., output_schema_json: _Optional[str] = ..., preload: _Optional[_Iterable[str]] = ..., reuse: bool = ..., backend: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., source_name: _Optional[str] = ..., read_only: bool = ..., dependencies: _Optional[_Iterable[str]] = ..., packages: _Optional[_Mapping[str, str]] = ..., grants: _Optional[_Union[Grants, _Mapping]] = ..., whole_input_schema_json: _Optional[str] = ..., setup: _Optional[str] = ..., version: _Optional[int] = ..., registered: _Optional[float] = ..., registered_by: _Optional[str] = ..., return_schema_json: _Optional[str] = ...) -> None: ...
 
 class RegisterToolRequest(_message.Message):
     __slots__ = ("tool", "replace")
