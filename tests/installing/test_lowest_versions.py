@@ -35,7 +35,12 @@ TRIALS = {
         "knowledge/test_documents.py",
         "state/test_contract.py",
     ],
-    "server,langchain,pydantic-ai,ag-ui": ["agents/test_adapters.py", "agents/test_ag_ui.py"],
+    "server,langchain,pydantic-ai,ag-ui,smolagents": [
+        "agents/test_adapters.py",
+        "agents/test_ag_ui.py",
+        "integrations/smolagents_cases.py::test_a_custom_final_answer_runs_in_the_app",
+        "integrations/smolagents_cases.py::test_the_agent_goes_on_after_a_timeout",
+    ],
 }
 TEST_TOOLS = ("pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "trustme", "httpx")
 TEST_TOOLS += ("opentelemetry-sdk", "reportlab", "email-validator")
