@@ -40,7 +40,13 @@ if TYPE_CHECKING:
 log = logging.getLogger("toolcell")
 
 # What a client sends in these is ignored. `build_tool` sets the other output-only fields.
-_OUTPUT_ONLY = ("whole_input_schema_json", "version", "registered", "registered_by")
+_OUTPUT_ONLY = (
+    "whole_input_schema_json",
+    "return_schema_json",
+    "version",
+    "registered",
+    "registered_by",
+)
 _UNUSABLE = (ToolcellError, DecodeError, TypeError)
 
 P = ParamSpec("P")

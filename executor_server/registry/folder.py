@@ -51,11 +51,14 @@ class ToolFolder:
                 self._report(path, error)
         self._publish()
 
-    async def inspected(self, name: str) -> None:
+    async def inspected(self, name: str, for_return_schema: bool = False) -> None:
         """Wait until the tool has been inspected for its description and schema."""
         if self._inspections and (path := self._paths.get(name)) in self._inspections:
+            is_described = self._loaded[path].is_described
+            if is_described and not for_return_schema:
+                return
             error = await asyncio.shield(self._inspection(path))
-            if isinstance(error, UnavailableError):
+            if isinstance(error, UnavailableError) and not is_described:
                 raise UnavailableError(*error.args)  # A call must not go without its schema.
 
     async def all_inspected(self) -> None:

@@ -1,4 +1,4 @@
-"""Loads a tool in the sandbox, to get a missing description or schema from its code."""
+"""Loads a tool in the sandbox, to get its return type, and a missing description or schema."""
 
 import asyncio
 import dataclasses
@@ -22,6 +22,7 @@ from ..execution.setups import refuse_calls
 from ..execution.warmer import Warmer
 from ..model.grants import NOTHING
 from ..model.languages import Languages
+from ..model.schema import Schema
 from ..model.secrets import read_secrets
 from .parameters import WholeInput, parameter_schemas
 from .tool import Tool, build_tool
@@ -29,6 +30,7 @@ from .tool import Tool, build_tool
 log = logging.getLogger("toolcell")
 
 _SECONDS = 10
+_MAX_RETURN_SCHEMA = 32_768
 # The types of the errors that every call would get, whatever its input and files.
 _SYNTAX_ERRORS = {"SyntaxError", "IndentationError", "TabError", "ParseError", "CompileError"}
 _BROKEN_PACKAGE = "PackageError"
@@ -43,6 +45,7 @@ class _Metadata(msgspec.Struct):
     input_schema: msgspec.Raw = msgspec.Raw(b"null")
     whole_input: WholeInput | None = None
     preload: list[str] = []
+    return_schema_json: object = None  # Of any type, so that a bad one spoils nothing else.
 
 
 class LoadError(Exception):
@@ -66,6 +69,23 @@ def _setup_inputs(tool: Tool) -> tuple[object, ...]:
     return program.digest, program.setup, program.grants, packages, tool.limits
 
 
+def _with_return_schema(tool: Tool, text: object) -> Tool:
+    """It only describes, so one that is too large or is not valid is left out."""
+    if tool.output_schema or not isinstance(text, str) or not text.startswith("{"):
+        return tool
+    if len(text.encode()) > _MAX_RETURN_SCHEMA:
+        return tool
+    try:
+        Schema(text, f'the return schema of "{tool.name}"')
+    except InvalidArgumentError as error:
+        log.info("%s", error)
+        return tool
+    definition = pb.Tool()
+    definition.CopyFrom(tool.definition)
+    definition.return_schema_json = text
+    return dataclasses.replace(tool, definition=definition)
+
+
 class Inspector:
     def __init__(self, settings: Settings, runner: Runner, warmer: Warmer) -> None:
         self._settings, self._runner, self._warmer = settings, runner, warmer
@@ -73,7 +93,7 @@ class Inspector:
 
     @staticmethod
     def is_needed(tool: Tool) -> bool:
-        given = tool.definition.description and tool.input_schema
+        given = tool.is_described and tool.output_schema
         return not given and "inspect" in tool.program.runtime.modes
 
     def check_secrets(self, tool: Tool) -> None:
@@ -82,10 +102,13 @@ class Inspector:
     async def complete(self, tenant: str, tool: Tool) -> Tool:
         """A tool that does not load is left as it is: its calls will say what is wrong."""
         try:
-            return await self.load(tenant, tool) if self.is_needed(tool) else tool
+            loaded = await self.load(tenant, tool) if self.is_needed(tool) else tool
         except (LoadError, FailedPreconditionError) as error:
             log.info('the tool "%s" could not be inspected: %s', tool.name, error)
             return tool
+        if tool.is_described:  # Its calls did not wait for this, and must not change because of it.
+            return _with_return_schema(tool, loaded.definition.return_schema_json)
+        return loaded
 
     async def admit(self, tenant: str, tool: Tool, replaced: Tool | None) -> Tool:
         """Completes a tool that is being registered, or refuses it.
@@ -162,7 +185,10 @@ class Inspector:
         program = tool.program
         if program.runtime.harness and "inspect" not in program.runtime.modes:
             return tool
-        limits = dataclasses.replace(tool.limits, timeout=min(tool.limits.timeout, _SECONDS))
+        # The return schema, once escaped, must not take the reply over the tool's own limit.
+        room = tool.limits.result + 4 * _MAX_RETURN_SCHEMA
+        timeout = min(tool.limits.timeout, _SECONDS)
+        limits = dataclasses.replace(tool.limits, timeout=timeout, result=room)
         secrets = read_secrets(program.grants.secrets, self._settings.secrets)
         tool_calls = refuse_calls if program.grants.tools else None
         # It counts as nested, because a tool's call to this tool may be waiting for it.
@@ -176,7 +202,7 @@ class Inspector:
             raise LoadError(result_from_proto(result).error, result, not program.runtime.harness)
         try:
             found = msgspec.json.decode(result.value_json or "{}", type=_Metadata)
-            return self._with_metadata(tool, found)
+            return _with_return_schema(self._with_metadata(tool, found), found.return_schema_json)
         except (msgspec.DecodeError, InvalidArgumentError) as error:
             raise LoadError(error) from None
 

@@ -49,6 +49,11 @@ class Tool:
         return mismatch
 
     @property
+    def is_described(self) -> bool:
+        """Whether a caller has all that it needs to make a call."""
+        return bool(self.definition.description and self.input_schema)
+
+    @property
     def name(self) -> str:
         return self.definition.name
 

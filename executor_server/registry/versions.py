@@ -23,9 +23,12 @@ class Version(NamedTuple):
 
     def repeats(self, other: "Version") -> bool:
         try:
-            return _comparable(self.definition) == _comparable(other.definition)
+            new, old = _comparable(self.definition), _comparable(other.definition)
         except DecodeError:
             return False
+        # An inspection that failed this time is no change to the tool.
+        new.return_schema_json = new.return_schema_json or old.return_schema_json
+        return new == old
 
 
 def _comparable(definition: bytes) -> pb.Tool:

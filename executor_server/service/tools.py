@@ -75,6 +75,7 @@ class Tools:
 
     async def get(self, principal: Principal, request: pb.GetToolRequest) -> pb.Tool:
         principal.require("call", "tools")
+        await self._catalog.folder.inspected(request.name, for_return_schema=True)
         tool = await self._catalog.find(principal.tenant, request.name, request.version)
         described = pb.Tool()
         described.CopyFrom(tool.definition)

@@ -18,6 +18,7 @@ import figures
 import json_values
 import notebook
 import previews
+import return_schema
 import tracebacks
 import typed_input
 import warm_imports
@@ -194,6 +195,7 @@ def inspect(request: Request) -> bytes:
         "description": cleandoc(docstring).strip(),
         "input_schema": schema,
         "whole_input": whole_input,
+        "return_schema_json": return_schema.of(function, as_text and not whole_input),
         "preload": ["pydantic"] if uses_pydantic else [],
     }
     return json_values.encode({key: value for key, value in found.items() if value})

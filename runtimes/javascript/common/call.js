@@ -84,7 +84,9 @@ async function inspect() {
   const entry = findEntry(scopes);
   findSetup(scopes);
   const description = require("./jsdoc.js").describe(engine.read(request.source), entry.names);
-  return ["value", encode({ description, preload, ...require("./parameters.js").read(entry).schemas() })];
+  const schemas = require("./parameters.js").read(entry).schemas();
+  const return_schema_json = require("./returns.js").returnSchema(entry, entry.asText && !schemas.whole_input);
+  return ["value", encode({ description, preload, ...schemas, return_schema_json })];
 }
 
 /** `engine.reply` is given the outcome. A script that has none ends when it has nothing left to do. */

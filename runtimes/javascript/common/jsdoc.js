@@ -40,6 +40,8 @@ function tagsIn(comment, kind) {
 }
 
 const parameterTags = (source, names) => tagsIn(commentsOn(source, names)[0] ?? "", "param");
+const returnType = (source, names) =>
+  new RegExp(String.raw`@returns?\s*${TYPE}`).exec(unstar(commentsOn(source, names)[0] ?? ""))?.[1] ?? "";
 
 function describe(source, names) {
   const [own, top] = [commentsOn(source, names).map(prose).find(Boolean), AT_TOP.exec(source)];
@@ -50,4 +52,4 @@ function describe(source, names) {
   return isAttached && !ABOUT_FILE.test(top[1]) ? undefined : prose(top[1]);
 }
 
-module.exports = { describe, parameterTags, prose, tagsIn };
+module.exports = { describe, parameterTags, prose, returnType, tagsIn };

@@ -23,17 +23,21 @@ function parseList(text) {
   return written.filter(([{ text }]) => text !== "..." && text !== "this").map(parseParameter);
 }
 
-/** The compiled function has lost its types, so this finds its parameters in the source. */
-function typedList(source, names, compiled) {
+const signature = (list) => String(list.map((parameter) => parameter.name ?? parameter.keys));
+
+/** The rest of the source from each bracket that may open this function's parameters, the likeliest last. */
+function placesOf(source, names) {
   const name = names.filter(Boolean).map(RegExp.escape).join("|");
   const opening = String.raw`(?:\s*:[^=\n]+)?(?:\s*[=:])?\s*(?:async\s*)?(?:function[\s*]*[\w$]*\s*)?`;
   const place = String.raw`^(?!\s*/?\*)(?:(?!//).)*?(?<![\w$])(?:${name})${opening}(?:<.*?>\s*)?(?=\()`;
-  const signature = (list) => String(list.map((parameter) => parameter.name ?? parameter.keys));
   // The last, because overloads come before the function itself. One that is indented may be some class's.
   return [...source.matchAll(new RegExp(place, "gm"))].sort(([a], [b]) => b.search(/\S/) - a.search(/\S/))
-    .map((found) => parseList(source.slice(found.index + found[0].length)))
-    .findLast((list) => signature(list) === signature(compiled) && list.some(({ type }) => type));
+    .map((found) => source.slice(found.index + found[0].length));
 }
+
+/** The compiled function has lost its types, so this finds its parameters in the source. */
+const typedList = (source, names, compiled) => placesOf(source, names).map(parseList)
+  .findLast((list) => signature(list) === signature(compiled) && list.some(({ type }) => type));
 
 const takesNoObject = (it) => it?.anyOf?.every(takesNoObject) ?? (it?.type && it.type !== "object");
 
@@ -103,4 +107,4 @@ function read({ run, names, scopes, asText }) {
   return { schemas, argumentsFor };
 }
 
-module.exports = { read };
+module.exports = { read, parseList, placesOf, signature };

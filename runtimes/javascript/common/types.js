@@ -4,6 +4,9 @@ const { tokenize, splitAt } = require("./tokens.js");
 
 const SIMPLE = new Map(Object.entries({ bigint: "integer", "`": "string", undefined: "null", "[": "array" }));
 for (const name of ["string", "number", "integer", "boolean", "null", "object"]) SIMPLE.set(name, name);
+// Types that each use the next one twice would otherwise take exponential time.
+const MAX_RESULT_TYPES = 2000;
+const mayBe = (it, type) => it?.anyOf?.some((each) => mayBe(each, type)) ?? [it?.type ?? type].flat().includes(type);
 const unquote = (text) => text.replace(/^(["'])(.*)\1$/, "$2");
 
 /** The schema of a string, a number or a boolean that is written out. */
@@ -33,10 +36,19 @@ function objectOf(all) {
   return Object.defineProperty(schema, "fields", { value: fields });
 }
 
+/** What `encode` makes of the built-in types that JSON lacks. */
+function encoded(name, [first, second]) {
+  if (/^(Promise|PromiseLike|Awaited)$/.test(name)) return first;
+  if (/^((Readonly)?Set|Generator|IterableIterator)$/.test(name)) return { type: "array", items: first ?? {} };
+  if (/^((Readonly)?Map|Object)$/.test(name)) return { type: "object", additionalProperties: second };
+  if (name === "Date") return { type: "string", format: "date-time" };
+  return name === "void" ? { type: "null" } : undefined;
+}
+
 /** Types may name what `source` or the `others` declare. `ofValue` serves `z.infer<typeof name>`. */
-function reader(source, others, ofValue) {
+function reader(source, others, ofValue, isResult = false) {
   const entered = new Set();
-  let declarations;
+  let [declarations, count] = [undefined, 0];
 
   function member(tokens) {
     const [key, ...rest] = tokens[0].text === "readonly" && tokens[1]?.keyword ? tokens.slice(1) : tokens;
@@ -45,7 +57,10 @@ function reader(source, others, ofValue) {
     const type = rest.slice(colon + 1);
     const optional = colon > 0 || type.some(({ text }) => text === "undefined" || text === "=");
     const description = prose(/\/\*\*([^]*)\*\//.exec(tokens[0].space)?.[1] ?? "");
-    return [{ name: unquote(key.text), optional, description, schema: ofTokens(type) }];
+    const schema = ofTokens(type);
+    // JSON leaves out a field that is undefined, which `any` or an alias may allow.
+    const mayVanish = isResult && mayBe(schema, "null") && !(schema && type.some(({ text }) => text === "null"));
+    return [{ name: unquote(key.text), optional: optional || mayVanish, description, schema }];
   }
 
   /** The fields that `@param` or `@property` tags give, such as `input.city` below `input.`. */
@@ -55,11 +70,12 @@ function reader(source, others, ofValue) {
       const [inside, items] = [".", "[]."].map((mark) => tagged(tags, tag.name + mark));
       let schema = inside.length ? objectOf(inside) : ofTokens(tokenize(tag.type));
       if (items.length) schema = { type: "array", items: objectOf(items) };
-      return { ...tag, name: tag.name.slice(prefix.length), schema };
+      return { ...tag, optional: tag.optional || (isResult && !schema), name: tag.name.slice(prefix.length), schema };
     });
   }
 
   function intersection(parts, all = parts.map(ofTokens)) {
+    if (isResult && !all.every(Boolean)) return undefined;
     return all.find((it) => it && !it.parse && it.type !== "object") ?? objectOf(all.flatMap((it) => it?.fields ?? []));
   }
 
@@ -99,11 +115,16 @@ function reader(source, others, ofValue) {
     if (picked && /^(Pick|Omit)$/.test(name)) return objectOf(picked);
     if (entered.has(name)) return undefined;
     entered.add(name);
-    try { return declared(name); } finally { entered.delete(name); }
+    try {
+      return declared(name) ?? (isResult ? encoded(name, [first, second]) : undefined);
+    } finally { entered.delete(name); }
   }
 
   function ofTokens(tokens = []) {
     const [first, last, text] = [tokens[0], tokens.at(-1), tokens.map((token) => token.text).join(" ")];
+    if (isResult && ++count > MAX_RESULT_TYPES) throw new RangeError("the type is too large");
+    // An `object` may be an array or a date, and `toJSON` may return anything.
+    if (isResult && (/^object$/i.test(text) || first?.inner?.some((it) => it.text === "toJSON"))) return undefined;
     if (!first || tokens.some((it) => it.text === "=>" || it.text === "extends")) return undefined;
     const [choices, parts] = [splitAt(tokens, "|"), splitAt(tokens, "&")];
     if (choices.length > 1) return union(choices.map(ofTokens));
@@ -124,4 +145,4 @@ function reader(source, others, ofValue) {
   return { ofTokens, tagged };
 }
 
-module.exports = { reader, objectOf, literal };
+module.exports = { reader, objectOf, literal, mayBe };

@@ -11,7 +11,7 @@ use ReflectionProperty;
 /** The JSON Schema of what `Binder` accepts. */
 final class InputSchema
 {
-    private const BUILT_IN = [
+    public const BUILT_IN = [
         'int' => ['type' => 'integer'],
         'float' => ['type' => 'number'],
         'string' => ['type' => 'string'],

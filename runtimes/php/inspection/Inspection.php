@@ -8,6 +8,7 @@ use ReflectionFunction;
 
 require __DIR__ . '/DocComment.php';
 require __DIR__ . '/InputSchema.php';
+require __DIR__ . '/ReturnSchema.php';
 
 /** What a tool's code says about itself. */
 final class Inspection
@@ -15,10 +16,12 @@ final class Inspection
     public static function of(EntryPoint $entry, ?string $wholeInput): object
     {
         $function = new ReflectionFunction($entry->function);
+        $returnsText = $entry->isToolClass || ($entry->takesText && $wholeInput === null);
         return (object) array_filter([
             'description' => self::description($function),
             'input_schema' => self::schema($entry, $function->getParameters(), $wholeInput),
             'whole_input' => $wholeInput,
+            'return_schema_json' => ReturnSchema::of($function, $returnsText),
         ]);
     }
 

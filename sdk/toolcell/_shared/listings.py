@@ -36,6 +36,7 @@ class ToolInfo:
     version: int = 0  # From 1. 0 for a tool from the operator's folder.
     registered: float = 0.0  # Seconds since 1970, or 0 if that is not known.
     registered_by: str = ""  # The name of the token.
+    return_schema: Any = None  # Of the declared return type. Results are not checked against it.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +121,7 @@ def tool_from_proto(tool: pb.Tool) -> ToolInfo:
         version=tool.version,
         registered=tool.registered,
         registered_by=tool.registered_by,
+        return_schema=json.loads(tool.return_schema_json or "null"),
     )
 
 

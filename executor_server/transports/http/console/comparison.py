@@ -18,6 +18,7 @@ _SCHEMAS = {
     "input_schema_json": "Input schema",
     "whole_input_schema_json": "Whole input schema",
     "output_schema_json": "Output schema",
+    "return_schema_json": "Return schema",
 }
 _NOT_SETTINGS = {"source", "files", "limits", "version", "registered", "registered_by", "packages"}
 _CONTEXT = 3
