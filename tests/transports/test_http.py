@@ -200,6 +200,16 @@ def test_a_tools_life(http):
     assert [http.delete("/v1/tools/mine").status_code for _ in range(2)] == [204, 404]
 
 
+def test_a_return_schema_is_shown_and_can_be_sent_back(http):
+    tool = {"name": "typed", "language": "python", "source": "def main() -> int: return 1"}
+    http.post("/v1/tools", json=tool)
+    stored = http.get("/v1/tools/typed").json()
+    assert stored["return_schema"] == {"type": "integer"}
+    edited = stored | {"source": "def main() -> bool: return True", "replace": True}
+    assert http.post("/v1/tools", json=edited).json()["return_schema"] == {"type": "boolean"}
+    http.delete("/v1/tools/typed")
+
+
 def test_a_tools_versions(http):
     path, tool = "/v1/tools/priced", {"name": "priced", "language": "python", "replace": True}
     loads = {"source": "def load():\n    global n; n = 2\ndef main(x): return n", "setup": "load"}

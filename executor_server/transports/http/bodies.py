@@ -157,6 +157,7 @@ class NewTool(_Code, kw_only=True):
     version: int = 0
     registered: float = 0.0
     registered_by: str = ""
+    return_schema: Raw = msgspec.field(default_factory=Raw)
 
     def request(self) -> pb.RegisterToolRequest:
         plain = (

@@ -148,6 +148,7 @@ class Tool(Struct, omit_defaults=True):
     version: int
     registered: float
     registered_by: str
+    return_schema: Raw
     source: str = ""
     files: Files = {}
 
@@ -159,6 +160,7 @@ class Tool(Struct, omit_defaults=True):
             input_schema=_raw(tool.input_schema_json),
             output_schema=_raw(tool.output_schema_json),
             whole_input_schema=_raw(tool.whole_input_schema_json),
+            return_schema=_raw(tool.return_schema_json),
             packages=dict(tool.packages),
             mounts=dict(tool.grants.mounts),
             limits=Limits(**{field.name: value for field, value in tool.limits.ListFields()}),
