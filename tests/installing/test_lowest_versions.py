@@ -41,6 +41,7 @@ TRIALS = {
         "integrations/smolagents_cases.py::test_a_custom_final_answer_runs_in_the_app",
         "integrations/smolagents_cases.py::test_the_agent_goes_on_after_a_timeout",
     ],
+    "server,deepagents": ["integrations/deepagents_cases/floor.py"],
 }
 TEST_TOOLS = ("pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "trustme", "httpx")
 TEST_TOOLS += ("opentelemetry-sdk", "reportlab", "email-validator")
