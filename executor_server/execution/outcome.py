@@ -69,6 +69,8 @@ def to_result(
     if raw.stdout or raw.stderr or raw.stdout_cut or raw.stderr_cut:
         result.stdout = _log(raw.stdout, raw.stdout_cut, job)
         result.stderr = _log(raw.stderr, raw.stderr_cut, job)
+        cuts = {"stdout": raw.stdout_cut, "stderr": raw.stderr_cut}
+        result.truncated.extend(name for name, cut in cuts.items() if cut)
     for raw_name, data in sorted(raw.files.items(), key=_natural_order) if raw.files else ():
         if is_safe_name(name := mask.text(raw_name.decode(errors="backslashreplace"))):
             content = mask.file(bytes(data))

@@ -42,7 +42,6 @@ def cut_value(result: pb.Result, start: bytes, job: Job) -> None:
 def note_cuts(result: pb.Result, raw: RawResult, job: Job) -> None:
     for name, cut in (("stdout", raw.stdout_cut), ("stderr", raw.stderr_cut)):
         if cut:
-            result.truncated.append(name)
             result.notes.append(f"{cut:,} bytes were cut from the middle of {name}.")
     if raw.is_work_removed:
         result.notes.append(

@@ -129,8 +129,8 @@ class Service:
         arrived = time.perf_counter()
         async with self._waiting_room.turn(principal.tenant):
             waited = time.perf_counter() - arrived
-            current = self._authenticator.refresh(principal)
-            call = self._dispatcher.run(current, message, CallOrigin(wait_for_capacity=True))
+            latest = self._authenticator.refresh(principal)  # It may have been revoked meanwhile.
+            call = self._dispatcher.run(latest, message, CallOrigin(wait_for_capacity=True))
             del message  # The call frees its files once they are in its cell.
             result = await call
         result.usage.queue_time += waited

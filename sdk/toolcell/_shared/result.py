@@ -73,7 +73,7 @@ class Result:
     session_ended: bool = False  # This step ended its session's process.
     preview: str = ""  # A step's value, or a script's last, as a short text.
     notes: tuple[str, ...] = ()  # What was cut or left, or could not be restored.
-    truncated: tuple[str, ...] = ()  # Which of a step's "value", "stdout" and "stderr" were cut.
+    truncated: tuple[str, ...] = ()  # Which of "stdout", "stderr" and a step's "value" were cut.
     files_left: tuple[str, ...] = ()  # Files that stay in the session, being over `files_out`.
 
     @property
