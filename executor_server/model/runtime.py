@@ -23,6 +23,8 @@ BUILTIN_FOLDER = (
 
 _NAME = re.compile(r"[a-z][a-z0-9_+-]{0,31}")
 _MAX_SCANNED = 1 << 17
+# Data that a client has written into the source. It says nothing of what the program imports.
+_BASE64_STRING = re.compile(r"""['"][A-Za-z0-9+/=]{1024,}+(?=['"])""")
 _WORD = re.compile(r"[\w-]+")
 
 
@@ -57,6 +59,8 @@ class ImportRules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return is_long or bool(self.unless and re.search(self.unless, source, re.MULTILINE))
 
     def libraries(self, source: str) -> frozenset[str]:
+        if len(source) > _MAX_SCANNED:
+            source = _BASE64_STRING.sub("", source)
         found = re.finditer(self.pattern, source[:_MAX_SCANNED], re.MULTILINE)
         names = {name for match in found for text in match.groups("") for name in text.split(",")}
         return (
