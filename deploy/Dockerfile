@@ -21,9 +21,11 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY sdk sdk
 COPY executor_server executor_server
 COPY runtimes runtimes
+# More Python packages, which all code can import, with spaces between them.
+ARG PACKAGES=""
 RUN uv venv --python /usr/bin/python3 /opt/toolcell \
  && uv pip install --python /opt/toolcell --no-cache --compile-bytecode \
-      --constraint constraints.txt '.[server,data,postgres,s3]' \
+      --constraint constraints.txt '.[server,data,postgres,s3]' $PACKAGES \
  && chmod -R a+rX /opt/toolcell
 
 FROM system

@@ -26,7 +26,7 @@ DEBIAN = (
     "libc6-dev,jq,mawk,curl,tzdata,ca-certificates,php-xml,php-sqlite3,fonts-wqy-microhei"
 )
 PYTHON = ("deno", "lupa", "matplotlib", "mini-racer", "pandas", "pydantic", "uv")
-PYTHON += ("cloudpickle", "ipython", "openpyxl")
+PYTHON += ("cloudpickle", "ipython", "jinja2", "openpyxl")
 
 
 def missing():
