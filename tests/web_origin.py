@@ -2,14 +2,16 @@
 
 import contextlib
 import json
+import runpy
 import shutil
 import ssl
 import subprocess
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
-from servers import cannot_run
+from servers import ROOT, cannot_run
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -65,5 +67,21 @@ def web_origin(tls_folder=None):
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
             yield server
+        finally:
+            server.shutdown()
+
+
+@contextlib.contextmanager
+def one_package_index(parent, name, version, source):
+    """Yields the flag that makes a server install Python packages from it."""
+    (folder := parent / "index").mkdir()
+    runpy.run_path(str(ROOT / "tests/packages/pypi_index.py"))["publish"](
+        folder, name, version, source
+    )
+    files = partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"--package-index=pypi=http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()

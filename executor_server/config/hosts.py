@@ -70,6 +70,10 @@ class HostRule:
         host = match[1].removesuffix(".")
         return cls(str(as_address(host) or host), port)
 
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{host}:{self.port}" if self.port else host
+
     def allows(self, host: str, port: int) -> bool:
         if port not in ((self.port,) if self.port else _WEB_PORTS):
             return False

@@ -80,6 +80,7 @@ FILE, FILE_PATH = {"name": "acmes", "path": "acmes"}, SESSION + "/files/{path}"
 STEP = {"source": "cat acmes"}
 # Another tenant's call opens an empty session of its own.
 IN_SESSION = ("tools/call", "run_code", {**SHELL, "code": "ls", "session": "acmes"})
+DIFY = "POST /v1/sandbox/run"
 
 TABLE = [
     Row("Call", ("call",), CALL, ("POST /v1/tools/{name}/call", {}), ("tools/call", "acmes")),
@@ -153,6 +154,7 @@ TABLE = [
         changes=True,
     ),
     Row("DeleteRuntime", ("runtimes",), CALL, ("DELETE /v1/runtimes/{name}", None), changes=True),
+    Row("Run", ("run",), http=(DIFY, {"language": "python3", "code": "1"}), stranger="ok"),
     Row("metrics", ("metrics",), http=("GET /metrics", None), stranger="ok"),
     listing("console", ("call", "tools"), http=("GET /console/", None)),
     Row("console", ("call", "tools"), http=("GET /console/tools/{name}", None)),
@@ -167,7 +169,7 @@ TABLE = [
     listing("console", (), http=("GET /console/languages", None)),
     Row("news", (), mcp=("subscriptions/listen",), stranger="ok"),
 ]
-PUBLIC = {"GET /healthz", "GET /readyz", "GET /openapi.json"}
+PUBLIC = {"GET /healthz", "GET /readyz", "GET /openapi.json", "GET /health"}
 # Their tokens are tested here by the rows for MCP, and by `test_mcp_sessions_need_a_token`.
 MCP_ROUTES = {"POST /mcp", "GET /mcp", "DELETE /mcp"}
 # A redirect, the console's own files and its "not found" page, which tests/console checks.
@@ -194,7 +196,16 @@ def by_grpc(server, token, method, fields):
     return "ok", text
 
 
+def by_dify(server, token, body):
+    with http_client(server) as http:
+        reply = http.post(DIFY.split()[1], json=body, headers={"x-api-key": token or ""})
+    assert not (reply.json()["data"] or {}).get("error")
+    return ({0: "ok"} | HTTP_STATUSES)[-reply.json()["code"]], reply.text
+
+
 def by_http(server, token, route, body, headers=None):
+    if route == DIFY:
+        return by_dify(server, token, body)
     verb, path = route.format(**FILE, **OLDER, **PAST).split()
     with http_client(server, token) as http:
         response = http.request(verb, path, json=body, headers=headers)
@@ -274,6 +285,7 @@ def server(tmp_path_factory):
         rest = [scope for scope in SCOPES if scope not in row.scopes]
         tokens[lacking(row.scopes)] = {"tenant": "acme", "scopes": rest}
     flags = [HTTP, "--allow-runtimes", "--mcp-run-code", "--log-calls=false"]
+    flags.append("--http-apis=dify")
     with guarded(tmp_path_factory.mktemp("table"), *flags, tokens=tokens) as server:
         restore(server)
         acme = server.clients["acme"]
@@ -361,7 +373,7 @@ def test_the_table_has_every_grpc_method():
 
 def test_the_table_has_every_route_and_every_mcp_method():
     async def served():
-        settings = Settings(prewarm=False)
+        settings = Settings(prewarm=False, http_apis=("dify",))
         async with open_service(settings, stored=False) as service:
             return handlers(service, settings, None), ToolServer(service, settings, None)
 

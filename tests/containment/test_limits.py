@@ -128,6 +128,7 @@ def test_logs(inside):
     assert (whole.stdout, whole.stderr) == ("a" * 50 + "b" * 50, "c" * 100)
     cut = inside.result(body, 51, limits=Limits(logs=100))
     assert cut.ok and cut.stdout == "a" * 50 + "\n[... 1 bytes cut ...]\n" + "b" * 50
+    assert (whole.truncated, cut.truncated) == ((), ("stdout",))
 
 
 def test_result(inside):

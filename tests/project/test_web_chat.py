@@ -6,18 +6,15 @@ import io
 import json
 import os
 import re
-import runpy
 import subprocess
 import sys
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import httpx
 import openpyxl
 import pytest
 from servers import ROOT, command_line, descendants, eventually
+from web_origin import one_package_index
 
 pytestmark = pytest.mark.full
 
@@ -27,14 +24,8 @@ TABULATE = "def tabulate(rows, headers): return f'from the index: {list(rows)}'"
 @pytest.fixture
 def index(tmp_path):
     """A package index with a stand-in for tabulate."""
-    (folder := tmp_path / "index").mkdir()
-    publish = runpy.run_path(str(ROOT / "tests/packages/pypi_index.py"))["publish"]
-    publish(folder, "tabulate", "0.0.7", TABULATE)
-    files = partial(SimpleHTTPRequestHandler, directory=folder)
-    with ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"--package-index=pypi=http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with one_package_index(tmp_path, "tabulate", "0.0.7", TABULATE) as flag:
+        yield flag
 
 
 @pytest.fixture
