@@ -54,7 +54,7 @@ class Authenticator:
                 DEFAULT_TENANT,
                 network=_rules(settings.allow_network),
                 secrets=settings.allow_secrets,
-                tools=settings.allow_tools,
+                tools=settings.allow_tools or (("*",) if settings.code_mode else ()),
                 mounts=settings.allow_mounts,
             )
 

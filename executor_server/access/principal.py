@@ -46,6 +46,9 @@ class Principal(msgspec.Struct, frozen=True):
                 f'the token "{self.token}" lacks the scope "{any_of[0]}". The operator can add it.'
             )
 
+    def may_grant(self, tool: str) -> bool:
+        return any(fnmatchcase(tool, pattern) for pattern in self.tools)
+
     def check_grants(self, asked: pb.Grants) -> None:
         if asked.tools:
             self.require("call")
@@ -56,7 +59,7 @@ class Principal(msgspec.Struct, frozen=True):
             if name not in self.secrets:
                 raise self._denied("secrets", name)
         for name in asked.tools:
-            if not any(fnmatchcase(name, pattern) for pattern in self.tools):
+            if not self.may_grant(name):
                 raise self._denied("tools", name)
         for mount in read_mounts(asked.mounts):
             if not is_allowed(os.path.realpath(mount.source), self.mounts):

@@ -9,6 +9,7 @@ from mcp.server.stdio import stdio_server
 
 from ..config.settings import Settings
 from ..server import open_service
+from ..transports.mcp.code_mode.tools import CodeMode
 from ..transports.mcp.tool_server import ToolServer
 
 
@@ -27,13 +28,14 @@ async def serve(settings: Settings) -> None:
             pass
 
     async with open_service(settings.as_private(), stored=False) as service:
-        server = ToolServer(service, settings, None)
+        code_mode = CodeMode(service, settings) if settings.code_mode else None
+        server = ToolServer(service, settings, None, code_mode)
         conversation = asyncio.create_task(converse(server))
         others = [asyncio.create_task(each) for each in (stop.wait(), server.watch_changes())]
         await asyncio.wait([conversation, *others], return_when="FIRST_COMPLETED")
         for task in others:
             task.cancel()
-        await service.save_sessions()
+        await asyncio.gather(service.save_sessions(), *([code_mode.close()] if code_mode else []))
     if not conversation.done():
         os._exit(0)  # A thread is reading stdin, and nothing can interrupt it.
     conversation.result()

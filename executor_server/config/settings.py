@@ -140,6 +140,8 @@ class Settings:
     )
     console: bool = _setting(True, _switch, "Serve the web console with HTTP, at /console/.")
     mcp_run_code: bool = _setting(False, _switch, "Give MCP clients a tool that runs their code.")
+    code_mode: bool = _setting(False, _switch, "Have MCP clients call tools by writing programs.")
+    upstream: Path | None = _setting(None, _path, "An mcp.json, with more tools for code mode.")
     tokens: Path | None = _setting(None, _path, "A file of tokens, one of which callers must have.")
     tls_cert: Path | None = _setting(None, _path, "The server's certificate chain, as PEM.")
     tls_key: Path | None = _setting(None, _path, "Its private key.")
@@ -274,6 +276,8 @@ def load_settings(flags: Mapping[str, object], config: Path | None = None) -> Se
     if lowered := [given[name] for name in chosen if given[name] < FIELDS[name].default]:
         given.setdefault("max_background_timeout", min(lowered))
     _reconcile_ceilings(given)
+    if given.get("upstream") and not given.get("code_mode"):
+        raise InvalidArgumentError("only code mode uses upstream servers. Add --code-mode.")
     return Settings(**given)
 
 

@@ -4,26 +4,38 @@ import asyncio
 import contextlib
 import itertools
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterable, Mapping
 from typing import Any
 
 from toolcell import InvalidArgumentError
 from toolcell.v1 import toolcell_pb2 as pb
 
+from ..access.principal import Principal
 from ..execution.live_logs import LiveLogs
 from ..model.names import check_tool_name
+from .nested_files import NestedFiles
 
 _DISCONNECTED = pb.FunctionResult(error="the caller has closed its side of the stream.")
 
 
 class ClientStream:
-    def __init__(self, functions: Iterable[str]) -> None:
-        self.functions = frozenset(map(check_tool_name, functions))
+    def __init__(self, functions: Iterable[str], tools: Mapping[str, str] | None = None) -> None:
+        """`tools` are registered ones, by the names that the code uses."""
+        self.functions, self.tools = frozenset(functions), dict(tools or {})
+        for name in self.functions:
+            check_tool_name(name.removesuffix(".*"))
+        self.nested_files = NestedFiles()
         self._numbers = itertools.count(1)
         self._unsent: deque[pb.FunctionCall] = deque()
         self._unanswered: dict[int, asyncio.Future[pb.FunctionResult]] = {}
         self._has_events = asyncio.Event()
         self._disconnected = False
+
+    @classmethod
+    def started_by(cls, principal: Principal, start: pb.Start | pb.StartStep) -> "ClientStream":
+        if start.tools:
+            principal.check_grants(pb.Grants(tools=start.tools.values()))
+        return cls(start.functions, start.tools)
 
     async def call_function(self, name: str, input_json: str) -> pb.FunctionResult:
         if self._disconnected:
@@ -75,6 +87,6 @@ class ClientStream:
                     yield pb.Event(call=self._unsent.popleft())
             for log in logs.rest(call.result()) if logs else ():
                 yield pb.Event(log=log)
-            yield pb.Event(result=call.result())
+            yield pb.Event(result=self.nested_files.attach_to(call.result()))
         finally:
             call.cancel()

@@ -154,7 +154,7 @@ class Dispatcher:
         clock = origin.clock or CallClock()
         observer.record.language = program.runtime.name
         observer.began(data, [*secrets.values(), *(origin.chain.secrets if origin.chain else ())])
-        if functions or program.grants.tools:
+        if functions or program.grants.tools or (origin.client and origin.client.tools):
             tool_calls = NestedCalls(
                 self._settings,
                 self._pool,

@@ -96,15 +96,27 @@ class NestedCalls:
         return header[1].decode(errors="replace"), data[header.end() :].decode(errors="replace")
 
     async def _answer(self, name: str, input_json: str) -> tuple[str, str]:
-        self._check(name)
-        if self.client and name in self.functions:
+        offered = self.client.tools if self.client else {}
+        is_function = name in self.functions or (
+            name not in offered and f"{name.partition('.')[0]}.*" in self.functions
+        )
+        if not (is_function or name in self.tools or name in offered):
+            hint = did_you_mean(name, [*self.tools, *offered, *self.functions])
+            raise PermissionDeniedError(
+                f'this tool may not call "{name}". {hint or "Add it to `tools`."}'
+            )
+        self._count()
+        if self.client and is_function:
             text = checked_input(input_json, self.settings).decode()
             with self.clock.nested():
                 answer = await self.client.call_function(name, self.mask.json(text))
             return self._read_answer(name, answer)
-        request = pb.CallRequest(name=name, input_json="" if input_json == "null" else input_json)
+        input_json = "" if input_json == "null" else input_json
+        request = pb.CallRequest(name=offered.get(name, name), input_json=input_json)
         with self.clock.nested() as clock:
             message = await self._call_tool(request, clock)
+        if self.client and name in offered:
+            self.client.nested_files.add(request.name, message.files)
         if message.status == pb.STATUS_OK:
             return "value", message.value_json
         result = result_from_proto(message)
@@ -129,10 +141,7 @@ class NestedCalls:
         finally:
             self._overflow_slot.release()
 
-    def _check(self, name: str) -> None:
-        if name not in self.tools and name not in self.functions:
-            hint = did_you_mean(name, self.tools | self.functions) or "Add it to `tools`."
-            raise PermissionDeniedError(f'this tool may not call "{name}". {hint}')
+    def _count(self) -> None:
         self.chain.made.calls += 1
         if self.chain.made.calls > (limit := self.settings.max_tool_calls):
             raise ResourceExhaustedError(

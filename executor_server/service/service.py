@@ -138,11 +138,13 @@ class Service:
 
     async def stream(
         self, principal: Principal, requests: AsyncIterator[pb.StreamRequest]
-    ) -> AsyncIterator[pb.Event]:
+    ) -> AsyncGenerator[pb.Event, None]:
         first = await anext(requests, None)
         if not (first and first.HasField("start")):
             raise InvalidArgumentError("a stream's first message must be `start`.")
-        client, wants_logs = ClientStream(first.start.functions), first.start.logs
+        if first.start.tools and first.start.request.HasField("call"):
+            raise InvalidArgumentError("`tools` is for ad-hoc code. A tool has its own grants.")
+        client, wants_logs = ClientStream.started_by(principal, first.start), first.start.logs
         unsent = [first.start.request]
         del first  # The call frees its files once they are in its cell.
 
@@ -184,6 +186,15 @@ class Service:
         """
         principal.require("call")
         return (await self._catalog.find(principal.tenant, name)).definition
+
+    def tool_names(self, principal: Principal) -> list[str]:
+        """Those that it may grant to code. Unlike a listing, this waits for no inspection."""
+        return [
+            name for name in self._catalog.entries(principal.tenant) if principal.may_grant(name)
+        ]
+
+    def language_name(self, principal: Principal, spelling: str) -> str:
+        return self._catalog.languages(principal.tenant).find(spelling).name
 
     def snapshot(self, principal: Principal) -> object:
         """A cheap value that compares equal until the tenant's tools or languages change."""

@@ -1,7 +1,8 @@
-"""`call_tool` and `ToolError`, which every tool has as built-ins."""
+"""The built-ins `call_tool` and `ToolError`, and `tools` for code that may call some."""
 
 import builtins
 import json
+import os
 
 import json_values
 from cellkit import parent
@@ -34,6 +35,39 @@ def call_tool(name: str, input: object = None) -> object:
     return json.loads(body)
 
 
+class Tools:
+    """Call a tool as `tools.NAME(field=value)`, or as `tools.NAME(input)`."""
+
+    __slots__ = ("__path",)
+
+    def __init__(self, *path: str) -> None:
+        self.__path = path
+
+    def __getattr__(self, name: str) -> "Tools":
+        if name.startswith("_") and name.endswith("_"):  # Python or IPython looks for a hook.
+            raise AttributeError(name)
+        return self[name]
+
+    def __getitem__(self, name: str) -> "Tools":
+        if not isinstance(name, str):  # Or iterating would never end.
+            raise TypeError(f"{self!r} is not a list or a result. Call a tool by its name.")
+        return Tools(*self.__path, name)
+
+    def __call__(self, /, *whole: object, **fields: object) -> object:
+        if len(whole) + bool(fields) > 1:
+            raise TypeError(f"{self!r} takes its arguments by name, as in (field=value)")
+        return call_tool(".".join(self.__path), whole[0] if whole else fields or None)
+
+    def __repr__(self) -> str:
+        return ".".join(["tools", *self.__path])
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A session saves `price = tools.shop.price` by its name."""
+        return eval, ("tools" + "".join(f"[{name!r}]" for name in self.__path), {})
+
+
 def install() -> None:
+    if os.environ.get("TOOLCELL_CALLS_TOOLS"):
+        vars(builtins)["tools"] = Tools()
     call_tool.__module__ = "builtins"
     vars(builtins).update(call_tool=call_tool, ToolError=ToolError)

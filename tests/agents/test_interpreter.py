@@ -131,7 +131,8 @@ print(tea["for"], call_tool("double", {"input": both}))
     assert [each.call.name for each in seen] == ["run_code", "shop.price", "calculate", "double"]
     assert len(run.tool_calls) == 4
     (offered,) = agent.model.requests[0].tools
-    assert "- shop.price: The price of an item." in offered.description
+    assert "\ntools.shop.price(*, item: str) -> " in offered.description
+    assert "\n    The price of an item.\n" in offered.description
 
 
 @pytest.mark.parametrize(

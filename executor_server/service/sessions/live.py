@@ -205,7 +205,8 @@ class LiveSession:
         source = clean_source(step.source, runtime, step=True)
         name = f"step_{self.steps}{runtime.extensions[0]}"
         assert origin.client
-        if origin.client.functions and wire.TOOLS_PORT not in self.cell.spec.ports:
+        calls_tools = origin.client.functions or origin.client.tools
+        if calls_tools and wire.TOOLS_PORT not in self.cell.spec.ports:
             raise InvalidArgumentError("give `functions` when you attach to the session, too.")
         request = dispatcher.build_request(
             observer,

@@ -139,7 +139,8 @@ class NamedSessions:
         if not (first and first.HasField("start")):
             raise InvalidArgumentError("a step's first message must be `start`.")
         key, step = session_key(principal, first.start.name), first.start.step
-        client, interrupted = ClientStream(first.start.functions), asyncio.Future[None]()
+        client = ClientStream.started_by(principal, first.start)
+        interrupted = asyncio.Future[None]()
 
         async def run(logs: LiveLogs | None) -> pb.Result:
             async def work(held: HeldSession) -> pb.Result:

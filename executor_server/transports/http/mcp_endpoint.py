@@ -12,6 +12,7 @@ from toolcell import UnauthenticatedError
 from ...access.principal import Principal
 from ...config.settings import MIB, Settings
 from ...service.service import Service
+from ..mcp.code_mode.tools import CodeMode
 from ..mcp.progress import SEND_AHEAD
 from ..mcp.tool_server import ToolServer
 from .errors import BadRequest
@@ -30,6 +31,7 @@ class McpEndpoint:
         # The requests of one session may reach any worker.
         is_later = settings.worker_group and settings.worker_group.index
         self._first_worker = settings.shared_file(MCP_SOCKET) if is_later else None
+        self._code_mode = CodeMode(service, settings) if settings.code_mode else None
 
     async def handle(self, principal: Principal, request: Request, send: Send) -> None:
         if request.method == "POST" and content_type(request) != "application/json":
@@ -38,7 +40,8 @@ class McpEndpoint:
             return await forward(self._first_worker, request, send)
         server = self._by_token.get(principal.digest)
         if not server or server.running.done():
-            tools = ToolServer(self._service, self._settings, request.headers.get("authorization"))
+            authorization = request.headers.get("authorization")
+            tools = ToolServer(self._service, self._settings, authorization, self._code_mode)
             server = self._by_token[principal.digest] = _TokenServer(tools, self._settings)
         return await server.handle(request, send)
 
@@ -52,6 +55,8 @@ class McpEndpoint:
         for task in running:
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
+        if self._code_mode:
+            await self._code_mode.close()
 
 
 class _TokenServer:

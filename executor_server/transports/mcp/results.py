@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+from collections.abc import Mapping
 from urllib.parse import quote
 
 import msgspec
@@ -31,6 +32,10 @@ def refusal(message: str) -> types.CallToolResult:
     return types.CallToolResult(content=[_text(message)], is_error=True)
 
 
+def of_text(text: str) -> types.CallToolResult:
+    return types.CallToolResult(content=[_text(text)])
+
+
 def of_tool(message: pb.Result, schema: ObjectSchema | None) -> types.CallToolResult:
     result = result_from_proto(message)
     rest = [*_logs(_LOG, stdout=result.stdout, stderr=result.stderr), *_notes_and_files(result)]
@@ -52,7 +57,10 @@ def of_tool(message: pb.Result, schema: ObjectSchema | None) -> types.CallToolRe
 
 
 def of_code(
-    message: pb.Result, is_step: bool = False, installs: bool = False
+    message: pb.Result,
+    is_step: bool = False,
+    installs: bool = False,
+    advice: Mapping[str, str] | None = None,
 ) -> types.CallToolResult:
     result = result_from_proto(message)
     if result.ok:
@@ -65,7 +73,7 @@ def of_code(
         content = [_text(printed), *_logs(_LOG, stderr=result.stderr)]
     else:
         stderr = "" if result.error and result.stderr == result.error.traceback else result.stderr
-        advice = {"dependencies": _INSTALL} if installs else {}
+        advice = {**(advice or {}), **({"dependencies": _INSTALL} if installs else {})}
         failure, stderr = for_a_model(_failure(result), advice), for_a_model(stderr, advice)
         content = [_text(failure), *_logs(_LOG, stdout=result.stdout, stderr=stderr)]
     return types.CallToolResult(

@@ -1,5 +1,6 @@
 """The optional tool with which a model runs a program of its own."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -19,7 +20,7 @@ from . import results
 NAME = "run_code"
 
 
-class _Arguments(msgspec.Struct):
+class Arguments(msgspec.Struct):
     language: str
     code: str
     stdin: str = ""
@@ -41,13 +42,16 @@ def definition(runtimes: pb.ListRuntimesResponse, settings: Settings) -> types.T
             "properties": {
                 "language": {"type": "string", "enum": languages},
                 "code": {"type": "string", "description": "The whole program."},
-                "stdin": {"type": "string", "description": "Its standard input."},
+                "stdin": {
+                    "type": "string",
+                    "description": "Its standard input. A session has none.",
+                },
                 "session": {
                     "type": "string",
                     "description": (
                         "A name of your choice: letters, digits, _ and -. Calls with the same name "
                         "share variables and files, as a notebook's cells do, and show their last "
-                        "expression. A session has one language, and no stdin."
+                        "expression. A session has one language."
                     ),
                 },
             },
@@ -60,18 +64,33 @@ def definition(runtimes: pb.ListRuntimesResponse, settings: Settings) -> types.T
 async def perform(
     service: Service, settings: Settings, principal: Principal, arguments: dict[str, Any]
 ) -> types.CallToolResult:
-    given = convert(arguments, _Arguments, f"the input of {NAME}")
+    given = read_arguments(arguments)
     if not given.session:
-        request = pb.RunRequest(
-            language=given.language, source=given.code, stdin=given.stdin.encode(), last_value=True
-        )
-        return results.of_code(await service.run(principal, request))
-    if given.stdin:
-        raise InvalidArgumentError("a session has no stdin. Put the data in the code instead.")
-    opening = pb.OpenSession(language=given.language)
-    attach = pb.AttachSessionRequest(name=given.session, open=opening)
-    await service.attach_session(principal, attach)
+        return results.of_code(await service.run(principal, script(given)))
+    await attach(service, principal, given)
     events = step_events(service, principal, given.session, pb.Step(source=given.code))
     return results.of_code(
         await step_result(events), is_step=True, installs=settings.allow_packages
+    )
+
+
+def read_arguments(arguments: dict[str, Any]) -> Arguments:
+    given = convert(arguments, Arguments, f"the input of {NAME}")
+    if given.session and given.stdin:
+        raise InvalidArgumentError("a session has no stdin. Put the data in the code instead.")
+    return given
+
+
+def script(given: Arguments) -> pb.RunRequest:
+    return pb.RunRequest(
+        language=given.language, source=given.code, stdin=given.stdin.encode(), last_value=True
+    )
+
+
+async def attach(
+    service: Service, principal: Principal, given: Arguments, functions: Sequence[str] = ()
+) -> None:
+    opening = pb.OpenSession(language=given.language, functions=functions)
+    await service.attach_session(
+        principal, pb.AttachSessionRequest(name=given.session, open=opening)
     )

@@ -54,16 +54,16 @@ def _unwrapped(schema: dict[str, Any]) -> ObjectSchema:
 
 
 def _wrapped(schema: dict[str, Any], key: str) -> ObjectSchema:
-    inner = _rebased(schema, f"#/properties/{key}")
+    inner = rebased(schema, f"#/properties/{key}")
     dialect = {"$schema": inner.pop("$schema")} if "$schema" in inner else {}
     outer = {"type": "object", "properties": {key: inner}, "required": [key]}
     return ObjectSchema(dialect | outer, wrapped=True)
 
 
-def _rebased(part: Any, root: str) -> Any:
+def rebased(part: Any, root: str) -> Any:
     """A copy whose references still hold when the schema stands at `root`."""
     if isinstance(part, list):
-        return [_rebased(each, root) for each in part]
+        return [rebased(each, root) for each in part]
     if not isinstance(part, dict):
         return part
     moved = dict(part)
@@ -73,7 +73,7 @@ def _rebased(part: Any, root: str) -> Any:
         if key == "$ref" and isinstance(value, str) and value.partition("/")[0] == "#":
             moved[key] = root + value[1:]
         elif key in _BY_NAME and isinstance(value, dict):
-            moved[key] = {name: _rebased(each, root) for name, each in value.items()}
+            moved[key] = {name: rebased(each, root) for name, each in value.items()}
         elif key not in _DATA:
-            moved[key] = _rebased(value, root)
+            moved[key] = rebased(value, root)
     return moved

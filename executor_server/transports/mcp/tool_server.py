@@ -21,6 +21,7 @@ from ...config.settings import Settings
 from ...service.service import Service
 from ..disconnect import cancel_on_disconnect
 from . import results, run_code, schemas
+from .code_mode.tools import NAMES, CodeMode
 from .progress import reporting_progress
 
 log = logging.getLogger("toolcell")
@@ -31,7 +32,14 @@ _Context = ServerRequestContext[Any, Any]
 
 
 class ToolServer(Server[Any]):
-    def __init__(self, service: Service, settings: Settings, authorization: str | None) -> None:
+    def __init__(
+        self,
+        service: Service,
+        settings: Settings,
+        authorization: str | None,
+        code_mode: CodeMode | None = None,
+    ) -> None:
+        self._code_mode = code_mode
         self._service, self._settings, self._authorization = service, settings, authorization
         self._changes = InMemorySubscriptionBus()
         self._subscriptions = ListenHandler(self._changes)
@@ -109,6 +117,8 @@ class ToolServer(Server[Any]):
         try:
             await self._announce_change()  # Or a change that is soon undone could be missed.
             principal, tools = self._authenticate(context), {}
+            if self._code_mode:
+                return types.ListToolsResult(tools=await self._code_mode.definitions(principal))
             runs_code = self._settings.mcp_run_code and "run" in principal.scopes
             if "call" in principal.scopes or not runs_code:
                 principal.require("call")
@@ -147,6 +157,8 @@ class ToolServer(Server[Any]):
         self, principal: Principal, name: str, arguments: dict[str, Any] | None
     ) -> types.CallToolResult:
         value: Any = arguments or {}
+        if self._code_mode and name in NAMES:
+            return await self._code_mode.perform(principal, name, value)
         if name == run_code.NAME and self._settings.mcp_run_code:
             return await run_code.perform(self._service, self._settings, principal, value)
         tool = pb.Tool()

@@ -31,7 +31,8 @@ function readMessage(descriptor, sizeOf) {
   return [data.toString("utf8", 0, end), data.toString("utf8", end + 1)];
 }
 
-const send = (word, body, to = CHANNEL) => write(to, `${word} ${Buffer.byteLength(body)}\n${body}`);
+const message = (word, body) => `${word} ${Buffer.byteLength(body)}\n${body}`;
+const send = (word, body) => write(CHANNEL, message(word, body));
 const receive = () => readMessage(CHANNEL, (line) => parse(line).input_size) ?? libc._exit(0);
 /** After "done", the reply need not wait for the kernel to free this process. */
 const leave = (code) => (code ? exit(code) : (write(CHANNEL, "done\n"), libc.usleep(100_000), libc._exit(0)));
@@ -44,24 +45,34 @@ class ToolError extends Error {
 }
 ToolError.prototype.name = "ToolError";
 
-/** It blocks, so that code works whether or not its author thought to await it. */
-function call_tool(name, input) {
+function toolRequest(name, input) {
   if (typeof name !== "string") throw new TypeError(`call_tool takes the name of a tool first, not ${typeof name}`);
   if (!/^[^\s\p{C}]{1,128}$/u.test(name)) throw new ToolError("that is not the name of a tool.", "not_found");
-  const socket = libc.socket(AF_INET, SOCK_STREAM, 0);
   try {
-    const [text, failed] = [encode(input), libc.connect(socket, TOOLS_ADDRESS, TOOLS_ADDRESS.length)];
-    if (failed) throw new ToolError("this tool may call no tools. List them in `tools`.", "permission_denied");
-    send(name, text, socket);
-    engine.awaitAnswer?.(socket);
-    const [line, body] = readMessage(socket, (line) => Number(line.split(" ")[1])) ?? [];
-    if (line?.startsWith("value ")) return decode(body);
-    throw new ToolError(body ?? "the server gave no answer.", line?.split(" ")[0] ?? "error");
+    return message(name, encode(input));
   } catch (error) {
     throw error?.problem ? new TypeError(`the input for "${name}" ${error.problem}`) : error;
+  }
+}
+
+function toolValue(line, body) {
+  if (line?.startsWith("value ")) return decode(body);
+  throw new ToolError(body ?? "the server gave no answer.", line?.split(" ")[0] ?? "error");
+}
+
+/** It blocks, so that code works whether or not its author thought to await it. */
+function call_tool(name, input) {
+  const [text, socket] = [toolRequest(name, input), libc.socket(AF_INET, SOCK_STREAM, 0)];
+  try {
+    const failed = libc.connect(socket, TOOLS_ADDRESS, TOOLS_ADDRESS.length);
+    if (failed) throw new ToolError("this tool may call no tools. List them in `tools`.", "permission_denied");
+    write(socket, text);
+    engine.awaitAnswer?.(socket);
+    const answer = readMessage(socket, (line) => Number(line.split(" ")[1]));
+    return toolValue(answer?.[0], answer?.[1]);
   } finally {
     libc.close(socket);
   }
 }
 
-module.exports = { libc, write, send, receive, leave, call_tool, ToolError };
+module.exports = { libc, write, send, receive, leave, call_tool, ToolError, toolRequest, toolValue };

@@ -64,6 +64,7 @@ Object.assign(engine, require("./modules.js"), require("./packages.js"), {
 Object.assign(console, new Console(process.stdout, process.stderr), { Console });
 Object.defineProperty(globalThis, "localStorage", { get: () => sessionStorage });
 Object.assign(globalThis, { call_tool, callTool: call_tool, ToolError });
+if (process.env.TOOLCELL_CALLS_TOOLS) globalThis.tools = require("./tools.js").toolsAt([], () => current);
 const addTest = (...parts) => void (/script|session/.test(request.mode) && require("./tests.js").add(parts));
 Deno.test = Object.assign(addTest, Deno.test);
 require("./network.js");

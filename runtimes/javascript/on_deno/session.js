@@ -74,6 +74,7 @@ async function step() {
   }
   const outcome = await evaluate(withChecks(script));
   const value = hasValue ? await (isBoxed ? outcome[0][0] : outcome[0]) : undefined;
+  if (engine.finishToolCalls) await engine.finishToolCalls();
   if (engine.finishTests) await engine.finishTests();
   try {
     // Listing a generator would use it up, or never end.

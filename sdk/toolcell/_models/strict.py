@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from .._agents.types.schemas import Schema, resolve_ref
+from .._agents.types.schemas import Schema
+from .._shared.references import resolve_ref
 
 MAX_PARTS = 1000
 MAX_DEPTH = 10

@@ -6,7 +6,7 @@ from dataclasses import replace
 from .._agents.types.images import image_tokens, without
 from .._agents.types.messages import Message, Messages
 from .._shared.errors import InvalidArgumentError
-from .._utils.text_search import relevance
+from .._shared.text_search import relevance
 from ._tokens import Count, largest_that_fits, shortened, text_of, tokens_of
 
 

@@ -8,7 +8,7 @@ from .._agents.types.core import Agent, Model
 from .._agents.types.messages import Message
 from .._agents.types.usage import TokenUsage
 from .._executor import Executor
-from .._utils.text_search import relevance
+from .._shared.text_search import relevance
 from ._tokens import Count, largest_that_fits, text_of, tokens_of, truncate_to_tokens
 
 _KEY = "toolcell.summary"

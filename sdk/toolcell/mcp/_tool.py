@@ -28,6 +28,10 @@ class RemoteTool(Tool):
         parameters, self._wrapped = as_parameters(listed.input_schema)
         super().__init__(prefix + listed.name, listed.description or "", parameters, **options)
         self._server, self._own_name, self._seconds = server, listed.name, server.seconds
+        self._gives = listed.output_schema
+
+    def _schemas_for_code(self) -> tuple[Any, Any]:
+        return self.parameters, self._gives
 
     async def call(self, arguments: Any, request: ToolRequest) -> ToolResult:
         from mcp.shared.exceptions import MCPError, SessionNotFoundError

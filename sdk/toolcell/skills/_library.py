@@ -7,7 +7,7 @@ from pathlib import Path
 from .._shared.errors import AlreadyExistsError, NotFoundError
 from .._shared.limits import Limits
 from .._shared.suggestions import unknown
-from .._utils.text_search import relevance
+from .._shared.text_search import relevance
 from ._skill import Skill, main_file
 
 _NOT_SKILLS = ("readme", "license", "changelog", "contributing")

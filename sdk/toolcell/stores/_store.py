@@ -12,8 +12,8 @@ from operator import methodcaller
 from typing import Any, Self, TypeVar
 
 from .._shared.errors import FailedPreconditionError, InvalidArgumentError
+from .._shared.text_search import search_terms
 from .._shared.units import parse_count, parse_duration
-from .._utils.text_search import search_terms
 from ._caller import BackendCaller
 from ._mirrored import Mirrored
 from ._names import check_name, compile_pattern

@@ -77,7 +77,8 @@ class CodeTool(Tool):
                 raise InvalidArgumentError(f'tool "{name}": {what} must be text, not {text!r}.')
         self.language, self.source = language_key(language), source
         self._shape = None if input is None else Validator(input, f'the input of tool "{name}"')
-        self.parameters, self._wrapped = as_parameters(self._shape.schema if self._shape else None)
+        self._takes, self._gives = self._shape.schema if self._shape else None, None
+        self.parameters, self._wrapped = as_parameters(self._takes)
 
     @classmethod
     def from_file(
@@ -138,6 +139,15 @@ class CodeTool(Tool):
         value = arguments["input"] if self._wrapped else arguments
         return self._shape.plain(value) if self._shape else value
 
+    def _schemas_for_code(self) -> tuple[Any, Any]:
+        return self._takes, self._gives
+
+    def _arguments_from_code(self, input: Any) -> Any:
+        """Code may give an input that is not an object as it is, or as a model must."""
+        if not self._wrapped:
+            return super()._arguments_from_code(input)
+        return input if isinstance(input, dict) and [*input] == ["input"] else {"input": input}
+
     def _options(self, runner: object, request: ToolRequest) -> dict[str, Any]:
         files = {**self._sandbox.get("files", {}), **request.files}
         return self._sandbox | {"files": files} | log_option(runner, request)
@@ -162,7 +172,9 @@ class _ServerTool(CodeTool):
         made = copy.copy(self)
         made.language, made.description = info.language, self.description or info.description
         if self._shape is None:  # The server checks the input.
+            made._takes = info.input_schema
             made.parameters, made._wrapped = as_parameters(info.input_schema)
+        made._gives = info.output_schema
         return made
 
     async def _server(self, context: RunContext) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from ..._client.client import AsyncClient
 from ..._shared.errors import InvalidArgumentError
+from ..._shared.signatures import code_names, how_to_call, signature, style_of
 from ..._shared.suggestions import unknown
 from ..types.core import RunContext, Tool, ToolLike, ToolRequest, as_tools, run_services, run_state
 from ..types.errors import RunError, ToolError
@@ -146,14 +147,19 @@ class CodeInterpreter(Tool):
         made.description = self.description.replace(self._described, described, 1)
         await made._state.toolset.add(context, self._tools)
         if offered := await made._state.toolset.allowed(context):
-            how = (
-                "call_tool NAME JSON" if self.languages == ("shell",) else "call_tool(name, input)"
-            )
-            made.description += f"\nThe code can call these tools, with {how}:" + "".join(
-                f"\n- {tool.name}: {tool.description} Input: {json.dumps(tool.parameters)}"
-                for tool in offered
-            )
+            made.description += self._describe_tools(offered, made._state.toolset.names)
         return made
+
+    def _describe_tools(self, offered: Iterable[Tool], names: Iterable[str]) -> str:
+        """The signatures are in the first language that has `tools`."""
+        styles, spelled = [*map(style_of, self.languages)], code_names(names)
+        style = next(filter(None, styles), None)
+        lines = [how_to_call(self.languages), "The code can call these tools:"]
+        lines += [
+            signature(spelled[it.name], it.description, *it._schemas_for_code(), style)
+            for it in offered
+        ]
+        return "".join(f"\n{line}" for line in lines)
 
     def check(self, arguments: dict[str, Any]) -> tuple[str, str]:
         code, language = arguments.get("code"), arguments.get("language")
@@ -210,12 +216,12 @@ class _InterpreterState:
         self.lock = asyncio.Lock()
 
     def functions(self) -> dict[str, Callable[[Any], Awaitable[Any]]]:
-        return {name: self._function(name) for name in self.toolset.names}
+        spelled = code_names(self.toolset.names).items()
+        return {each: self._function(name) for name, code in spelled for each in (name, code)}
 
     def _function(self, name: str) -> Callable[[Any], Awaitable[Any]]:
         async def function(arguments: Any) -> Any:
-            # Lua and PHP cannot tell an empty object from an empty list.
-            call = ToolCall(name, {} if arguments == [] else arguments)
+            call = ToolCall(name, self.toolset.get(name)._arguments_from_code(arguments))
             request = await build_tool_request(self._context, call, self.toolset)
             if request.tool is None:
                 raise ToolError(f'you are not allowed to use the tool "{name}".')

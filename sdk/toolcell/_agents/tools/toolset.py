@@ -103,6 +103,10 @@ class Toolset:
                 return self._tools[name]
         return None
 
+    def get(self, name: str) -> Tool:
+        """One of `names`, whether or not the run may use it."""
+        return self._tools[name]
+
     async def allowed(self, context: RunContext) -> list[Tool]:
         return [tool for name in self.names if (tool := await self.find(context, name))]
 

@@ -5,7 +5,8 @@ import json
 import math
 from typing import Any
 
-from .schemas import Schema, resolve_ref
+from ..._shared.references import resolve_ref
+from .schemas import Schema
 
 _KINDS = {
     dict: "object",

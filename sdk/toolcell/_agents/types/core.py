@@ -140,6 +140,15 @@ class Tool:
         """Return any value, a sandbox's `Result`, or a `ToolResult`."""
         raise NotImplementedError(f"{type(self).__name__} must override `call`")
 
+    def _schemas_for_code(self) -> tuple[Any, Any]:
+        """The JSON Schemas of its input and its value, as a model's code sees them."""
+        return self.parameters, None
+
+    def _arguments_from_code(self, input: Any) -> Any:
+        """The arguments for the input that a model's code gave."""
+        # Lua and PHP cannot tell an empty object from an empty list.
+        return {} if input in ([], None) else input
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
@@ -167,6 +176,9 @@ class FunctionTool(Tool, Generic[P, T]):
     async def call(self, arguments: Any, request: ToolRequest) -> Any:
         positional, named = self._signature.bind(arguments, request.context)
         return await call_off_loop(self.function, *positional, **named)
+
+    def _schemas_for_code(self) -> tuple[Any, Any]:
+        return self.parameters, self._signature.return_schema
 
 
 @runtime_checkable

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
-from urllib.parse import unquote
 
 from ..._shared.errors import InvalidArgumentError
+from ..._shared.references import resolve_ref
 from ..._utils.extras import require
 
 Schema = dict[str, Any]
@@ -113,20 +113,6 @@ def without_titles(schema: Schema) -> Schema:
     changed = map_children(schema, without_titles)
     changed.pop("title", None)
     return changed
-
-
-def resolve_ref(reference: str, root: Schema) -> Any:
-    """What a `$ref` inside the schema points to, or None."""
-    if reference != "#" and not reference.startswith("#/"):
-        return None
-    target: Any = root
-    try:
-        for part in unquote(reference).split("/")[1:]:
-            key = part.replace("~1", "/").replace("~0", "~")
-            target = target[int(key) if isinstance(target, list) else key]
-    except (LookupError, TypeError, ValueError):
-        return None
-    return target
 
 
 def as_parameters(schema: Any) -> tuple[Schema, bool]:

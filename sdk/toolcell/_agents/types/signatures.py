@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 from ..._shared.docstrings import parse_docstring
 from ..._shared.errors import InvalidArgumentError
+from ..._shared.result import Result
+from .results import ToolResult
 from .schemas import without_titles
 
 
@@ -46,6 +48,7 @@ class FunctionSignature:
         known = {context_type.__name__: context_type}
         known |= getattr(inspect.unwrap(annotated), "__globals__", {})
         hints = typing.get_type_hints(annotated, localns=known, include_extras=True)
+        self._returns = hints.get("return", Any)
         bound = getattr(function, "keywords", {})
         fields: dict[str, Any] = {}
         # Each parameter with the name of its pydantic field, or None if it takes the run's context.
@@ -69,6 +72,21 @@ class FunctionSignature:
             self._parameters.append((parameter, field))
         config = pydantic.ConfigDict(extra="forbid")
         self._model = pydantic.create_model("Arguments", __config__=config, **fields)
+
+    @functools.cached_property
+    def return_schema(self) -> Any:
+        """None if the annotation does not describe the value's JSON."""
+        import pydantic
+
+        # A result stands for the value in it.
+        if any(
+            it in (Result, ToolResult) for it in (self._returns, *typing.get_args(self._returns))
+        ):
+            return None
+        try:
+            return pydantic.TypeAdapter(self._returns).json_schema(mode="serialization")
+        except (TypeError, pydantic.PydanticUserError):
+            return None
 
     def validate(self, arguments: dict[str, Any]) -> Any:
         return self._model.model_validate_json(json.dumps(arguments))

@@ -1,0 +1,1 @@
+"""Code mode: the model finds tools by searching, and calls them from a program."""

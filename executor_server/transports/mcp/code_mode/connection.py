@@ -1,0 +1,99 @@
+"""One connection to an upstream, over stdio or HTTP."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import Client, StdioServerParameters, types
+from mcp.client.sse import sse_client
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from ....config.settings import MIB
+from ....config.upstreams import UpstreamConfig
+
+# The library's own limit would refuse a screenshot.
+_EVENT_LIMIT: Any = {"max_sse_event_size": 64 * MIB}
+_MAX_PAGES = 1000
+
+
+class Connection:
+    """It has a task of its own, since the library must be entered and left in the same one."""
+
+    def __init__(self, config: UpstreamConfig) -> None:
+        self._config = config
+        self.client = asyncio.Future[Client]()
+        self.refusal = 0  # The last HTTP error status, which the library does not pass on.
+        self._scope = anyio.CancelScope()
+        self.task = asyncio.create_task(self._hold())
+
+    @property
+    def is_open(self) -> bool:
+        return self.client.done() and not (self._scope.cancel_called or self.task.done())
+
+    def close(self) -> None:
+        """`task` ends once a command's processes have."""
+        self._scope.cancel()
+
+    async def list_tools(self) -> list[types.Tool]:
+        client, cursor = await self.client, None
+        pages: dict[str | None, list[types.Tool]] = {}
+        # Some servers end with an empty cursor, and then start over.
+        while client.server_capabilities.tools and cursor not in pages and len(pages) < _MAX_PAGES:
+            page = await client.list_tools(cursor=cursor)
+            pages[cursor], cursor = page.tools, page.next_cursor
+        return [tool for tools in pages.values() for tool in tools]
+
+    async def _hold(self) -> None:
+        try:
+            async with self._streams() as streams, anyio.create_task_group() as group:
+                sender, received = anyio.create_memory_object_stream[Any]()
+                group.start_soon(self._relay, streams[0], sender)
+                with self._scope, received:
+                    transport: Any = contextlib.nullcontext((received, streams[1]))
+                    async with Client(transport, cache=None, validate_tool_results=False) as client:
+                        self.client.set_result(client)
+                        await anyio.sleep_forever()
+                group.cancel_scope.cancel()
+        except Exception as error:
+            if not self.client.done():
+                self.client.set_exception(error)
+
+    async def _relay(self, source: Any, sender: Any) -> None:
+        """The library would report an upstream's exit only by failing the next call."""
+        with sender, contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            async for message in source:
+                await sender.send(message)
+        if self.client.done():
+            self.close()
+
+    @contextlib.asynccontextmanager
+    async def _streams(self) -> AsyncIterator[Any]:
+        config = self._config
+        async with contextlib.AsyncExitStack() as stack:
+            transport: Any
+            if config.command:
+                command = {"command": config.command, "args": config.args, "cwd": config.cwd}
+                transport = stdio_client(StdioServerParameters(**command, env=config.environment))
+            elif config.is_sse:
+                transport = sse_client(config.url, httpx_client_factory=self._http, **_EVENT_LIMIT)
+            else:
+                http = await stack.enter_async_context(self._http())
+                transport = streamable_http_client(
+                    config.url, http_client=http, keep_open_on_network_error=True, **_EVENT_LIMIT
+                )
+            yield await stack.enter_async_context(transport)
+
+    def _http(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
+        async def note(response: httpx2.Response) -> None:
+            if response.status_code >= 300:
+                self.refusal = response.status_code
+
+        return httpx2.AsyncClient(
+            headers=self._config.headers,
+            timeout=httpx2.Timeout(30, read=None),  # Each request has a deadline of its own.
+            event_hooks={"response": [note]},
+        )
