@@ -102,7 +102,7 @@ def _read_entry(entry: Any, origin: str) -> UpstreamConfig:
             r"([!-~]([ -~]*[!-~])?)?", value
         ):
             raise InvalidArgumentError(
-                f"{origin}: the header {header!r} must be one line of ASCII, with no space around it."
+                f"{origin}: the header {header!r} must be one line of ASCII, with no padding."
             )
     return config
 

@@ -83,6 +83,8 @@ def check_addresses(settings: Settings) -> tuple[str, str | None]:
     http = settings.http and check_listen_address(settings.http, settings, "--http")
     if settings.http_apis and not http:
         raise InvalidArgumentError("--http-apis needs an address. Add --http HOST:PORT.")
+    if settings.code_mode and not http:
+        log.warning("code_mode is unused, since MCP is served only with --http")
     if http == address and not address.endswith(":0"):
         raise InvalidArgumentError(f"--http and --listen are both {address}. Change one.")
     return address, http

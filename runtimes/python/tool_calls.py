@@ -3,6 +3,8 @@
 import builtins
 import json
 import os
+import sys
+from _frozen_importlib import ModuleSpec
 
 import json_values
 from cellkit import parent
@@ -66,8 +68,22 @@ class Tools:
         return eval, ("tools" + "".join(f"[{name!r}]" for name in self.__path), {})
 
 
+class ImportableTools:
+    """Models also write `import tools`. A real module of that name comes first."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name == "tools" else None  # type: ignore[arg-type]
+
+    def create_module(self, _: object) -> Tools:
+        return Tools()
+
+    def exec_module(self, _: object) -> None:
+        pass
+
+
 def install() -> None:
     if os.environ.get("TOOLCELL_CALLS_TOOLS"):
         vars(builtins)["tools"] = Tools()
+        sys.meta_path.append(ImportableTools())
     call_tool.__module__ = "builtins"
     vars(builtins).update(call_tool=call_tool, ToolError=ToolError)

@@ -72,7 +72,8 @@ def of_code(
         printed = _clipped(shown, _SCRIPT_OUTPUT) or "It ran, and printed nothing."
         content = [_text(printed), *_logs(_LOG, stderr=result.stderr)]
     else:
-        stderr = "" if result.error and result.stderr == result.error.traceback else result.stderr
+        is_repeated = result.error and result.stderr.strip() == result.error.traceback.strip()
+        stderr = "" if is_repeated else result.stderr
         advice = {**(advice or {}), **({"dependencies": _INSTALL} if installs else {})}
         failure, stderr = for_a_model(_failure(result), advice), for_a_model(stderr, advice)
         content = [_text(failure), *_logs(_LOG, stdout=result.stdout, stderr=stderr)]

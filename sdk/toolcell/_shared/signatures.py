@@ -14,7 +14,7 @@ Style = Literal["python", "javascript"]
 
 _HOW_TO_CALL: dict[Style | None, str] = {
     "python": (
-        "In Python, call a tool as tools.NAME(field=value), with no import. It blocks, so do not "
+        "In Python, call a tool as tools.NAME(field=value). It blocks, so do not "
         "await it; use a ThreadPoolExecutor for calls side by side."
     ),
     "javascript": (
@@ -96,10 +96,11 @@ class _Types:
     def __init__(self, root: Any, style: Style) -> None:
         self._root, self._words, self._is_python = root, _WORDS[style], style == "python"
         self._open: list[int] = []
-        self._parts = 0
+        self._parts, self._notes_defaults = 0, False
         self.notes: dict[str, str] = {}
 
     def parameters(self) -> str:
+        self._notes_defaults = True
         schema = self._resolved(self._root)
         fields, required = _table(schema.get("properties")), _items(schema.get("required"))
         is_union = not fields and schema.keys() & {"anyOf", "oneOf", "enum"}
@@ -151,7 +152,8 @@ class _Types:
 
     def _note(self, schema: dict[str, Any], path: str) -> None:
         said = " ".join(str(schema.get("description") or "").split())
-        keys = [*_RULES, *(["default"] if schema.get("default") is not None else [])]
+        has_default = self._notes_defaults and schema.get("default") is not None
+        keys = [*_RULES, "default"] if has_default else _RULES
         rules = ", ".join(f"{key} {self._literal(schema[key])}" for key in keys if key in schema)
         if path and (note := f"{_clipped(said)} {rules and f'({_clipped(rules)})'}".strip()):
             self.notes.setdefault(path, note)

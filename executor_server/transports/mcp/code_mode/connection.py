@@ -49,15 +49,14 @@ class Connection:
 
     async def _hold(self) -> None:
         try:
-            async with self._streams() as streams, anyio.create_task_group() as group:
-                sender, received = anyio.create_memory_object_stream[Any]()
-                group.start_soon(self._relay, streams[0], sender)
-                with self._scope, received:
-                    transport: Any = contextlib.nullcontext((received, streams[1]))
+            with self._scope:
+                async with self._streams() as (read, write), anyio.create_task_group() as group:
+                    sender, received = anyio.create_memory_object_stream[Any]()
+                    group.start_soon(self._relay, read, sender)
+                    transport: Any = contextlib.nullcontext((received, write))
                     async with Client(transport, cache=None, validate_tool_results=False) as client:
                         self.client.set_result(client)
                         await anyio.sleep_forever()
-                group.cancel_scope.cancel()
         except Exception as error:
             if not self.client.done():
                 self.client.set_exception(error)
@@ -76,7 +75,7 @@ class Connection:
         async with contextlib.AsyncExitStack() as stack:
             transport: Any
             if config.command:
-                command = {"command": config.command, "args": config.args, "cwd": config.cwd}
+                command: Any = {"command": config.command, "args": config.args, "cwd": config.cwd}
                 transport = stdio_client(StdioServerParameters(**command, env=config.environment))
             elif config.is_sse:
                 transport = sse_client(config.url, httpx_client_factory=self._http, **_EVENT_LIMIT)

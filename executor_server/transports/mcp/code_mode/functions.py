@@ -52,7 +52,9 @@ class UpstreamFunctions:
         self._pictures.attach_to(result)
         for file in result.files[own:]:  # Printed as well, one would only fill the model's context.
             if len(data := values.encoded(file)) >= _MIN_HIDDEN:
-                result.stdout = result.stdout.replace(data, f"<the file {file.name}>")
+                for field in ("stdout", "value_json", "preview"):
+                    text = getattr(result, field).replace(data, f"<the file {file.name}>")
+                    setattr(result, field, text)
         if names := sorted({name for task, name in self._running.items() if not task.done()}):
             result.notes.append(
                 f"The program ended before {', '.join(names)} answered. That may have had effects."

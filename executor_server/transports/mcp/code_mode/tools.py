@@ -47,7 +47,8 @@ class CodeMode:
         if known := "; ".join(search.listed(it, _MAX_NAMES) for it in (groups, own) if it):
             tool.description = (
                 f"{tool.description}\nThe program can call tools, so do a whole task in one, and "
-                f"print only what you need. First get their signatures from {search.NAME}. "
+                "print only what you need, or end with it as an expression. First get their "
+                f"signatures from {search.NAME}. "
                 f"{how_to_call(tool.input_schema['properties']['language']['enum'])}\n"
                 f"The tools: {known}."
             )
@@ -75,10 +76,9 @@ class CodeMode:
         own = [tool for tool in listing.tools if principal.may_grant(tool.name)]
         text = search.answer(given.query or "", search.entries(own, upstreams), style)
         for name, upstream in upstreams.items():
-            text = upstream.mask.text(text)
             if upstream.problem:
                 text += f"\n\nThe tools of {name} are unavailable now: {upstream.problem}."
-        return text
+        return self._all_upstreams.mask.text(text)
 
     async def _run(self, principal: Principal, given: run_code.Arguments) -> types.CallToolResult:
         principal.require("run")

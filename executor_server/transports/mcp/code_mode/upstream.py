@@ -28,8 +28,8 @@ _RETRY_SECONDS = 1
 
 
 class Upstream:
-    def __init__(self, name: str, config: UpstreamConfig) -> None:
-        self.name, self._config, self.mask = name, config, Mask(config.credentials)
+    def __init__(self, name: str, config: UpstreamConfig, mask: Mask) -> None:
+        self.name, self._config, self.mask = name, config, mask
         self.tools: dict[str, types.Tool] = {}  # By the names that code uses.
         self.problem: str | None = "it is still starting"
         self._connections: list[Connection] = []  # The last is in use, and the others are closing.

@@ -9,6 +9,7 @@ from toolcell._shared.signatures import code_names
 
 from ....config.settings import Settings
 from ....config.upstreams import read_upstreams
+from ....model.secrets import Mask
 from .upstream import Upstream
 
 
@@ -25,6 +26,8 @@ class Upstreams:
                 f"two servers in {settings.upstream} would have the same name in code. Give each "
                 'a name of its own, in letters, digits and "_".'
             )
+        # One upstream may come by another's, as a file server does by reading mcp.json.
+        self.mask = Mask(secret for config in configs.values() for secret in config.credentials)
         self._by_tenant: dict[str, dict[str, Upstream]] = {}
         if configs:  # These would log URLs, and a traceback for each line that is not JSON.
             logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
@@ -32,8 +35,9 @@ class Upstreams:
     def of(self, tenant: str) -> dict[str, Upstream]:
         """They start at the first use."""
         if tenant not in self._by_tenant:
-            configs = self._configs.items()
-            self._by_tenant[tenant] = {name: Upstream(name, config) for name, config in configs}
+            self._by_tenant[tenant] = {
+                name: Upstream(name, config, self.mask) for name, config in self._configs.items()
+            }
         return self._by_tenant[tenant]
 
     async def close(self) -> None:
