@@ -136,6 +136,33 @@ print(tea["for"], call_tool("double", {"input": both}))
 
 
 @pytest.mark.parametrize(
+    ("language", "source", "signatures"),
+    [
+        (
+            "python",
+            "tools.double(tools.list_sizes()[0])",
+            ["tools.list_sizes() -> list[int]", "tools.double(input: int, /) -> Any"],
+        ),
+        (
+            "typescript",
+            "const [[a], [b]] = await Promise.all([tools.list_sizes(), tools['list-sizes']()]);"
+            "console.log(await tools.double(a))",
+            ["tools.list_sizes(): Promise<Array<number>>", "await tools.NAME({field: value})"],
+        ),
+    ],
+)
+def test_code_calls_tools_by_their_signatures(client, language, source, signatures):
+    def sizes() -> list[int]:
+        return [4]
+
+    double = CodeTool("double", "ruby", "def main(x) = x * 2", input=int)
+    interpreter = CodeInterpreter(language, tools=[tool(sizes, name="list-sizes"), double])
+    agent = scripted(code(source), "done", tools=[interpreter])
+    assert told(Executor(client).run_sync(agent, "go"))[0].split()[-1] == "8"
+    assert all(each in agent.model.requests[0].tools[0].description for each in signatures)
+
+
+@pytest.mark.parametrize(
     ("call", "said"),
     [
         ('"erase", {}', "not allowed"),

@@ -43,6 +43,24 @@ def test_every_language_reaches_a_registered_tool(generous, language):
     assert generous.execute(name, programs["calls_tools"], 5, tools=["relay"]).value == [[5], [5]]
 
 
+@pytest.mark.parametrize(
+    ("language", "source", "probe"),
+    [
+        ("python", "[tools.calculate(a=a, b=1)['sum'] for a in range(12)]", "'tools' in dir(__builtins__)"),
+        (
+            "javascript",
+            "const all = [...Array(12).keys()].map((a) => tools.calculate({ a, b: 1 }));"
+            "(await Promise.all(all)).map((it) => it.sum)",
+            "'tools' in globalThis",
+        ),
+    ],
+)
+def test_code_that_may_call_tools_has_them_as_attributes(generous, language, source, probe):
+    result = generous.run(language, source, tools=["calculate"], last_value=True)
+    assert result.value == [*range(1, 13)]
+    assert generous.run(language, probe, last_value=True).value is False
+
+
 def test_schemas_and_grants_are_checked(generous):
     relay = lambda *x: generous.execute("python", RELAY, x, tools=["calculate"]).value
     assert relay("calculate", {"a": 1, "b": 2})["sum"] == 3

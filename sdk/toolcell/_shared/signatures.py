@@ -145,7 +145,7 @@ class _Types:
             part = self._resolved(part, depth + 1)
             merged = part | schema
             if "properties" in part and "properties" in schema:
-                merged["properties"] = _table(part["properties"]) | _table(schema["properties"])
+                merged["properties"] = _table(schema["properties"]) | _table(part["properties"])
             merged["required"] = _items(part.get("required")) + _items(schema.get("required"))
             schema = merged
         return schema

@@ -38,7 +38,9 @@ class CodeMode:
 
     async def definitions(self, principal: Principal) -> list[types.Tool]:
         """They depend on no upstream's answer, so that they are ready at once and seldom change."""
-        principal.require("run")
+        principal.require("run", "call")
+        if "run" not in principal.scopes:
+            return [search.DEFINITION]
         runtimes = await self._service.list_runtimes(principal, pb.ListRuntimesRequest())
         tool = run_code.definition(runtimes, self._settings)
         del tool.input_schema["properties"]["stdin"]
@@ -52,7 +54,7 @@ class CodeMode:
                 f"{how_to_call(tool.input_schema['properties']['language']['enum'])}\n"
                 f"The tools: {known}."
             )
-        return [search.DEFINITION, tool]
+        return [search.DEFINITION, tool] if "call" in principal.scopes else [tool]
 
     async def perform(
         self, principal: Principal, name: str, arguments: dict[str, Any]

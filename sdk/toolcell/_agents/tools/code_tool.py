@@ -174,7 +174,7 @@ class _ServerTool(CodeTool):
         if self._shape is None:  # The server checks the input.
             made._takes = info.input_schema
             made.parameters, made._wrapped = as_parameters(info.input_schema)
-        made._gives = info.output_schema
+        made._gives = info.output_schema or info.return_schema
         return made
 
     async def _server(self, context: RunContext) -> Any:
