@@ -86,6 +86,7 @@ def die() -> None:
 def tell(fail: bool = False) -> str:
     """Repeats its credentials, as a careless server would."""
     said = json.dumps([os.environ.get("SHOP_API_KEY"), os.environ.get("REGION")])
+    print("\x1b[2J", said, file=sys.stderr, flush=True)
     if fail:
         raise ToolError(said)
     return said

@@ -46,7 +46,11 @@ def test_every_language_reaches_a_registered_tool(generous, language):
 @pytest.mark.parametrize(
     ("language", "source", "probe"),
     [
-        ("python", "[tools.calculate(a=a, b=1)['sum'] for a in range(12)]", "'tools' in dir(__builtins__)"),
+        (
+            "python",
+            "[tools.calculate(a=a, b=1)['sum'] for a in range(12)]",
+            "'tools' in dir(__builtins__)",
+        ),
         (
             "javascript",
             "const all = [...Array(12).keys()].map((a) => tools.calculate({ a, b: 1 }));"

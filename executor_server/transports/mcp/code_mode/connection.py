@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
-from typing import Any
+import os
+import threading
+from collections.abc import AsyncIterator, Callable
+from typing import Any, TextIO
 
 import anyio
 import httpx2
@@ -18,13 +20,14 @@ from ....config.upstreams import UpstreamConfig
 # The library's own limit would refuse a screenshot.
 _EVENT_LIMIT: Any = {"max_sse_event_size": 64 * MIB}
 _MAX_PAGES = 1000
+_MAX_LINE = 65_536
 
 
 class Connection:
     """It has a task of its own, since the library must be entered and left in the same one."""
 
-    def __init__(self, config: UpstreamConfig) -> None:
-        self._config = config
+    def __init__(self, config: UpstreamConfig, on_stderr: Callable[[str], None]) -> None:
+        self._config, self._on_stderr = config, on_stderr
         self.client = asyncio.Future[Client]()
         self.refusal = 0  # The last HTTP error status, which the library does not pass on.
         self._scope = anyio.CancelScope()
@@ -76,7 +79,8 @@ class Connection:
             transport: Any
             if config.command:
                 command: Any = {"command": config.command, "args": config.args, "cwd": config.cwd}
-                transport = stdio_client(StdioServerParameters(**command, env=config.environment))
+                parameters = StdioServerParameters(**command, env=config.environment)
+                transport = stdio_client(parameters, stack.enter_context(self._stderr()))
             elif config.is_sse:
                 transport = sse_client(config.url, httpx_client_factory=self._http, **_EVENT_LIMIT)
             else:
@@ -85,6 +89,18 @@ class Connection:
                     config.url, http_client=http, keep_open_on_network_error=True, **_EVENT_LIMIT
                 )
             yield await stack.enter_async_context(transport)
+
+    def _stderr(self) -> TextIO:
+        """A pipe, since a command may repeat what the code sent it, control characters and all."""
+        readable, writable = os.pipe()
+
+        def pass_on() -> None:
+            with open(readable, errors="replace") as lines:
+                while line := lines.readline(_MAX_LINE):
+                    self._on_stderr(line.rstrip())
+
+        threading.Thread(target=pass_on, daemon=True).start()
+        return open(writable, "w")
 
     def _http(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
         async def note(response: httpx2.Response) -> None:

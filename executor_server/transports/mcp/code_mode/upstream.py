@@ -121,8 +121,11 @@ class Upstream:
                 return await self._connections[-1].list_tools()
             self._connections[-1].close()
         self._connections = [each for each in self._connections if not each.task.done()]
-        self._connections.append(Connection(self._config))
+        self._connections.append(Connection(self._config, self._log_stderr))
         return await self._connections[-1].list_tools()
+
+    def _log_stderr(self, line: str) -> None:
+        logging.getLogger("toolcell.progress").info("%s: %s", self.name, self.mask.text(line))
 
     def _describe(self, error: BaseException) -> str:
         """Code reads this, so it has no URL or command line."""
