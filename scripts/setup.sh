@@ -53,6 +53,8 @@ install_system_packages() {
   if [ -n "${CI:-}" ]; then
     need chromium command -v chromium
     need docker.io command -v dockerd
+    need default-jdk-headless command -v javac
+    need g++ command -v g++
     need haproxy test -x /usr/sbin/haproxy
     need iproute2 command -v ip
     need lua5.4 command -v lua5.4
