@@ -62,7 +62,7 @@ class Build {
         });
         if (!task.call()) System.exit(1);
         if (runnable.isEmpty()) {
-            System.err.println("error: no class has a main method. Add `public static void main(String[] args)`.");
+            System.err.println("error: no top-level class has a main method. Add `public static void main(String[] args)`.");
             System.exit(1);
         }
         return runnable.firstEntry().getValue();
