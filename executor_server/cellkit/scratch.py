@@ -84,7 +84,7 @@ class Scratch:
         """Always false here: the file system's size is the limit, so writes fail instead."""
         return False
 
-    def begin_file(self, path: str, link: str | None, executable: bool) -> None:
+    def begin_file(self, path: str, link: str | None, executable: bool, returned: bool) -> None:
         """Start a file at `path`, with a second name at `link`; both are below the root."""
         self.end_file()
         for name in (path, link):
@@ -99,7 +99,8 @@ class Scratch:
         if link:
             os.link(f"{self.root}/{path}", f"{self.root}/{link}")
         self._staged_name = f"{self.root}/{link or path}"
-        self._known_files[self._staged_name] = (0, 0)
+        # A checksum with another seed never matches, so the file goes out even if it is unchanged.
+        self._known_files[self._staged_name] = (0, int(returned))
         if path.startswith("tool/"):
             self._sources.append(self._staged_name)
 

@@ -47,7 +47,8 @@ def job_frames(job: Job, reply_limit: int, base: str, is_busy: bool) -> list[byt
     )
     pieces: list[bytes | memoryview] = [wire.frame(wire.CONTROL, wire.LIMITS + packed)]
     for file in job.files:
-        metadata = marshal.dumps((file.path, file.link, file.executable), wire.MARSHAL_VERSION)
+        fields = (file.path, file.link, file.executable, file.returned)
+        metadata = marshal.dumps(fields, wire.MARSHAL_VERSION)
         pieces.append(wire.frame(wire.CONTROL, wire.FILE + metadata))
         pieces += wire.frames(wire.FILES, file.content, _PIECE)
     pieces += wire.frames(wire.STDIN, job.stdin, _PIECE)

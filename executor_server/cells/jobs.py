@@ -20,6 +20,7 @@ class StagedFile:
     content: bytes
     link: str | None = None
     executable: bool = False
+    returned: bool = False  # It is among the files out even if the tool leaves it unchanged.
 
 
 class Job(msgspec.Struct, frozen=True):

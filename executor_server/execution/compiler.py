@@ -10,6 +10,7 @@ from ..backends.host import HostBackend
 from ..cells.pool import Pool
 from ..config.disk import reporting_full_disk
 from ..config.settings import Settings
+from ..model.limits import resolve_limits
 from ..model.program import Program, blank_program
 from ..model.runtime import Runtime
 from .cell_specs import CellSpecs
@@ -30,10 +31,12 @@ class Compiler:
             return False
         return _key(spec, program, nested=False) not in self._cache
 
-    async def compile(self, spec: CellSpec, program: Program, nested: bool) -> pb.Result:
+    async def compile(
+        self, spec: CellSpec, program: Program, nested: bool, timeout: float | None = None
+    ) -> pb.Result:
         """The result's files are the compiler's output. It is shared, so do not change it."""
-        key = _key(spec, program, nested)
-        return await self._cache.get(key, lambda: self._compile(spec, program, nested))
+        key = _key(spec, program, nested, timeout)
+        return await self._cache.get(key, lambda: self._compile(spec, program, nested, timeout))
 
     async def prepare(self, tenant: str, runtime: Runtime) -> None:
         """Calls also work without this step. A container image ran it when it was built."""
@@ -55,8 +58,10 @@ class Compiler:
         result = await self._run(spec, program, runtime.diagnose, nested=False)
         return (result.error.message or result.stdout).splitlines()
 
-    async def _compile(self, spec: CellSpec, program: Program, nested: bool) -> pb.Result:
-        result = await self._run(spec, program, spec.runtime.compile, nested)
+    async def _compile(
+        self, spec: CellSpec, program: Program, nested: bool, timeout: float | None
+    ) -> pb.Result:
+        result = await self._run(spec, program, spec.runtime.compile, nested, timeout)
         require_finished(result, "compiling")
         for index in reversed(range(len(result.files))):
             is_output = result.files[index].name.partition("/")[0] == COMPILED
@@ -70,10 +75,16 @@ class Compiler:
         return result
 
     async def _run(
-        self, tool: CellSpec, program: Program, command: tuple[str, ...], nested: bool
+        self,
+        tool: CellSpec,
+        program: Program,
+        command: tuple[str, ...],
+        nested: bool,
+        timeout: float | None = None,
     ) -> pb.Result:
         spec = self._specs.for_build(tool)
-        request = ExecutionRequest(spec.tenant, program, self._specs.default_limits, "script")
+        limits = resolve_limits(self._settings, pb.Limits(timeout=timeout))
+        request = ExecutionRequest(spec.tenant, program, limits, "script")
         words = spec.backend.expand(spec.runtime, command)
         job = build_job(request, words, compiled={}, ports={}, output=f"/scratch/work/{COMPILED}")
         raw, queue_time = await self._pool.run(spec, job, nested)
@@ -82,7 +93,7 @@ class Compiler:
         return result
 
 
-def _key(spec: CellSpec, program: Program, nested: bool) -> Key:
+def _key(spec: CellSpec, program: Program, nested: bool, timeout: float | None = None) -> Key:
     packages = spec.packages and spec.packages.key
     # With `nested` in the key, a nested call never waits for a compilation that is queued.
-    return (spec.tenant, spec.backend, program.runtime, packages, program.digest, nested)
+    return (spec.tenant, spec.backend, program.runtime, packages, program.digest, nested, timeout)

@@ -55,6 +55,8 @@ def build_job(
         header["last_value"] = True
     if request.last_value or mode == "session":
         header["result_limit"] = limits.result
+    if request.grading:
+        header["buffered"] = True
     if program.setup:
         header["setup"] = program.setup
     if request.action:
@@ -100,7 +102,9 @@ def _stage(request: ExecutionRequest, compiled: Mapping[str, bytes]) -> list[Sta
         linked = free_names(program.files, files)
         for name, content in program.files.items():
             link = f"work/{name}" if name in linked else None
-            staged.append(StagedFile(f"tool/{name}", content, link, content.startswith(b"#!")))
+            executable = content.startswith(b"#!")
+            returned = request.grading is not None and name in request.grading.fetch
+            staged.append(StagedFile(f"tool/{name}", content, link, executable, returned))
     staged += [StagedFile(name, content, executable=True) for name, content in compiled.items()]
     if program.forks_from_setup and request.mode == "tool":
         staged.clear()  # They came with its setup.

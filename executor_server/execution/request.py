@@ -8,6 +8,7 @@ import msgspec
 from ..access.byte_budget import Holds
 from ..cells.clock import CallClock
 from ..egress.tunnels import Handler
+from ..model.grading import Grading
 from ..model.limits import CallLimits
 from ..model.program import Program
 from .live_logs import LiveLogs
@@ -31,5 +32,6 @@ class ExecutionRequest(msgspec.Struct, frozen=True):
     # A call that holds a cell may be waiting for this one, so queueing it could deadlock.
     nested: bool = False
     last_value: bool = False  # Whether a script's last expression is wanted.
+    grading: Grading | None = None
     clock: CallClock = msgspec.field(default_factory=CallClock)
     holds: Holds | None = None

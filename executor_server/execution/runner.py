@@ -73,7 +73,12 @@ class Runner:
         may_wait = not must_compile and self._compiler.may_wait(spec, program)
         uncompiled = may_wait and _can_repeat(request, spec)
         if runtime.compile and not uncompiled:
-            built = await self._compiler.compile(spec, program, request.nested)
+            # Where compiling may be skipped, it is only a part of running.
+            grading = None if runtime.compile_on_request else request.grading
+            timeout = grading.compile_timeout if grading else None
+            built = await self._compiler.compile(spec, program, request.nested, timeout)
+            if grading:
+                grading.on_compiled(built)
             if built.status != pb.STATUS_OK:
                 return copy.copy(built)  # Other calls may share this result.
             compiled = {file.name: file.content for file in built.files}

@@ -3,11 +3,12 @@
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from toolcell import InvalidArgumentError
 
+from .files import check_name, free_names
 from .grants import NOTHING, Grants
 from .runtime import Runtime
 
@@ -66,6 +67,14 @@ class Program:
         for name, content in [(self.source_name, self.source), *sorted(self.files.items())]:
             hasher.update(b"%s\0%d\0%s" % (name.encode(), len(content), content))
         return hasher.digest()
+
+    def beside(self, files: Mapping[str, bytes]) -> "Program":
+        """The same source in a folder with `files`, under a name that none of them has."""
+        name = self.source_name
+        while not free_names([name], files):
+            name = f"_{name}"
+        check_name(name)
+        return replace(self, source_name=name, files=files)
 
 
 def blank_program(runtime: Runtime) -> Program:

@@ -28,6 +28,7 @@ from ..execution.outcome import failed
 from ..execution.request import ExecutionRequest, Mode
 from ..execution.stack import ExecutionStack
 from ..model.files import free_names, read_files
+from ..model.grading import Grading
 from ..model.grants import NOTHING
 from ..model.json_text import checked_input
 from ..model.limits import CallLimits, background_hint, check_size, resolve_limits
@@ -67,6 +68,7 @@ class CallOrigin:
     wait_for_capacity: bool = False  # Retry, and do not fail, while the server is full.
     clock: CallClock | None = None  # Set if the caller follows the call's progress.
     background: Background | None = None
+    grading: Grading | None = None
 
 
 _DIRECT = CallOrigin()
@@ -182,6 +184,7 @@ class Dispatcher:
             tool_calls,
             # A session holds its cell while a step waits for the compiler.
             nested=origin.chain is not None or mode == "session",
+            grading=origin.grading,
             clock=clock,
             # Its caller may hold the room that a nested call would wait for.
             holds=None if origin.chain else principal.holds,
@@ -228,6 +231,8 @@ class Dispatcher:
             check_size("stdin", len(data), "max_input", self._settings.max_input)
         else:
             mode, data = "tool", checked_input(message.input_json, self._settings)
+        if origin.grading and files:
+            program, files = program.beside(files), {}
         functions = origin.client.functions if origin.client else frozenset()
         request = self.build_request(
             observer, origin, program, limits, mode, data, files, secrets, functions

@@ -19,6 +19,7 @@ from ..cells.readiness import Readiness
 from ..config.settings import Settings
 from ..execution.live_logs import LiveLogs
 from ..execution.stack import ExecutionStack
+from ..model.grading import Grading
 from ..model.runtime import Runtime
 from ..registry.catalog import Catalog
 from ..registry.inspection import Inspector
@@ -123,14 +124,17 @@ class Service:
         principal.require("metrics")
         return self._metrics.page()
 
-    async def run_when_free(self, principal: Principal, message: pb.RunRequest) -> pb.Result:
+    async def run_when_free(
+        self, principal: Principal, message: pb.RunRequest, grading: Grading | None = None
+    ) -> pb.Result:
         """Like `run`, but it waits while the server is full or the tenant is over its rate."""
         principal.require("run")
+        origin = CallOrigin(wait_for_capacity=True, grading=grading)
         arrived = time.perf_counter()
         async with self._waiting_room.turn(principal.tenant):
             waited = time.perf_counter() - arrived
             latest = self._authenticator.refresh(principal)  # It may have been revoked meanwhile.
-            call = self._dispatcher.run(latest, message, CallOrigin(wait_for_capacity=True))
+            call = self._dispatcher.run(latest, message, origin)
             del message  # The call frees its files once they are in its cell.
             result = await call
         result.usage.queue_time += waited

@@ -28,7 +28,8 @@ SAMPLE_REQUEST = (
 SAMPLE_SOURCE = b"local function main(x) return {x = x, y = 1.5} end"
 SAMPLE_INPUT = b'{"a": [1, "b"], "c": null}'
 
-flush_c_streams = ctypes.CDLL(None).fflush
+libc = ctypes.CDLL(None)
+flush_c_streams = libc.fflush
 
 
 def refuse_attribute(*_: object) -> None:
@@ -84,6 +85,14 @@ def warm_up(call: Any) -> None:
     flush_c_streams(None)
 
 
+def buffer_stdout() -> None:
+    """Lua's own `setvbuf` would keep the one-byte buffer that an unbuffered stream has."""
+    size, fully_buffered = ctypes.c_size_t(8192), 0
+    libc.malloc.restype = ctypes.c_void_p
+    buffer = ctypes.c_void_p(libc.malloc(size))
+    libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), buffer, fully_buffered, size)
+
+
 def utf8(text: bytes) -> bytes:
     """Lua strings are bytes, and `string.sub` can cut a character in two."""
     return text if text.isascii() else text.decode(errors="replace").encode()
@@ -130,6 +139,8 @@ if __name__ == "__main__":
     if has_time:
         warm_up(call)
     request = await_request()
+    if "buffered" in request.fields:
+        buffer_stdout()
     if request.mode in ("session", "setup"):
         __import__("interrupts").listen()
     kind = serve(call, request)

@@ -159,6 +159,8 @@ def call(request: Request, module: ModuleType | None = None) -> tuple[str, bytes
 
 def run_script(request: Request) -> None:
     module, value = new_module(request.source, as_main=True), None
+    if "buffered" in request.fields:
+        sys.stdout.reconfigure(write_through=False)  # type: ignore[union-attr]
     try:
         if "last_value" in request.fields:
             value = notebook.Notebook(module).run(request.source, shown_as=request.source)

@@ -7,6 +7,7 @@ import sys
 _SPARE_DESCRIPTORS = range(4, 64)
 _ALL_CLOSED = [(descriptor, select.POLLNVAL) for descriptor in _SPARE_DESCRIPTORS]
 
+_stdout = sys.stdout  # A script may replace it while it holds text.
 _descriptors = select.poll()
 for _descriptor in _SPARE_DESCRIPTORS:
     _descriptors.register(_descriptor, 0)
@@ -40,7 +41,7 @@ def flush() -> None:
         import io
 
         files = [item for item in gc.get_objects() if issubclass(type(item), io.IOBase)]
-    for stream in (*files, sys.stdout, sys.stderr):
+    for stream in (*files, sys.stdout, sys.stderr, _stdout):
         try:  # noqa: SIM105
             stream.flush()
         except Exception:

@@ -25,6 +25,7 @@ module Toolcell
       $. = 0 # The tool counts its own lines.
       fields = JSON.parse(header)
       ENV.update(fields["env"]) if fields["env"]
+      STDOUT.sync = false if fields["buffered"]
       new(fields, channel.read(fields["input_size"]).force_encoding(Encoding::UTF_8))
     end
 

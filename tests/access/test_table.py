@@ -74,6 +74,7 @@ KINDS = [
 ]
 AS_LINES = {"content-type": NDJSON["accept"]}
 RUN_CODE = ("tools/call", "run_code", {"language": "acmes", "code": "echo 1"})
+FUSION = "POST /run_code"
 NEW_RUNTIME = {"files": {"runtime.toml": base64.b64encode(manifest("added")).decode()}}
 SESSION, SHELL = "/v1/sessions/{name}", {"language": "shell"}
 FILE, FILE_PATH = {"name": "acmes", "path": "acmes"}, SESSION + "/files/{path}"
@@ -84,6 +85,7 @@ DIFY = "POST /v1/sandbox/run"
 
 TABLE = [
     Row("Call", ("call",), CALL, ("POST /v1/tools/{name}/call", {}), ("tools/call", "acmes")),
+    Row("Run", ("run",), http=(FUSION, RUN_CODE[2])),
     Row("Execute", ("run",), CODE, ("POST /v1/execute", CODE)),
     Row("Run", ("run",), CODE, ("POST /v1/run", CODE), RUN_CODE),
     *(streamed(*kind) for kind in KINDS),
@@ -209,10 +211,12 @@ def by_http(server, token, route, body, headers=None):
     verb, path = route.format(**FILE, **OLDER, **PAST).split()
     with http_client(server, token) as http:
         response = http.request(verb, path, json=body, headers=headers)
+    if route == FUSION:
+        assert response.json()["status"] == ("Success" if response.is_success else "SandboxError")
     if response.is_success:
         assert '"ok":false' not in response.text and '{"error":{"code"' not in response.text
         return "ok", response.text
-    if not path.startswith("/console/"):
+    if not path.startswith("/console/") and route != FUSION:
         assert HTTP_STATUSES[response.status_code] == response.json()["error"]["code"]
     return HTTP_STATUSES[response.status_code], response.text
 
@@ -285,7 +289,7 @@ def server(tmp_path_factory):
         rest = [scope for scope in SCOPES if scope not in row.scopes]
         tokens[lacking(row.scopes)] = {"tenant": "acme", "scopes": rest}
     flags = [HTTP, "--allow-runtimes", "--mcp-run-code", "--log-calls=false"]
-    flags.append("--http-apis=dify")
+    flags.append("--http-apis=dify,sandboxfusion")
     with guarded(tmp_path_factory.mktemp("table"), *flags, tokens=tokens) as server:
         restore(server)
         acme = server.clients["acme"]
@@ -373,7 +377,7 @@ def test_the_table_has_every_grpc_method():
 
 def test_the_table_has_every_route_and_every_mcp_method():
     async def served():
-        settings = Settings(prewarm=False, http_apis=("dify",))
+        settings = Settings(prewarm=False, http_apis=("dify", "sandboxfusion"))
         async with open_service(settings, stored=False) as service:
             return handlers(service, settings, None), ToolServer(service, settings, None)
 

@@ -14,7 +14,14 @@ from toolcell import (
 
 PERL = 'name = "perl"\nextensions = [".pl"]\ncommand = ["perl", "{source}"]\n'
 ECHO = "print scalar <STDIN>;"
-EXAMPLES = dict(perl="perl", c="cc", cpp="g++", java="javac", node="node", tcl="tclsh")
+EXAMPLES = {
+    "perl": "perl",
+    "c": "cc",
+    "cpp": "g++",
+    "java": "javac",
+    "node": "node",
+    "tcl": "tclsh",
+}
 
 
 def runtime_folder(tmp_path, manifest, name="perl"):

@@ -13,6 +13,7 @@ from toolcell.v1 import toolcell_pb2 as pb
 
 from ....access.principal import Principal
 from ....config.settings import Settings
+from ....model.grading import Grading
 from ....service.service import Service
 from ...disconnect import cancel_on_disconnect
 from .. import bodies
@@ -33,9 +34,9 @@ class Exchange:
     async def body(self, shape: type[_Shape]) -> _Shape:
         return bodies.decode(await read_whole(self.request, self.settings.largest_request), shape)
 
-    def run(self, message: pb.RunRequest) -> Awaitable[pb.Result]:
+    def run(self, message: pb.RunRequest, grading: Grading | None = None) -> Awaitable[pb.Result]:
         """Waits while the server is full, and ends the call if the client disconnects."""
-        call = self.service.run_when_free(self.principal, message)
+        call = self.service.run_when_free(self.principal, message, grading)
         return cancel_on_disconnect(self.request.receive, call)
 
 
