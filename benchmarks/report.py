@@ -19,6 +19,7 @@ _PAGE_TABLES = (
     "Real programs",
     "Real programs, back to back",
     "Under load",
+    "Grading",
     "Languages",
     "JavaScript engines",
     "Peers",
