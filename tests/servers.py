@@ -160,14 +160,14 @@ class Server:
         self.stop()
 
 
-def run_command(*arguments, input="", **options):
+def run_command(*arguments, input="", seconds=120, **options):
     with contextlib.ExitStack() as stack:
         streams = [stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(3)]
         streams[0].write(input)
         streams[0].seek(0)
         process = start_command(arguments, streams, **options)
         stack.callback(process.kill)
-        status = process.wait(120)
+        status = process.wait(seconds)
         for stream in streams:
             stream.seek(0)
         return subprocess.CompletedProcess(arguments, status, streams[1].read(), streams[2].read())

@@ -142,10 +142,12 @@ def test_what_a_registered_runtime_may_not_do():
 
 @pytest.mark.parametrize("name", EXAMPLES)
 @pytest.mark.full
+@pytest.mark.timeout(600)  # Each of Java's programs takes a second to compile.
 def test_an_example_passes_its_checks(name):
     if not shutil.which(EXAMPLES[name]):
         cannot_run(f"{EXAMPLES[name]} is not installed")
-    outcome = run_command("runtimes", "check", "--runtimes", ROOT / "examples/runtimes" / name)
+    folder = ROOT / "examples/runtimes" / name
+    outcome = run_command("runtimes", "check", "--runtimes", folder, seconds=540)
     assert outcome.returncode == 0, outcome.stdout
     assert outcome.stdout.count(" passed") > 30 and "no program" not in outcome.stdout
 
