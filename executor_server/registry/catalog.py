@@ -56,7 +56,26 @@ _Added = tuple[str, Tool | Runtime]
 
 def _shielded(change: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Awaitable[T]]:
     """Shield a change from cancellation, so that memory and the store never disagree."""
-    return lambda *args, **kwargs: asyncio.shield(change(*args, **kwargs))
+
+    async def shielded(*args: P.args, **kwargs: P.kwargs) -> T:
+        task = asyncio.create_task(change(*args, **kwargs))
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            task.add_done_callback(_log_fault)
+            raise
+
+    return shielded
+
+
+def _log_fault(task: asyncio.Task[Any]) -> None:
+    """Its caller has gone. A refusal was only for that caller, but asyncio would log it too."""
+    if (
+        not task.cancelled()
+        and (error := task.exception())
+        and not isinstance(error, ToolcellError)
+    ):
+        log.error("a change to the registry failed", exc_info=error)
 
 
 class Catalog:
