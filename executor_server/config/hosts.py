@@ -14,9 +14,9 @@ Routes = Mapping[tuple[str, int], str]
 
 _WEB_PORTS = (80, 443)
 _STAND_INS = ipaddress.IPv4Network("127.77.0.0/16")
-_RULE = re.compile(
-    r"(\[[0-9a-f:.]+\]|\*|(?:\*\.)?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*\.?)(?::([0-9]{1,5}))?"
-)
+HOST_NAME = r"\*|(?:\*\.)?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*\.?"
+MAX_RULE = 299
+_RULE = re.compile(rf"(\[[0-9a-f:.]+\]|{HOST_NAME})(?::([0-9]{{1,5}}))?")
 # NAT64 and IPv4-compatible addresses. A gateway would connect to the IPv4 address in the last four
 # bytes.
 _TRANSLATED = (ipaddress.IPv6Network("64:ff9b::/96"), ipaddress.IPv6Network("::/96"))
@@ -59,7 +59,7 @@ class HostRule:
 
     @classmethod
     def parse(cls, text: str, what: str) -> "HostRule":
-        match = _RULE.fullmatch(text.strip().lower()) if len(text) < 300 else None
+        match = _RULE.fullmatch(text.strip().lower()) if len(text) <= MAX_RULE else None
         port = int(match[2]) if match and match[2] else None
         bad_address = match and match[1].startswith("[") and not as_address(match[1])
         if not match or bad_address or not (port is None or 0 < port < 65536):

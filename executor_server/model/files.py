@@ -8,9 +8,10 @@ from toolcell.v1 import toolcell_pb2 as pb
 from ..cellkit.wire import MAX_FILES
 from .limits import check_size
 
-_MAX_PATH = 1024
-_MAX_PART = 255
-_MAX_DEPTH = 32
+MAX_PATH = 1024
+MAX_PART = 255
+MAX_DEPTH = 32
+WORKING_FOLDER = "/mnt/data/"  # The path of a session's file may begin with this.
 _PAGE = 4096
 
 
@@ -24,10 +25,10 @@ def check_name(name: str) -> None:
     parts = name.encode().split(b"/")
     if not is_safe_name(name):
         problem = 'must be a relative path with no "." or ".." in it, such as "data/in.csv"'
-    elif len(name.encode()) > _MAX_PATH or max(map(len, parts)) > _MAX_PART:
-        problem = f"is too long: at most {_MAX_PART} bytes a part, and {_MAX_PATH} in all"
-    elif len(parts) > _MAX_DEPTH:
-        problem = f"is over {_MAX_DEPTH} folders deep"
+    elif len(name.encode()) > MAX_PATH or max(map(len, parts)) > MAX_PART:
+        problem = f"is too long: at most {MAX_PART} bytes a part, and {MAX_PATH} in all"
+    elif len(parts) > MAX_DEPTH:
+        problem = f"is over {MAX_DEPTH} folders deep"
     else:
         return
     raise InvalidArgumentError(f"the file name {name[:200]!r} {problem}.")

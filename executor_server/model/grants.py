@@ -11,8 +11,8 @@ from ..config.hosts import HostRule
 from .mounts import Mount, read_mounts
 from .names import check_tool_name
 
-_MAX_ENTRIES = 256
-_SECRET = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
+MAX_ENTRIES = 256
+SECRET_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 
 
 class Grants(msgspec.Struct, frozen=True, cache_hash=True):
@@ -30,9 +30,9 @@ def read_grants(asked: pb.Grants) -> Grants:
     if not asked.ByteSize():
         return NOTHING
     for field, entries in asked.ListFields():
-        if len(entries) > _MAX_ENTRIES:
-            raise InvalidArgumentError(f"`{field.name}` has more than {_MAX_ENTRIES} entries.")
-    if not all(map(_SECRET.fullmatch, asked.secrets)):
+        if len(entries) > MAX_ENTRIES:
+            raise InvalidArgumentError(f"`{field.name}` has more than {MAX_ENTRIES} entries.")
+    if not all(map(SECRET_NAME.fullmatch, asked.secrets)):
         # The entry is not repeated, since it may be the secret itself.
         raise InvalidArgumentError(
             'secrets: give the names of the server\'s secrets, such as "API_KEY", not their values.'

@@ -11,7 +11,8 @@ from toolcell.v1 import toolcell_pb2 as pb
 from ..config.settings import MIB, Settings
 
 # Below these, not even an empty tool can start.
-_MINIMUMS = {"memory": 8 * MIB, "scratch": 64 << 10}
+MINIMUMS = {"memory": 8 * MIB, "scratch": 64 << 10}
+MAX_DESCRIPTION = 65_536
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,8 +84,8 @@ def _check(settings: Settings, name: str, value: float, background: bool) -> Non
             + hint
             * (highest > ceiling)
         )
-    if value < _MINIMUMS.get(name, 0):
-        minimum = describe(name, _MINIMUMS[name])
+    if value < MINIMUMS.get(name, 0):
+        minimum = describe(name, MINIMUMS[name])
         raise InvalidArgumentError(
             f"the limit {name} of {describe(name, value)} is too small: the least is {minimum}. "
             'A bare number is bytes; write "128MiB" for mebibytes.'

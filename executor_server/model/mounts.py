@@ -1,6 +1,7 @@
 """Read-only folders of the server's, as a program asks for them."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 
@@ -8,8 +9,12 @@ import msgspec
 
 from toolcell import InvalidArgumentError
 
-_MAX_MOUNTS = 32
-_MAX_PATH = 1024
+from .names import INVISIBLE
+
+MAX_MOUNTS = 32
+MAX_PATH = 1024
+PATH = re.compile(rf"/[^\x00-\x1f{INVISIBLE}]*")
+_NOT_UTF8 = re.compile(r"[\ud800-\udfff]")
 KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 # What every cell has, of its own or of the system's.
 _RESERVED = (
@@ -24,8 +29,8 @@ class Mount(msgspec.Struct, frozen=True):
 
 
 def read_mounts(asked: Mapping[str, str]) -> tuple[Mount, ...]:
-    if len(asked) > _MAX_MOUNTS:
-        raise InvalidArgumentError(f"`mounts` has more than {_MAX_MOUNTS} entries.")
+    if len(asked) > MAX_MOUNTS:
+        raise InvalidArgumentError(f"`mounts` has more than {MAX_MOUNTS} entries.")
     mounts: list[Mount] = []
     for given, source in sorted(asked.items()):
         check_path(source, "mounts: the folder on the server")
@@ -38,7 +43,7 @@ def read_mounts(asked: Mapping[str, str]) -> tuple[Mount, ...]:
 
 
 def check_path(path: str, what: str) -> None:
-    if not (path.startswith("/") and path.isprintable() and len(path) <= _MAX_PATH):
+    if len(path) > MAX_PATH or not PATH.fullmatch(path) or _NOT_UTF8.search(path):
         raise InvalidArgumentError(
             f'{what} must be an absolute path, such as "/srv/models", not {path[:200]!r}.'
         )

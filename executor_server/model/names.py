@@ -4,11 +4,14 @@ import re
 
 from toolcell import InvalidArgumentError, NotFoundError
 
-_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
+NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
+# For a character class: the controls, spaces and invisible marks that are not ASCII. They are
+# listed, since Unicode's categories differ from one version of Python or JavaScript to the next.
+INVISIBLE = r"\x7f-\xa0\xad\u061c\u1680\u180e\u2000-\u200f\u2028-\u202f\u205f-\u206f\u3000\ufeff"
 
 
 def is_name(text: str) -> bool:
-    return bool(_NAME.fullmatch(text))
+    return bool(NAME.fullmatch(text))
 
 
 def check_tool_name(name: str) -> str:

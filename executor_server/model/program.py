@@ -10,11 +10,16 @@ from toolcell import InvalidArgumentError
 
 from .files import check_name, free_names
 from .grants import NOTHING, Grants
+from .names import INVISIBLE
 from .runtime import Runtime
 
-_ENTRY = re.compile(r"[^\W\d][\w$!?]{0,127}|\$[\w$]{0,127}")
-LIBRARY_NAME = r"(?!\S*\.\.)[A-Za-z0-9_@][A-Za-z0-9_./@:-]{0,127}"
-_MAX_PRELOADS = 32
+# Beyond ASCII, the language decides what a name can hold.
+_LETTER = rf"[A-Za-z_]|[^\x00-\x7e{INVISIBLE}]"
+ENTRY = re.compile(rf"(?:{_LETTER})(?:{_LETTER}|[0-9$!?]){{0,127}}|\$(?:{_LETTER}|[0-9$]){{0,127}}")
+LIBRARY_CHARACTERS = r"[A-Za-z0-9_@][A-Za-z0-9_./@:-]{0,127}"
+LIBRARY_NAME = rf"(?!\S*\.\.){LIBRARY_CHARACTERS}"
+MAX_PRELOADS = 32
+INPUT_FORMS = ("", "value", "text", "fields")
 
 Entries = tuple[tuple[str, str], ...]
 
@@ -92,13 +97,13 @@ def check_preload(names: Iterable[str], grants: Grants) -> tuple[str, ...]:
                 f"preload: {name!r} is a URL, which a tool with `mounts` cannot preload. Name an "
                 "installed library, or load the file in the tool or in its `setup`."
             )
-    if len(preload) > _MAX_PRELOADS:
-        raise InvalidArgumentError(f"preload lists more than {_MAX_PRELOADS} libraries.")
+    if len(preload) > MAX_PRELOADS:
+        raise InvalidArgumentError(f"preload lists more than {MAX_PRELOADS} libraries.")
     return preload
 
 
 def check_setup(name: str, runtime: Runtime) -> str:
-    if name and not _ENTRY.fullmatch(name):
+    if name and not ENTRY.fullmatch(name):
         raise InvalidArgumentError(f"setup must be the name of a function, not {name[:200]!r}.")
     if name and not {"setup", "setup_per_call"}.intersection(runtime.modes):
         raise InvalidArgumentError(
@@ -109,11 +114,11 @@ def check_setup(name: str, runtime: Runtime) -> str:
 
 def entry_points(name: str, entry: str, input_as: str) -> Entries:
     """The functions to look for, in order, and how each takes its input."""
-    if input_as not in ("", "value", "text", "fields"):
+    if input_as not in INPUT_FORMS:
         raise InvalidArgumentError(
             f'input_as must be "value", "text" or "fields", not {input_as[:50]!r}.'
         )
-    if entry and not _ENTRY.fullmatch(entry):
+    if entry and not ENTRY.fullmatch(entry):
         raise InvalidArgumentError(f"entry must be the name of a function, not {entry[:200]!r}.")
     conventions = {"main": "value"}
     if words := [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z\d]+", name)]:

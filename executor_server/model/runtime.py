@@ -10,8 +10,9 @@ from typing import Literal
 import msgspec
 
 from toolcell import InvalidArgumentError
+from toolcell._shared.text import decode_text
 
-from ..config.documents import MAX_SENT_TOML, convert, parse_toml, read_text
+from ..config.documents import MAX_SENT_TOML, convert, parse_toml, read_bytes
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel has the folder inside the package; a checkout has it beside the package.
@@ -21,7 +22,7 @@ BUILTIN_FOLDER = (
     else _PACKAGE / "builtin_runtimes"
 )
 
-_NAME = re.compile(r"[a-z][a-z0-9_+-]{0,31}")
+RUNTIME_NAME = re.compile(r"[a-z][a-z0-9_+-]{0,31}")
 _MAX_SCANNED = 1 << 17
 # Data that a client has written into the source. It says nothing of what the program imports.
 _BASE64_STRING = re.compile(r"""['"][A-Za-z0-9+/=]{1024,}+(?=['"])""")
@@ -186,7 +187,8 @@ def enter_cellkit(python: tuple[str, ...], module: str) -> list[str]:
 def load_runtime(folder: Path, origin: str = "") -> Runtime:
     """Errors name `origin`, if given, in place of a path that would mean nothing to a client."""
     path = origin or folder / "runtime.toml"
-    table = parse_toml(read_text(folder / "runtime.toml"), path, MAX_SENT_TOML)
+    text = decode_text(read_bytes(folder / "runtime.toml"), path)
+    table = parse_toml(text, path, MAX_SENT_TOML)
     manifest = convert(table, _Manifest, path)
     if problem := _problem(manifest):
         raise InvalidArgumentError(f"{path}: {problem}.")
@@ -223,7 +225,7 @@ def load_runtime(folder: Path, origin: str = "") -> Runtime:
 
 
 def _problem(manifest: _Manifest) -> str | None:
-    if not _NAME.fullmatch(manifest.name):
+    if not RUNTIME_NAME.fullmatch(manifest.name):
         return "`name` must be up to 32 lower-case letters, digits, _, + and -"
     if bool(manifest.command) == bool(manifest.harness):
         return "give either `command` or `harness`"

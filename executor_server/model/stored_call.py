@@ -5,7 +5,7 @@ import re
 import time
 from typing import NamedTuple
 
-_CALL_ID = re.compile("[0-9a-f]{24}")
+CALL_ID = re.compile("[0-9a-f]{24}")
 
 
 class StoredCall(NamedTuple):
@@ -28,4 +28,4 @@ def first_call_id(age: float) -> str:
 
 
 def is_call_id(text: str) -> bool:
-    return bool(_CALL_ID.fullmatch(text))
+    return bool(CALL_ID.fullmatch(text))

@@ -8,8 +8,8 @@ from toolcell import InvalidArgumentError
 from ..config.documents import MAX_SENT_TOML, parse_toml
 from ..model.runtime import Runtime
 
-_MAX_PACKAGES = 100
-_MAX_LENGTH = 200
+MAX_PACKAGES = 100
+MAX_LENGTH = 200
 
 
 def read_requirements(runtime: Runtime, listed: Iterable[str], source: bytes) -> tuple[str, ...]:
@@ -22,15 +22,15 @@ def read_requirements(runtime: Runtime, listed: Iterable[str], source: bytes) ->
         return ()
     if not recipe:
         raise InvalidArgumentError(f"dependencies: the runtime {runtime.name} has no packages.")
-    if len(wanted) > _MAX_PACKAGES:
-        raise InvalidArgumentError(f"dependencies lists more than {_MAX_PACKAGES} packages.")
+    if len(wanted) > MAX_PACKAGES:
+        raise InvalidArgumentError(f"dependencies lists more than {MAX_PACKAGES} packages.")
     requirements = sorted({text.strip() for text in wanted})
     for text in requirements:
-        plain = len(text) <= _MAX_LENGTH and text.isprintable() and not text.startswith("-")
+        plain = len(text) <= MAX_LENGTH and text.isprintable() and not text.startswith("-")
         if not (plain and re.fullmatch(recipe.pattern, text)):
             example = f', as in "{recipe.example}"' if recipe.example else ""
             raise InvalidArgumentError(
-                f"dependencies: {text[:_MAX_LENGTH]!r} is not a package's name with an optional "
+                f"dependencies: {text[:MAX_LENGTH]!r} is not a package's name with an optional "
                 f"version{example}. Flags, paths and URLs are not allowed."
             )
     return tuple(requirements)

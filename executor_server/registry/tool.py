@@ -13,7 +13,7 @@ from ..config.settings import Settings, parse_backend
 from ..model.files import check_name, free_names, read_files
 from ..model.grants import NOTHING, read_grants
 from ..model.languages import Languages
-from ..model.limits import CallLimits, check_size, resolve_limits
+from ..model.limits import MAX_DESCRIPTION, CallLimits, check_size, resolve_limits
 from ..model.names import check_tool_name
 from ..model.program import Program, check_preload, check_setup, entry_points
 from ..model.schema import Schema
@@ -21,7 +21,6 @@ from ..model.source import clean_source
 from ..packages.requirements import read_requirements
 
 AdHoc = pb.ExecuteRequest | pb.RunRequest | pb.OpenSession
-_MAX_DESCRIPTION = 65_536
 _EMPTY = pb.Tool()
 
 
@@ -109,8 +108,8 @@ def build_program(message: pb.Tool | AdHoc, languages: Languages, settings: Sett
 
 def build_tool(given: pb.Tool, languages: Languages, settings: Settings, read_only: bool) -> Tool:
     name = check_tool_name(given.name)
-    if len(given.description) > _MAX_DESCRIPTION:
-        raise InvalidArgumentError(f"the description is over {_MAX_DESCRIPTION:,} characters.")
+    if len(given.description) > MAX_DESCRIPTION:
+        raise InvalidArgumentError(f"the description is over {MAX_DESCRIPTION:,} characters.")
     program = build_program(given, languages, settings)
     if not program.source.strip():
         raise InvalidArgumentError(f'the source of "{name}" is empty.')

@@ -19,7 +19,7 @@ from ...access.principal import Principal
 from ...cells.cell import CellLostError
 from ...cells.cell_files import CellFiles, Entry
 from ...execution.media_types import media_type_of_name
-from ...model.files import check_name
+from ...model.files import WORKING_FOLDER, check_name
 from ...model.names import missing_session
 from ...model.secrets import Mask, read_secrets
 from .held import HeldSession
@@ -186,7 +186,7 @@ async def _next_chunk(chunks: AsyncIterator[pb.FileChunk]) -> pb.FileChunk:
 
 
 def _checked_path(file: pb.SessionFile) -> bytes:
-    path = file.path.removeprefix("/mnt/data/")
+    path = file.path.removeprefix(WORKING_FOLDER)
     check_name(path)
     return path.encode()
 

@@ -1,7 +1,7 @@
 """The JSON that callers send, and the contract's messages that it stands for."""
 
 import re
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw
@@ -12,14 +12,7 @@ from toolcell._shared.limits import limits_to_proto
 from toolcell._shared.suggestions import did_you_mean
 from toolcell.v1 import toolcell_pb2 as pb
 
-Duration = Annotated[float | str, Meta(description='Seconds, or text such as "500ms".')]
-Size = Annotated[int | str, Meta(description='Bytes, or text such as "128MiB".')]
-Files = Annotated[dict[str, bytes], Meta(description="Each file's name, and its bytes in base64.")]
-Concurrency = Annotated[int, Meta(ge=0, lt=2**32, description="Zero leaves it to the server.")]
-Mounts = Annotated[
-    dict[str, str], Meta(description="Paths in the sandbox, to the server's folders.")
-]
-Version = Annotated[int, Meta(ge=1, lt=2**31)]
+from . import forms
 
 _BATCH_SIZE = Meta(max_length=100_000, description="Each is merged over the other keys.")
 
@@ -27,23 +20,26 @@ _BATCH_SIZE = Meta(max_length=100_000, description="Each is merged over the othe
 class Body(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     """A value of any type is kept as `Raw`, and so reaches the tool just as it was written."""
 
+    # For the OpenAPI document: schemas of the combinations of keys that are refused.
+    conflicts: ClassVar[tuple[forms.Schema, ...]] = ()
+
 
 class Limits(Body, kw_only=True, omit_defaults=True):
     """One that is left out is the server's default."""
 
-    timeout: Duration | None = None
-    cpu: Duration | None = None
-    memory: Size | None = None
-    processes: int | None = None
-    scratch: Size | None = None
-    logs: Size | None = None
-    result: Size | None = None
-    files_out: Size | None = None
+    timeout: forms.Duration | None = None
+    cpu: forms.Duration | None = None
+    memory: forms.Memory | None = None
+    processes: forms.Count | None = None
+    scratch: forms.Scratch | None = None
+    logs: forms.Size | None = None
+    result: forms.Size | None = None
+    files_out: forms.Size | None = None
 
 
 class _Job(Body, kw_only=True):
     limits: Limits | None = None
-    files: Files = {}
+    files: forms.Files = {}
 
     def fields(self) -> dict[str, Any]:
         given = ParsedLimits(**msgspec.structs.asdict(self.limits)) if self.limits else None
@@ -51,13 +47,15 @@ class _Job(Body, kw_only=True):
 
 
 class _Sandbox(_Job, kw_only=True):
-    language: str = ""
-    preload: list[str] = []
-    dependencies: list[str] = []
-    network: list[str] = []
-    secrets: list[str] = []
-    tools: list[str] = []
-    mounts: Mounts = {}
+    conflicts: ClassVar[tuple[forms.Schema, ...]] = (forms.URL_WITH_MOUNTS,)
+
+    language: forms.Language = ""
+    preload: forms.Libraries = []
+    dependencies: forms.Dependencies = []
+    network: forms.Hosts = []
+    secrets: forms.Secrets = []
+    tools: forms.Tools = []
+    mounts: forms.Mounts = {}
 
     def fields(self) -> dict[str, Any]:
         fields = super().fields() | _pick(self, "language", "preload", "dependencies")
@@ -75,20 +73,21 @@ class _Code(_Sandbox, kw_only=True):
 
 class Call(_Job, kw_only=True):
     input: Raw = msgspec.field(default_factory=Raw)
-    version: Version | None = None
+    version: forms.Version | None = None
 
     def request(self, name: str = "") -> pb.Request:
+        version = int(self.version) if self.version else None
         call = pb.CallRequest(
-            name=name, version=self.version, input_json=_text(self.input), **self.fields()
+            name=name, version=version, input_json=_text(self.input), **self.fields()
         )
         return pb.Request(call=call)
 
 
 class ExecuteItem(_Code, kw_only=True):
     input: Raw = msgspec.field(default_factory=Raw)
-    name: str = ""
-    entry: str = ""
-    input_as: str = ""
+    name: forms.NameOrNone = ""
+    entry: forms.Function = ""
+    input_as: forms.InputAs = ""
 
     def request(self) -> pb.Request:
         fields = self.fields() | _pick(self, "name", "entry", "input_as")
@@ -96,8 +95,10 @@ class ExecuteItem(_Code, kw_only=True):
 
 
 class RunItem(_Code, kw_only=True):
+    conflicts: ClassVar[tuple[forms.Schema, ...]] = (*_Code.conflicts, forms.TWO_STDINS)
+
     stdin: str = ""
-    stdin_base64: bytes = b""
+    stdin_base64: forms.Base64 = b""
     last_value: bool = False
 
     def request(self) -> pb.Request:
@@ -110,51 +111,51 @@ class RunItem(_Code, kw_only=True):
 
 
 class Execute(ExecuteItem, kw_only=True):
-    language: str
+    language: forms.Language
     source: str
 
 
 class Run(RunItem, kw_only=True):
-    language: str
+    language: forms.Language
     source: str
 
 
 class CallBatch(Call, kw_only=True):
     items: Annotated[list[Call], _BATCH_SIZE]
-    concurrency: Concurrency = 0
+    concurrency: forms.Concurrency = 0
 
 
 class ExecuteBatch(ExecuteItem, kw_only=True):
     items: Annotated[list[ExecuteItem], _BATCH_SIZE]
-    concurrency: Concurrency = 0
+    concurrency: forms.Concurrency = 0
 
 
 class RunBatch(RunItem, kw_only=True):
     items: Annotated[list[RunItem], _BATCH_SIZE]
-    concurrency: Concurrency = 0
+    concurrency: forms.Concurrency = 0
 
 
 class NewTool(_Code, kw_only=True):
     """The keys are those of tool.toml. Those that the server sets, like `version`, are ignored."""
 
-    name: str
-    language: str
-    source: str
-    description: str = ""
-    source_name: str = ""
-    entry: str = ""
-    setup: str = ""
-    input_as: str = ""
-    input_schema: Raw = msgspec.field(default_factory=Raw)
-    output_schema: Raw = msgspec.field(default_factory=Raw)
-    whole_input_schema: Raw = msgspec.field(default_factory=Raw)
-    reuse: bool = True
-    backend: str = ""
+    name: forms.Name
+    language: forms.Language
+    source: forms.NotBlank
+    description: forms.Description = ""
+    source_name: forms.FileNameOrNone = ""
+    entry: forms.Function = ""
+    setup: forms.Function = ""
+    input_as: forms.InputAs = ""
+    input_schema: forms.JsonSchema = msgspec.field(default_factory=Raw)
+    output_schema: forms.JsonSchema = msgspec.field(default_factory=Raw)
+    whole_input_schema: forms.JsonSchema = msgspec.field(default_factory=Raw)
+    reuse: Annotated[bool, Meta(description="True unless it is given.")] = True
+    backend: forms.Backend = ""
     replace: bool = False
     # So that what GET gave can be edited and sent back.
     read_only: bool = False
     packages: dict[str, str] = {}
-    version: int = 0
+    version: int | forms.Whole = 0
     registered: float = 0.0
     registered_by: str = ""
     return_schema: Raw = msgspec.field(default_factory=Raw)
@@ -180,16 +181,16 @@ class NewTool(_Code, kw_only=True):
 
 
 class Rollback(Body, kw_only=True):
-    version: Version
+    version: forms.Version
 
     def request(self, name: str) -> pb.RollbackToolRequest:
-        return pb.RollbackToolRequest(name=name, version=self.version)
+        return pb.RollbackToolRequest(name=name, version=int(self.version))
 
 
 class NewRuntime(Body, kw_only=True):
     """`files` holds runtime.toml, and any files that it names."""
 
-    files: Files
+    files: forms.RuntimeFiles
     replace: bool = False
 
     def request(self) -> pb.RegisterRuntimeRequest:
@@ -212,7 +213,7 @@ class Step(_Job, kw_only=True):
 
 
 class Install(Body, kw_only=True):
-    dependencies: list[str]
+    dependencies: forms.Dependencies
 
     def request(self, name: str) -> pb.InstallPackagesRequest:
         return pb.InstallPackagesRequest(name=name, dependencies=self.dependencies)
@@ -241,6 +242,8 @@ def _explain(problem: str, shape: type[msgspec.Struct]) -> str:
     )
     if not unknown:
         problem = problem.replace("Object missing required field", "it needs the key")
+        problem = re.sub(r"int \| float|float(?=` that's)", "int", problem)  # See `forms.Whole`.
+        problem = problem.replace(" that's a multiple of 1.0", ", got a fraction")
         return f"the body is not as expected: {problem.replace('$.', '')}."
     key, place = unknown[1][:100], unknown[2] or "the body"
     known = [*(Limits if place.endswith("limits") else shape).__struct_fields__]

@@ -12,10 +12,7 @@ from toolcell._shared.suggestions import did_you_mean
 from toolcell._shared.units import parse_wait
 from toolcell.v1 import toolcell_pb2 as pb
 
-from .bodies import Version
-
-_WAIT = Meta(description='Seconds, or text such as "500ms". Then the status is "running".')
-_BEFORE = Meta(description="For the next page: the `call_id` of the last record.")
+from . import forms
 
 
 class Query(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -25,14 +22,14 @@ class Query(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 class GetTool(Query, kw_only=True, forbid_unknown_fields=False):
     """Callers of this route may add parameters of their own, such as one to defeat a cache."""
 
-    version: Version | None = None
+    version: Annotated[int, forms.VERSIONS] | None = None
 
     def request(self, name: str) -> pb.GetToolRequest:
         return pb.GetToolRequest(name=name, version=self.version)
 
 
 class Wait(Query, kw_only=True):
-    timeout: Annotated[str, _WAIT] | None = None
+    timeout: forms.Wait | None = None
 
     def request(self, call_id: str) -> pb.WaitRequest:
         seconds = None if self.timeout is None else parse_wait("timeout", self.timeout)
@@ -40,10 +37,10 @@ class Wait(Query, kw_only=True):
 
 
 class ListCalls(Query, kw_only=True):
-    tool: str = ""
+    tool: forms.NameOrNone = ""
     status: Annotated[str, Meta(extra_json_schema={"enum": [*map(str, Status)]})] | None = None
     failed: bool = False
-    before: Annotated[str, _BEFORE] = ""
+    before: forms.Before = ""
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
 
     def request(self) -> pb.ListCallsRequest:

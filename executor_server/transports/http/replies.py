@@ -1,18 +1,24 @@
 """The JSON that callers get, made from the contract's messages."""
 
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from google.protobuf.message import Message
-from msgspec import UNSET, Raw, Struct, UnsetType
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from toolcell import Status
 from toolcell._shared.records import record_from_proto
 from toolcell._shared.result import result_from_proto
 from toolcell.v1 import toolcell_pb2 as pb
 
-from .bodies import Files, Limits, Mounts
+from . import forms
 
 _Reply = TypeVar("_Reply", bound=Struct)
+
+Files = Annotated[dict[str, bytes], Meta(description="Each file's name, and its bytes in base64.")]
+
+
+class Event(Struct):
+    """It has exactly one of its keys."""
 
 
 class ToolError(Struct):
@@ -121,29 +127,42 @@ class CallRecords(Struct):
         return cls([CallRecord.of(record) for record in listing.calls])
 
 
+class ToolLimits(Struct):
+    """Times in seconds, and sizes in bytes. One that is left out is the server's default."""
+
+    timeout: float | UnsetType = UNSET
+    cpu: float | UnsetType = UNSET
+    memory: int | UnsetType = UNSET
+    processes: int | UnsetType = UNSET
+    scratch: int | UnsetType = UNSET
+    logs: int | UnsetType = UNSET
+    result: int | UnsetType = UNSET
+    files_out: int | UnsetType = UNSET
+
+
 class Tool(Struct, omit_defaults=True):
     """Only a tool that is fetched by name has `source` and `files`."""
 
     name: str
     description: str
     language: str
-    input_schema: Raw
-    output_schema: Raw
-    whole_input_schema: Raw
+    input_schema: forms.JsonSchema
+    output_schema: forms.JsonSchema
+    whole_input_schema: forms.JsonSchema
     source_name: str
     entry: str
     setup: str
-    input_as: str
+    input_as: forms.InputAs
     preload: list[str]
     dependencies: list[str]
     packages: dict[str, str]
     network: list[str]
     secrets: list[str]
     tools: list[str]
-    mounts: Mounts
-    limits: Limits
+    mounts: dict[str, str]
+    limits: ToolLimits
     reuse: bool
-    backend: str
+    backend: forms.Backend
     read_only: bool
     version: int
     registered: float
@@ -163,7 +182,7 @@ class Tool(Struct, omit_defaults=True):
             return_schema=_raw(tool.return_schema_json),
             packages=dict(tool.packages),
             mounts=dict(tool.grants.mounts),
-            limits=Limits(**{field.name: value for field, value in tool.limits.ListFields()}),
+            limits=ToolLimits(**{field.name: value for field, value in tool.limits.ListFields()}),
             files={file.name: file.content for file in tool.files},
             **_lists(tool, "preload", "dependencies"),
             **_lists(tool.grants, "network", "secrets", "tools"),
@@ -261,11 +280,11 @@ class Log(Struct):
     text: str
 
 
-class CallEvent(Struct, omit_defaults=True):
+class CallEvent(Event):
     """Logs as they are written, and then the result."""
 
-    log: Log | None = None
-    result: Result | None = None
+    log: Log | UnsetType = UNSET
+    result: Result | UnsetType = UNSET
 
     @classmethod
     def of(cls, event: pb.Event) -> Self:
@@ -285,11 +304,11 @@ class BatchResult(Struct):
         return cls(item.index, Result.of(item.result))
 
 
-class RegisterEvent(Struct, omit_defaults=True):
+class RegisterEvent(Event):
     """Lines from the installer, and then the tool."""
 
-    progress: str | None = None
-    tool: Tool | None = None
+    progress: str | UnsetType = UNSET
+    tool: Tool | UnsetType = UNSET
 
     @classmethod
     def of(cls, event: pb.RegisterToolEvent) -> Self:

@@ -52,7 +52,8 @@ def _logs(
 
 def batch_request(body: Any, **path: str) -> pb.BatchRequest:
     items = [item.request() for item in body.items]
-    return pb.BatchRequest(shared=body.request(**path), items=items, concurrency=body.concurrency)
+    shared = body.request(**path)
+    return pb.BatchRequest(shared=shared, items=items, concurrency=int(body.concurrency))
 
 
 def _batch(

@@ -5,13 +5,15 @@ import re
 
 from .errors import InvalidArgumentError
 
-_QUANTITY = re.compile(r"(?=\.?[0-9])([0-9]{0,20})(?:\.([0-9]{1,20}))?\s*([a-z]*)")
-_SIZES = {"": 1, "b": 1, "bytes": 1}
+NUMBER = r"[0-9]{1,20}(?:\.[0-9]{1,20})?|\.[0-9]{1,20}"
+_QUANTITY = re.compile(rf"({NUMBER})\s*([a-z]*)")
+SIZE_UNITS = {"": 1, "b": 1, "bytes": 1}
 for _power, _prefix in enumerate("kmgt", 1):
-    _SIZES |= {_prefix + "b": 1000**_power}
-    _SIZES |= dict.fromkeys((_prefix, _prefix + "i", _prefix + "ib"), 1024**_power)
-_MILLISECONDS = {"": 1000, "ms": 1, "s": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000}
-_MILLISECONDS["d"] = 24 * _MILLISECONDS["h"]
+    SIZE_UNITS |= {_prefix + "b": 1000**_power}
+    SIZE_UNITS |= dict.fromkeys((_prefix, _prefix + "i", _prefix + "ib"), 1024**_power)
+# In milliseconds.
+TIME_UNITS = {"": 1000, "ms": 1, "s": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000}
+TIME_UNITS["d"] = 24 * TIME_UNITS["h"]
 MAX_QUANTITY = 2**62
 
 
@@ -22,10 +24,10 @@ def _parse(value: object, units: dict[str, int]) -> float:
     """
     if isinstance(value, str):
         match = _QUANTITY.fullmatch(value.strip().lower())
-        if not match or match[3] not in units:
+        if not match or match[2] not in units:
             return math.nan
-        whole, fraction, unit = match.groups("")
-        amount = int(whole + fraction) * units[unit]
+        whole, _, fraction = match[1].partition(".")
+        amount = int(whole + fraction) * units[match[2]]
         divisor: int = 10 ** len(fraction) * units[""]
         return amount / divisor if amount % divisor else amount // divisor
     return value if isinstance(value, int | float) and not isinstance(value, bool) else math.nan
@@ -40,21 +42,25 @@ def _refuse(name: str, value: object, wanted: str) -> InvalidArgumentError:
 
 
 def parse_size(name: str, value: object) -> int:
-    size = _parse(value, _SIZES)
-    if not 1 <= size <= MAX_QUANTITY:
+    size = _parse(value, SIZE_UNITS)
+    if not 0 < size < math.inf:
         raise _refuse(name, value, 'a number of bytes above 0, or a size such as "128MiB"')
+    if not 1 <= size <= MAX_QUANTITY:
+        raise _refuse(name, value, f"between 1 and {MAX_QUANTITY:,} bytes")
     return int(size)
 
 
 def parse_duration(name: str, value: object) -> float:
-    seconds = _parse(value, _MILLISECONDS)
-    if not 0 < seconds <= MAX_QUANTITY:
+    seconds = _parse(value, TIME_UNITS)
+    if not 0 < seconds < math.inf:
         raise _refuse(name, value, 'a number of seconds above 0, or a time such as "500ms"')
+    if seconds > MAX_QUANTITY:
+        raise _refuse(name, value, f"between 0 and {MAX_QUANTITY:,} seconds")
     return float(seconds)
 
 
 def parse_wait(name: str, value: object) -> float:
-    seconds = _parse(value, _MILLISECONDS)
+    seconds = _parse(value, TIME_UNITS)
     if not seconds >= 0:
         raise _refuse(name, value, 'a number of seconds, 0 or more, or a time such as "500ms"')
     return float(min(seconds, MAX_QUANTITY))
