@@ -38,6 +38,7 @@ BY_STATE = [
 BEYOND_SCHEMAS = [
     (400, r"must be between .*, not '", ["limits"]),  # The amount that a text stands for.
     (400, r"as both a file and a folder|has the source's name", ["files", "source_name"]),
+    (400, r"^the file .* is given twice", ["files"]),  # By a batch, and by one of its items.
     (400, r"^mounts: .* overlaps .*, which is another mount", ["mounts"]),
 ]
 

@@ -14,7 +14,8 @@ from toolcell.v1 import toolcell_pb2 as pb
 
 from . import forms
 
-_BATCH_SIZE = Meta(max_length=100_000, description="Each is merged over the other keys.")
+_MERGED = "Each is merged over the other keys. Its lists and files are added to theirs."
+_BATCH_SIZE = Meta(max_length=100_000, description=_MERGED)
 
 
 class Body(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
