@@ -32,6 +32,7 @@ BY_STATE = [
     (403, r"allow_(network|secrets|tools|mounts)", GRANTS),
     (403, r"allow_backend", ["backend"]),
     (404, r"has no version", ["version"]),
+    (409, r"already exists. Use `replace`", []),
     (424, r"cannot preload|could not (pre)?load", ["preload"]),
 ]
 # The rules that JSON Schema cannot state. Each pattern leaves out the cases that it can.
@@ -91,6 +92,7 @@ def before_call(_, case, __):
     if operation in ("download_file", "delete_file"):
         http.put(f"{address}/files/{path.get('path')}", data=b"\xff\x00")
     if re.fullmatch("[0-9a-f]{24}", str(path.get("call_id"))):
+        http.post(f"{URL}/v1/tools", json=TOOL | {"name": "echo", "replace": True})
         path["call_id"] = http.post(f"{URL}/v1/tools/echo/submit").json()["call_id"]
 
 
@@ -154,7 +156,7 @@ def without(case, keys):
     before = ascii((case.body, case.query))
     needed = {
         "register_tool": {"source": TOOL["source"]},
-        "register_runtime": {"files": runtime_files("made")},
+        "register_runtime": {"files": runtime_files("fuzzed")},
         "rollback_tool": {"version": 1},
         "install_packages": {"dependencies": []},
     }.get(operation_of(case), {})

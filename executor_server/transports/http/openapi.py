@@ -138,8 +138,9 @@ def _query_parameters(query: type) -> list[dict[str, Any]]:
     _, schemas = msgspec.json.schema_components([query])
     parameters = []
     for name, schema in schemas[query.__name__]["properties"].items():
-        # A parameter is left out, and is never null.
         given = schema["anyOf"][0] if schema["default"] is None else schema
+        if schema["default"] is None and given["type"] != "string":  # In text, "null" is a word.
+            given = {"anyOf": schema["anyOf"]}
         parameters.append({"name": name, "in": "query", "schema": given})
     return parameters
 
