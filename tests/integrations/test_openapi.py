@@ -348,6 +348,7 @@ def schemathesis(server, tmp_path_factory):
         yield run
 
 
+@pytest.mark.timeout(900)  # It takes half a minute, or many times that on a loaded machine.
 def test_schemathesis_finds_no_disagreement(schemathesis, server):
     outcome = schemathesis(DOCUMENT, "--max-examples=12", *os.environ.get("FUZZ", "").split())
     assert outcome.returncode == 0, outcome.stdout + outcome.stderr
