@@ -39,6 +39,7 @@ _MAX_FAMILIES = 1024
 _GATHER_SECONDS = 0.2
 _RETRY_SECONDS = 5
 _VET_SECONDS, _VET_MEMORY = 60, 2 << 30
+_MAX_VET_DELAY = 2
 _REPORT_LINE = re.compile(rf"^({LIBRARY_NAME}) (\d{{1,6}})$", re.MULTILINE | re.ASCII)
 
 
@@ -190,7 +191,9 @@ class WarmImports:
         if not raw or (raw.verdict != wire.EXITED and raw.stopped_for not in ("", "timeout")):
             return False
         passed = set(raw.stdout.decode(errors="replace").split())
-        parent.names |= {name: name in passed for name in names}
+        # A trial's own timer runs on while it waits for a core, so a busy host can fail it.
+        failed = None if job.clock.delay > _MAX_VET_DELAY else False
+        parent.names |= {name: name in passed or failed for name in names}
         for line in raw.stderr.decode(errors="replace").splitlines()[: len(names)]:
             log.info("warm imports, %s: %.300s", plain.runtime.name, line)
         return True

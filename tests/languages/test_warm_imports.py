@@ -1,6 +1,9 @@
 """Python's warm imports: they are used, and no program can tell from its answer."""
 
+import os
 import shutil
+import subprocess
+import sys
 import tempfile
 import textwrap
 from pathlib import Path
@@ -357,3 +360,21 @@ def test_a_class_of_a_hidden_module_is_saved_by_name(warm):
 
     result = eventually(saved_in_a_warm_session, 120)
     assert (result.value, result.notes) == (1, ())
+
+
+@pytest.mark.full
+def test_a_library_whose_trial_was_short_of_a_core_is_tried_again(runtimes):
+    library = Path(runtimes.partition("=")[2], "extended/lib/slow.py")
+    spin = "import time\nwhile time.process_time() < 4: pass"
+    in_trial = f"if 'vet_imports' in sys.argv[0]:\n    exec({spin!r}); os._exit(1)"
+    library.write_text(f"import os, sys\n{in_trial}")
+    one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    with Server(runtimes, "--prewarm=false", prefix=one_core) as server:
+        with subprocess.Popen([*one_core, sys.executable, "-c", spin.replace("4", "30")]) as rival:
+            try:
+                assert not is_warm(server.client, "slow")
+                eventually(lambda: "slow crashes or hangs" in server.log, 120)
+            finally:
+                rival.kill()
+        library.write_text("")
+        eventually(lambda: is_warm(server.client, "slow"), 90)
