@@ -108,7 +108,10 @@ def find_setup(module: ModuleType, request: Request) -> Any:
 
 
 def takes_input(function: Any) -> bool:
-    code = getattr(function, "__code__", None)
+    # A wrapper such as `functools.cache` has no code of its own.
+    code = getattr(function, "__code__", None) or getattr(
+        getattr(function, "__wrapped__", None), "__code__", None
+    )
     star_args = 0x04
     return code is None or code.co_argcount > 0 or bool(code.co_flags & star_args)
 

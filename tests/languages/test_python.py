@@ -113,6 +113,12 @@ def test_an_untyped_tool_loads_nothing(client, hint):
     assert client.execute("python", source, {"a": "1"}).value == [{"a": "1"}, []]
 
 
+@pytest.mark.parametrize(("entry", "value"), [("main(): return 7", 7), ("main(n): return n", 1)])
+def test_a_cached_entry_point_gets_the_input_only_if_it_takes_one(client, entry, value):
+    source = f"import functools\n@functools.cache\ndef {entry}"
+    assert client.execute("python", source, 1).value == value
+
+
 def test_registering_a_typed_tool_preloads_pydantic_and_does_not_call_it(client):
     source = f'''"""From the module."""
 import sys
