@@ -16,7 +16,9 @@ from .documents import read_text
 CHAIN_VARIABLE = "MCP_UPSTREAM_FILES"
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
-_SECRET_NAME = re.compile(r"key|token|secret|passw|auth|credential|cookie|_pat$", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(?i)key|token|secret|passw|auth(?!or(?!i))|credential|cookie|_pat$")
+# Within one value: a member of a JSON object, or a part of a connection string or a URL's query.
+_INNER_PAIR = re.compile(r'([\w-]+)(?:": *"|=)((?<=")[^"]+|[^\s;&"]+)')
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 _MIN_SECRET = 8
 _TYPES = ("", "stdio", "sse", "http", "streamablehttp")
@@ -32,6 +34,7 @@ class UpstreamConfig(msgspec.Struct, frozen=True):
     url: str = ""
     headers: dict[str, str] = {}
     type: str = ""
+    filled_in: dict[str, str] = {}  # The value of each `${NAME}`.
 
     @property
     def environment(self) -> dict[str, str]:
@@ -52,9 +55,11 @@ class UpstreamConfig(msgspec.Struct, frozen=True):
                 pairs.append((joined[1], joined[2]))
             elif before.startswith("-") and "=" not in before:
                 pairs.append((before, word))
+        text = " ".join([self.url, *self.args, *(value for _, value in pairs)])
+        pairs += [*_INNER_PAIR.findall(text), *self.filled_in.items()]
         named = [value for name, value in pairs if _SECRET_NAME.search(name)]
         found = [re.sub(r"(?i)^(bearer|basic|token) +", "", value) for value in named]
-        passwords = _URL_PASSWORD.findall(" ".join([self.url, *self.args, *(v for _, v in pairs)]))
+        passwords = _URL_PASSWORD.findall(text)
         found += [*passwords, *map(unquote, passwords)]
         return [value for value in found if len(value) >= _MIN_SECRET]
 
@@ -88,7 +93,9 @@ def _read_entry(entry: Any, origin: str) -> UpstreamConfig:
         config = msgspec.convert(entry, UpstreamConfig)
     except msgspec.ValidationError as error:
         raise InvalidArgumentError(f"{origin}: {str(error).replace('$.', '')}.") from None
-    config = UpstreamConfig(**_expanded(msgspec.structs.asdict(config), origin))
+    fields = msgspec.structs.asdict(config)
+    filled_in = {name: os.environ.get(name, "") for name, _ in _VARIABLE.findall(str(fields))}
+    config = UpstreamConfig(**_expanded(fields, origin) | {"filled_in": filled_in})
     if bool(config.command) == bool(config.url):
         raise InvalidArgumentError(f"{origin} needs either a `command` or a `url`.")
     if config.url and not re.fullmatch(

@@ -57,7 +57,16 @@ def test_a_bad_entry_is_named_without_its_values(tmp_path, entry, said):
         {"command": "x", "args": ["-y", "server-keyring", "--api-key", "hunter22", "/srv/files"]},
         {"command": "x", "args": ["--token=hunter22", "/srv/files"]},
         {"command": "x", "args": [URL, "--header", "Authorization: Bearer hunter22"]},
+        {
+            "command": "x",
+            "env": {"HEADERS": '{"Authorization": "Bearer hunter22", "V": "2022-06"}'},
+        },
+        {"command": "x", "args": ["Server=db.test;Password=hunter22;Database=bookshop"]},
+        {"command": "x", "args": [f"{URL}?project=bookshop&key=hunter22"]},
+        {"url": f"{URL}/${{SHOP_KEY}}/sse"},
+        {"command": "x", "args": ["${SHOP_KEY}"], "env": {"GIT_AUTHOR_NAME": "Ann Example"}},
     ],
 )
-def test_what_counts_as_a_credential(tmp_path, entry):
+def test_what_counts_as_a_credential(tmp_path, monkeypatch, entry):
+    monkeypatch.setenv("SHOP_KEY", "hunter22")
     assert set(read(tmp_path, entry).credentials) == {"hunter22"}
