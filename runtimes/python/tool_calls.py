@@ -41,6 +41,7 @@ class Tools:
     """Call a tool as `tools.NAME(field=value)`, or as `tools.NAME(input)`."""
 
     __slots__ = ("__path",)
+    ToolError = ToolError  # Models import it from here.
 
     def __init__(self, *path: str) -> None:
         self.__path = path

@@ -1,4 +1,4 @@
-"""An upstream on the official library: `stdio`, `http PORT` or `sse PORT`, and then any words."""
+"""An upstream on the official library: `stdio`, or `http`, `http-400` or `sse` with a port."""
 
 import asyncio
 import io
@@ -106,7 +106,12 @@ def serve(inner, port):
     async def app(scope, receive, send):
         has_token = (b"authorization", f"Bearer {TOKEN}".encode()) in scope.get("headers", ())
         answer = inner if has_token or scope["type"] != "http" else Response(status_code=401)
-        await answer(scope, receive, send)
+
+        async def send_400(message):
+            """As many servers answer for a session that they do not know."""
+            await send(message | {"status": 400} if message.get("status") == 404 else message)
+
+        await answer(scope, receive, send_400 if sys.argv[1] == "http-400" else send)
 
     listener = socket.create_server(("127.0.0.1", port))
     print(listener.getsockname()[1], flush=True)

@@ -125,6 +125,7 @@ sum(ThreadPoolExecutor(8).map(lambda _: tools.shop.meet(place="py", count=8), ra
     [
         ("tools.shop.price(item='rum')", "rum is out of stock"),
         ("tools.shop.prize(item='tea')", 'Did you mean "price"?'),
+        ("tools.shop.price(item='tea', sise='L')", 'Did you mean "size"?'),
         ("tools.shop.price('tea')", "takes its arguments by name"),
         ("tools.twice(1, 2)", "takes its arguments by name"),
         ("tools.twice(n='x')", "/n"),
@@ -135,6 +136,13 @@ sum(ThreadPoolExecutor(8).map(lambda _: tools.shop.meet(place="py", count=8), ra
 def test_a_mistake_is_explained_with_its_line(model, call, said):
     text = model.failure(f"pass\n{call}")
     assert said in text and "(line 2)" in text
+
+
+def test_python_can_catch_a_failure(model):
+    code = """from tools import ToolError, shop
+try: shop.price(item="rum")
+except ToolError as error: print(error.status)"""
+    assert model.printed(code) == "error"
 
 
 def test_javascript_can_catch_a_failure(model):

@@ -1,6 +1,7 @@
 """Upstreams on each transport: many tools, and servers that are down, slow or restarted."""
 
 import asyncio
+import contextlib
 import json
 import os
 import signal
@@ -129,6 +130,20 @@ def test_a_url_that_comes_and_goes(tmp_path, transport):
             with shop_on(transport, port):
                 assert works(model, "shop")
         assert "Traceback" not in server.log
+
+
+@pytest.mark.parametrize(("transport", "failures"), [("http", 0), ("http-400", 1)])
+def test_a_url_that_has_lost_its_session(tmp_path, transport, failures):
+    with contextlib.ExitStack() as first:
+        entry, port = first.enter_context(shop_on(transport))
+        with Server(HTTP, *upstream_flags(tmp_path, shop=entry), "--prewarm=false") as server:
+            model = Model(server)
+            assert works(model, "shop")
+            first.close()
+            with shop_on(transport, port):
+                for _ in range(failures):
+                    model.run(TEA % "shop")
+                assert model.printed(TEA % "shop") == "3.5"
 
 
 @pytest.mark.parametrize("era", MCP_ERAS)

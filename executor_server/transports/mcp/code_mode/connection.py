@@ -9,10 +9,11 @@ from typing import Any, TextIO
 
 import anyio
 import httpx2
-from mcp import Client, StdioServerParameters, types
+from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError
 
 from ....config.settings import MIB
 from ....config.upstreams import UpstreamConfig
@@ -29,7 +30,7 @@ class Connection:
     def __init__(self, config: UpstreamConfig, on_stderr: Callable[[str], None]) -> None:
         self._config, self._on_stderr = config, on_stderr
         self.client = asyncio.Future[Client]()
-        self.refusal = 0  # The last HTTP error status, which the library does not pass on.
+        self.refusal = 0  # The last request's HTTP error status, which the library hides.
         self._scope = anyio.CancelScope()
         self.task = asyncio.create_task(self._hold())
 
@@ -53,16 +54,25 @@ class Connection:
     async def _hold(self) -> None:
         try:
             with self._scope:
-                async with self._streams() as (read, write), anyio.create_task_group() as group:
-                    sender, received = anyio.create_memory_object_stream[Any]()
-                    group.start_soon(self._relay, read, sender)
-                    transport: Any = contextlib.nullcontext((received, write))
-                    async with Client(transport, cache=None, validate_tool_results=False) as client:
-                        self.client.set_result(client)
-                        await anyio.sleep_forever()
+                # Older servers crash or hang unless `initialize` comes first. The newest refuse it.
+                try:
+                    await self._converse("legacy")
+                except* ConnectionClosedError:
+                    raise
+                except* MCPError:
+                    await self._converse("auto")
         except Exception as error:
             if not self.client.done():
                 self.client.set_exception(error)
+
+    async def _converse(self, mode: str) -> None:
+        async with self._streams() as (read, write), anyio.create_task_group() as group:
+            sender, received = anyio.create_memory_object_stream[Any]()
+            group.start_soon(self._relay, read, sender)
+            streams: Any = contextlib.nullcontext((received, write))
+            async with Client(streams, mode=mode, cache=None, validate_tool_results=False) as it:
+                self.client.set_result(it)
+                await anyio.sleep_forever()
 
     async def _relay(self, source: Any, sender: Any) -> None:
         """The library would report an upstream's exit only by failing the next call."""
@@ -104,8 +114,8 @@ class Connection:
 
     def _http(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
         async def note(response: httpx2.Response) -> None:
-            if response.status_code >= 300:
-                self.refusal = response.status_code
+            if response.request.method == "POST" or self._config.is_sse:  # Others are optional.
+                self.refusal = response.status_code if response.status_code >= 300 else 0
 
         return httpx2.AsyncClient(
             headers=self._config.headers,

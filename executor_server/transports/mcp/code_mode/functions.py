@@ -87,12 +87,12 @@ class UpstreamFunctions:
         server, _, name = call.name.partition(".")
         upstream, deadline = self._upstreams[server], time.monotonic() + self._seconds
         observer.content.asked_for = call.name
-        tool = await upstream.find(name, deadline)
-        observer.record.tool = f"{server}.{tool.name}"[:128]
-        observer.began(call.input_json.encode(), [])
         arguments = parse_json(call.input_json.encode())
         if not isinstance(arguments, dict) and arguments not in (None, []):
             raise InvalidArgumentError("it takes its arguments by name.")
+        tool = await upstream.find(name, arguments or {}, deadline)
+        observer.record.tool = f"{server}.{tool.name}"[:128]
+        observer.began(call.input_json.encode(), [])
         reply = await upstream.call(tool, arguments or {}, deadline)
         self._pictures.add(server, values.pictures(reply))
         if reply.is_error:

@@ -8,6 +8,7 @@ from typing import Any
 
 from mcp import MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
+from pydantic import ValidationError
 
 from toolcell import InvalidArgumentError, NotFoundError, UnavailableError
 from toolcell._shared.signatures import code_names
@@ -25,6 +26,11 @@ _LISTING_SECONDS = 120
 _FIRST_PATIENCE, _PATIENCE = 5, 1
 # A failure stands for this long, or a loop of calls would start a process for each.
 _RETRY_SECONDS = 1
+# With any of these, a schema's `properties` may not be all of its fields.
+_MORE_FIELDS = (
+    *("additionalProperties", "patternProperties", "unevaluatedProperties"),
+    *("$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas", "dependencies"),
+)
 
 
 class Upstream:
@@ -41,14 +47,17 @@ class Upstream:
         listing = self._list_soon()
         await asyncio.wait([listing], timeout=max(0, self._patient_until - time.monotonic()))
 
-    async def find(self, name: str, deadline: float) -> types.Tool:
-        if not (self._is_connected and self._tool(name)):
+    async def find(self, name: str, arguments: dict[str, Any], deadline: float) -> types.Tool:
+        """Before it refuses a name or an argument, it looks whether the tools have changed."""
+        if not (self._is_connected and (tool := self._tool(name))) or _misfit(tool, arguments):
             await asyncio.wait([self._list_soon()], timeout=deadline - time.monotonic())
         if self.problem or not (self._is_connected and time.monotonic() < deadline):
             why = self.problem or "it does not answer"
             raise UnavailableError(f'the server "{self.name}" is unavailable: {why}.')
         if not (tool := self._tool(name)):
             raise NotFoundError(f'in "{self.name}", {unknown("tool", name, self.tools)}')
+        if misfit := _misfit(tool, arguments):
+            raise InvalidArgumentError(misfit)
         return tool
 
     async def call(
@@ -65,14 +74,15 @@ class Upstream:
         except SessionNotFoundError:  # It has restarted, and so ran nothing.
             connection.close()
             if may_repeat:
-                return await self.call(
-                    await self.find(tool.name, deadline), arguments, deadline, False
-                )
+                tool = await self.find(tool.name, arguments, deadline)
+                return await self.call(tool, arguments, deadline, False)
             why = "it keeps losing its session"
         except (MCPError, RuntimeError, ValueError) as error:
             if getattr(error, "code", None) == types.INVALID_PARAMS:
                 raise InvalidArgumentError(self._describe(error)) from None
             why = self._describe(error)
+            if connection.refusal == 400:  # Many servers say this of a session that they have lost.
+                connection.close()
         raise UnavailableError(f'the server "{self.name}": {why}. The call may have had effects.')
 
     async def close(self) -> None:
@@ -105,7 +115,9 @@ class Upstream:
                 listed = await self._read_tools()
         except Exception as error:
             connection, earlier = self._connections[-1], self.problem
-            connection.close()
+            # A process that still answers may hold state, and be in the middle of calls.
+            if not (self._config.command and connection.is_open) or isinstance(error, TimeoutError):
+                connection.close()
             status = connection.refusal and f"it answered with the HTTP status {connection.refusal}"
             self.tools, self.problem = {}, status or self._describe(error)
             self._failed = time.monotonic()
@@ -138,4 +150,19 @@ class Upstream:
         if isinstance(error, ConnectionClosedError):
             return "it has exited" if self._config.command else "it cannot be reached"
         said = error.message if isinstance(error, MCPError) else type(error).__name__
+        if isinstance(error, ValidationError):
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            said = f"its answer is not valid MCP at `{place}`: {first['msg']}"
         return self.mask.text(said)[:2000].rstrip(".")
+
+
+def _misfit(tool: types.Tool, arguments: dict[str, Any]) -> str | None:
+    """Most servers would drop a misspelled argument, such as `dryrun`, and report success."""
+    schema = tool.input_schema
+    fields = schema.get("properties")
+    if not (fields and isinstance(fields, dict)) or any(
+        schema.get(key, False) is not False for key in _MORE_FIELDS
+    ):
+        return None
+    return next((unknown("argument", it, fields) for it in arguments if it not in fields), None)

@@ -23,7 +23,8 @@ def plain_schema(tool: types.Tool) -> Any:
 
 def plain_value(tool: types.Tool, result: types.CallToolResult) -> Any:
     blocks, value = result.content, result.structured_content
-    if value is None:
+    # Some servers send an empty object with every result.
+    if value is None or (value == {} and blocks and not tool.output_schema):
         values = [*map(_block_value, blocks)]
         return values if len(values) > 1 else next(iter(values), None)
     if not (isinstance(value, dict) and [*value] == [RESULT_KEY]):
@@ -36,15 +37,17 @@ def plain_value(tool: types.Tool, result: types.CallToolResult) -> Any:
 
 
 def pictures(result: types.CallToolResult) -> list[pb.File]:
-    images = [block for block in result.content if isinstance(block, types.ImageContent)]
-    return [
-        pb.File(
-            name=f"image-{number}{mimetypes.guess_extension(image.mime_type) or ''}",
-            content=base64.b64decode(image.data),
-            media_type=image.mime_type,
-        )
-        for number, image in enumerate(images, 1)
-    ]
+    """One that is not base64 is left out. The code still gets it as it came."""
+    files: list[pb.File] = []
+    for block in result.content:
+        part = block.resource if isinstance(block, types.EmbeddedResource) else block
+        data = getattr(part, "data", None) or getattr(part, "blob", None)
+        if data and (kind := getattr(part, "mime_type", None) or "").startswith("image/"):
+            name = f"image-{len(files) + 1}{mimetypes.guess_extension(kind) or ''}"
+            with contextlib.suppress(ValueError):
+                content = base64.b64decode("".join(data.split()), validate=True)
+                files.append(pb.File(name=name, content=content, media_type=kind))
+    return files
 
 
 def encoded(picture: pb.File) -> str:
@@ -53,7 +56,8 @@ def encoded(picture: pb.File) -> str:
 
 def error_text(result: types.CallToolResult) -> str:
     texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
-    return "\n".join(texts) or json.dumps(result.structured_content or "it gave no reason.")
+    data = result.structured_content
+    return "\n".join(texts) or (json.dumps(data) if data else "it gave no reason.")
 
 
 def _wraps(schema: dict[str, Any]) -> bool:
