@@ -34,6 +34,7 @@ class UpstreamConfig(msgspec.Struct, frozen=True):
     url: str = ""
     headers: dict[str, str] = {}
     type: str = ""
+    disabled_tools: list[str] = msgspec.field(default=[], name="disabledTools")
     filled_in: dict[str, str] = {}  # The value of each `${NAME}`.
 
     @property

@@ -26,6 +26,7 @@ def server(tmp_path_factory):
     for name, source in TOOLS.items():
         (folder / "tools" / name).write_text(source)
     shop = ON_STDIO | {"env": {"SHOP_API_KEY": "${KEY_OF_SHOP}", "REGION": "north-europe"}}
+    shop["disabledTools"] = ["die"]
     flags = [HTTP, f"--tools={folder}/tools", *upstream_flags(folder, shop=shop)]
     with Server(*flags, "--prewarm=false", env={"KEY_OF_SHOP": KEY}) as server:
         eventually(lambda: "tools.shop.price(" in Model(server).search("price"), 60)
@@ -126,6 +127,7 @@ sum(ThreadPoolExecutor(8).map(lambda _: tools.shop.meet(place="py", count=8), ra
         ("tools.shop.price(item='rum')", "rum is out of stock"),
         ("tools.shop.prize(item='tea')", 'Did you mean "price"?'),
         ("tools.shop.price(item='tea', sise='L')", 'Did you mean "size"?'),
+        ("tools.shop.die()", 'there is no tool "die"'),
         ("tools.shop.price('tea')", "takes its arguments by name"),
         ("tools.twice(1, 2)", "takes its arguments by name"),
         ("tools.twice(n='x')", "/n"),

@@ -124,6 +124,7 @@ class Upstream:
             if self.problem != earlier:
                 log.warning('the upstream "%s" is unavailable: %s.', self.name, self.problem)
         else:
+            listed = [tool for tool in listed if tool.name not in self._config.disabled_tools]
             spelled = code_names(tool.name for tool in listed)
             self.tools, self.problem = {spelled[tool.name]: tool for tool in listed}, None
 
