@@ -111,9 +111,13 @@ class Cell(asyncio.Protocol):
             memory, tasks, parent_size = baseline
             self._idle_size, self.parent_size = (memory, tasks), max(MIB, parent_size)
             self._limits = self._sandbox_limits(limits)
-            await sandbox.restrict(*self._limits)
-            if not self.destruction:
-                return
+            try:
+                await sandbox.restrict(*self._limits)
+            except FailedPreconditionError as error:  # As when its container has just been killed.
+                self.failure = str(error)
+            else:
+                if not self.destruction:
+                    return
         exit_info = await self.destroy()
         if exit_info.backend_failure:
             raise UnavailableError(exit_info.backend_failure)

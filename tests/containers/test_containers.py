@@ -13,7 +13,11 @@ import private_engine
 import pytest
 from servers import ROOT, Server, eventually, run_command
 
+from executor_server.backends.containers import Container
+from executor_server.config.settings import load_settings
+from executor_server.server import open_service
 from toolcell import FailedPreconditionError, UnavailableError
+from toolcell.v1.toolcell_pb2 import RunRequest
 
 ECHO = "def main(x) = x"
 
@@ -48,6 +52,24 @@ def test_a_tool_may_ask_for_a_back_end(engine, tmp_path):
     (tmp_path / "t/main.lua").write_text("function main() end")
     with start(engine, tmp_path, f"--tools={tmp_path}/t", "--backend=native") as server:
         assert server.client.call("t").backend == "docker"
+
+
+async def test_a_container_that_dies_as_it_gets_its_limits_did_not_start(engine, monkeypatch):
+    set_limits = Container._update
+
+    def kill_first(container, *limits):
+        engine.api.remove_container(container.name, force=True)
+        set_limits(container, *limits)
+
+    for name, value in engine.env.items():
+        monkeypatch.setenv(name, value)
+    settings = load_settings({"backend": "docker", "prewarm": False})
+    async with open_service(settings, stored=False) as service:
+        principal = service.authenticate(None)
+        await service.run(principal, RunRequest(language="shell", source=":"))  # After the probe.
+        monkeypatch.setattr(Container, "_update", kill_first)
+        with pytest.raises(FailedPreconditionError, match="ruby did not start"):
+            await service.run(principal, RunRequest(language="ruby", source="1"))
 
 
 def test_a_container_is_locked_down_and_stays_warm(engine, tmp_path):
