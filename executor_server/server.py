@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
 import logging
 import resource
@@ -26,6 +27,7 @@ from .transports.grpc import GrpcTransport
 log = logging.getLogger("toolcell")
 
 _LAST_REPLIES_SECONDS = 5
+_M_ARENA_MAX = -8
 
 
 @contextlib.asynccontextmanager
@@ -59,6 +61,7 @@ async def serve(
         address, http_address = check_addresses(settings)
     tls_context(settings)
     _raise_descriptor_limit()
+    _use_one_heap()
     loop = asyncio.get_running_loop()
     force = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -98,6 +101,15 @@ async def serve(
 
 async def _stop_all(stops: Iterable[Callable[[float], Awaitable[None]]], grace: float) -> None:
     await asyncio.gather(*(stop(grace) for stop in stops))
+
+
+def _use_one_heap() -> None:
+    """glibc gives threads heaps of their own, and `malloc_trim` leaves the free end of those.
+
+    So each thread that has once read a large message would keep that much memory.
+    """
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def _raise_descriptor_limit() -> None:

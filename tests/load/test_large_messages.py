@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import json
+import re
 import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 import pytest
@@ -37,6 +39,14 @@ LENGTH = "def main(text): return len(text)"
 
 def peak(server):
     return int(status_of(server.pid)["VmHWM"][0]) << 10
+
+
+def test_no_thread_has_a_heap_that_would_keep_free_memory(server):
+    """glibc reserves 64 MiB for such a heap, and opens up its start."""
+    assert server.client.run("shell", "cat", stdin=bytes(MIB)).ok
+    maps = Path(f"/proc/{server.pid}/maps").read_text()
+    pairs = re.findall(r"(?m)^(\w+)-\w+ rw-p.*\n\w+-(\w+) ---p", maps)
+    assert pairs and not [a for a, b in pairs if int(b, 16) - int(a, 16) == 64 * MIB]
 
 
 async def test_a_full_budget_lets_one_hold_of_each_tenant_through():
