@@ -1,6 +1,8 @@
 """What Python adds to the conformance table: types, figures, notebook steps and HTTP clients."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 from servers import Server
@@ -216,6 +218,23 @@ def test_a_step_has_the_value_that_a_notebook_shows(client):
         for step, value in steps.items():
             result = session.run(step)
             assert (result.error, result.value) == (None, value), step
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "valu = 'é'\nprint(value)",
+        "import json\ntry: json.loads('{')\nexcept ValueError as e: raise KeyError(1) from e",
+        "raise ExceptionGroup('both', [ValueError(1), KeyError(2)])",
+        "e = ValueError(1)\ne.add_note('a note')\ne.__context__ = e\nraise e",
+    ],
+)
+def test_a_scripts_traceback_is_the_real_interpreters(client, tmp_path, source):
+    (tmp_path / "main.py").write_text(source)
+    real = subprocess.run([sys.executable, tmp_path / "main.py"], capture_output=True, text=True)
+    assert client.run("python", source).stderr == real.stderr.replace(
+        str(tmp_path), "/scratch/tool"
+    )
 
 
 def test_a_traceback_shows_the_lines_of_each_step(client):
