@@ -49,24 +49,18 @@ class Arguments(msgspec.Struct):
 
 class Entry(NamedTuple):
     description: str
-    input: Any  # A JSON Schema, or its text.
-    output: Any
+    tool: pb.Tool | types.Tool  # The server's own, or an upstream's.
 
 
 def entries(own: list[pb.Tool], upstreams: Mapping[str, Upstream]) -> dict[str, Entry]:
     """By the names that code uses. The server's own tool hides an upstream's of the same name."""
-    found = {
-        f"{server}.{name}": Entry(
-            it.description or it.title or "", it.input_schema, plain_schema(it)
-        )
+    theirs = {
+        f"{server}.{name}": Entry(tool.description or tool.title or "", tool)
         for server, upstream in upstreams.items()
-        for name, it in upstream.tools.items()
+        for name, tool in upstream.tools.items()
     }
     spelled = code_names(tool.name for tool in own)
-    for tool in own:
-        output = tool.output_schema_json or tool.return_schema_json
-        found[spelled[tool.name]] = Entry(tool.description, tool.input_schema_json, output)
-    return found
+    return theirs | {spelled[tool.name]: Entry(tool.description, tool) for tool in own}
 
 
 def answer(query: str, tools: Mapping[str, Entry], style: Style | None) -> str:
@@ -112,10 +106,15 @@ def _words(name: str) -> str:
 
 
 def _signature(name: str, entry: Entry, style: Style | None, is_whole: bool) -> str:
-    description, *schemas = entry
+    description, tool = entry
     if len(description) > _MAX_DESCRIPTION and not is_whole:
         description = f"{description[:_MAX_DESCRIPTION]}... (search its name for the rest)"
-    input, output = (
-        parse_json(it.encode()) if it and isinstance(it, str) else it for it in schemas
-    )
+    input, output = _schemas(tool)
     return signature(name, description, input, output, style)[: 2 * _MAX_SIGNATURES]
+
+
+def _schemas(tool: pb.Tool | types.Tool) -> tuple[Any, Any]:
+    if isinstance(tool, types.Tool):
+        return tool.input_schema, plain_schema(tool)
+    input, output = tool.input_schema_json, tool.output_schema_json or tool.return_schema_json
+    return parse_json(input.encode() or b"null"), parse_json(output.encode() or b"null")
