@@ -72,6 +72,11 @@ def code_names(names: Iterable[str]) -> dict[str, str]:
     return {name: code if uses[code] == 1 else name for name, code in spelled.items()}
 
 
+def by_either_name(names: Iterable[str]) -> dict[str, str]:
+    """Maps both names by which code may call a tool, its own and its attribute's, to its own."""
+    return {each: name for name, code in code_names(names).items() for each in (name, code)}
+
+
 def signature(name: str, description: str, input: Any, output: Any, style: Style | None) -> str:
     """One line for the call. The description and notes on fields follow, indented."""
     takes, gives = _Types(input, style or "javascript"), _Types(output, style or "javascript")

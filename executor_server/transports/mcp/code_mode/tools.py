@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from mcp import types
 
-from toolcell._shared.signatures import code_names, how_to_call, style_of
+from toolcell._shared.signatures import by_either_name, code_names, how_to_call, style_of
 from toolcell.v1 import toolcell_pb2 as pb
 
 from ....access.principal import Principal
@@ -88,8 +88,7 @@ class CodeMode:
         functions = UpstreamFunctions(
             self.upstreams(principal), principal, service.sinks, settings.timeout
         )
-        spelled = code_names(self._own_names(principal)).items()
-        tools = {each: name for name, code in spelled for each in (name, code)}
+        tools = by_either_name(self._own_names(principal))
         offer: dict[str, Any] = {"functions": functions.names, "tools": tools}
         events: AsyncGenerator[pb.Event, None]
         if given.session:

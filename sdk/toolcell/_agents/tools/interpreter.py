@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 from ..._client.client import AsyncClient
 from ..._shared.errors import InvalidArgumentError
-from ..._shared.signatures import code_names, how_to_call, signature, style_of
+from ..._shared.signatures import by_either_name, code_names, how_to_call, signature, style_of
 from ..._shared.suggestions import unknown
 from ..types.core import RunContext, Tool, ToolLike, ToolRequest, as_tools, run_services, run_state
 from ..types.errors import RunError, ToolError
@@ -216,8 +216,8 @@ class _InterpreterState:
         self.lock = asyncio.Lock()
 
     def functions(self) -> dict[str, Callable[[Any], Awaitable[Any]]]:
-        spelled = code_names(self.toolset.names).items()
-        return {each: self._function(name) for name, code in spelled for each in (name, code)}
+        callable_as = by_either_name(self.toolset.names)
+        return {each: self._function(name) for each, name in callable_as.items()}
 
     def _function(self, name: str) -> Callable[[Any], Awaitable[Any]]:
         async def function(arguments: Any) -> Any:
