@@ -10,6 +10,7 @@ from ..cellkit import wire
 from ..cells.jobs import Job
 from ..cells.raw_result import OUT_OF_MEMORY, STARVED, TIMEOUT, RawResult
 from ..model.limits import CallLimits, describe
+from ..model.results import CELL_DIED
 
 
 class Failure(Exception):
@@ -80,7 +81,7 @@ def check_verdict(raw: RawResult, job: Job) -> None:
         raise Failure(pb.STATUS_CANCELLED, "ServerBusy", message)
     if raw.stopped_for == "cancelled":
         raise Failure(pb.STATUS_CANCELLED, "Cancelled", "the server stopped during the call.")
-    raise Failure(pb.STATUS_CRASHED, "CellDied", f"the cell died: {raw.failure}")
+    raise Failure(pb.STATUS_CRASHED, CELL_DIED, f"the cell died: {raw.failure}")
 
 
 def exit_code(wait_status: int) -> int:

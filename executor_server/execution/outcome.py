@@ -13,6 +13,7 @@ from ..cells.jobs import Job
 from ..cells.raw_result import INTERRUPTED, OVER_CPU, TIMEOUT, RawResult
 from ..model.files import is_safe_name
 from ..model.json_text import BadJson, check_json, is_json
+from ..model.results import is_lost
 from .failures import (
     Failure,
     check_verdict,
@@ -53,7 +54,7 @@ def failed(result: pb.Result, status: pb.Status, type_: str, message: str) -> pb
 
 def require_finished(result: pb.Result, work: str) -> pb.Result:
     """For the service's own work, whose failure must not be taken for a fault of the tool."""
-    if result.status == pb.STATUS_CANCELLED or result.error.type == "CellDied":
+    if is_lost(result):
         raise UnavailableError(f"the server could not finish {work}: {result.error.message}")
     return result
 

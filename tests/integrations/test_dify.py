@@ -117,6 +117,11 @@ def test_without_tokens_any_key_will_do_and_the_settings_apply(site):
         assert proxy.paths == []
 
 
+def test_an_exception_with_the_name_of_the_servers_own_is_the_codes_fault(server):
+    code = "class CellDied(Exception): pass\nraise CellDied('apoptosis')"
+    assert data(server, code)["error"].endswith("CellDied: apoptosis\n")
+
+
 def test_a_stopping_server_is_not_the_codes_fault():
     with Server(HTTP, "--http-apis=dify", "--drain=0.01", "--prewarm=false") as server:
         with ThreadPoolExecutor() as threads:

@@ -10,6 +10,7 @@ from toolcell import InvalidArgumentError, UnavailableError
 from toolcell._shared.units import format_size
 from toolcell.v1 import toolcell_pb2 as pb
 
+from ....model.results import is_lost
 from ..errors import json_response
 from .api import Api, Exchange
 
@@ -38,7 +39,7 @@ async def _run(exchange: Exchange) -> Response:
         request.grants.network.extend(map(str, exchange.principal.network))
     del body
     result = await exchange.run(request)
-    if result.status == pb.STATUS_CANCELLED or result.error.type == "CellDied":
+    if is_lost(result):
         raise UnavailableError(f"the server could not finish the code: {result.error.message}")
     data = {"stdout": result.stdout, "error": _failure(result, max_logs)}
     return json_response({"code": 0, "message": "success", "data": data}, 200)

@@ -18,6 +18,7 @@ from ....config.settings import MIB
 from ....model.files import check_name
 from ....model.grading import Grading
 from ....model.limits import describe
+from ....model.results import is_lost
 from ..errors import json_response
 from .api import Api, Exchange
 
@@ -61,8 +62,7 @@ async def _run_code(exchange: Exchange) -> Response:
     compiled: list[pb.Result] = []
     call, fetch, left = _start(exchange, await exchange.body(_RunCode), compiled)
     result = await call
-    has_crashed = result.status == pb.STATUS_CRASHED
-    if result.status == pb.STATUS_CANCELLED or (has_crashed and result.error.type == "CellDied"):
+    if is_lost(result):
         raise UnavailableError(result.error.message)
 
     reply = _Reply("Failed", compile_result=_stage(compiled[-1]) if compiled else None)
