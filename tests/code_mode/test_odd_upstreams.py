@@ -16,7 +16,7 @@ pytestmark = pytest.mark.full
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     servers = {
-        era: {"command": sys.executable, "args": [str(ROOT / "tests/code_mode/odd.py"), era]}
+        era: {"command": sys.executable, "args": [str(ROOT / "tests/odd_mcp_server.py"), era]}
         for era in ("old", "new")
     }
     flags = upstream_flags(tmp_path_factory.mktemp("odd"), **servers)

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from servers import ROOT
 
 from toolcell import (
     Agent,
@@ -70,6 +71,15 @@ def test_each_kind_of_result(way, caplog):
     logged = [each.getMessage() for each in caplog.records if each.name == "toolcell.mcp"]
     assert [line.split()[0] for line in logged] == ["connected", "disconnected"]
     assert "right-token" not in caplog.text
+
+
+@pytest.mark.parametrize("era", ["old", "new"])
+def test_a_server_that_knows_only_one_handshake(era):
+    source = MCPTools(
+        "t", command=sys.executable, args=[str(ROOT / "tests/odd_mcp_server.py"), era]
+    )
+    (called,) = results(source, ToolCall("pid", {"n": 1}))
+    assert called.value["n"] == 1
 
 
 def test_runs_share_a_connection_which_outlives_a_slow_call(way):

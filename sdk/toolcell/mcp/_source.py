@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from .._agents.types.core import RunContext, Tool, ToolOptions
 from .._agents.types.validation import as_list, check_name
+from .._shared import mcp_client
 from .._shared.errors import (
     InvalidArgumentError,
     NotFoundError,
@@ -93,10 +94,19 @@ class MCPTools:
         """The tools, on one connection that many runs may share until the block ends."""
         library = require("mcp", "mcp", f'the MCP server "{self.name}"')
         diagnostics, stack = Diagnostics(), contextlib.AsyncExitStack()
+
+        @contextlib.asynccontextmanager
+        async def open_client(mode: str) -> AsyncIterator[Any]:
+            diagnostics.status = 0
+            async with (
+                self._endpoint.open(diagnostics) as transport,
+                library.Client(transport, mode=mode, cache=None) as client,
+            ):
+                yield client
+
         try:
             async with asyncio.timeout(self._seconds), contextlib.AsyncExitStack() as opening:
-                transport = await opening.enter_async_context(self._endpoint.open(diagnostics))
-                client = await opening.enter_async_context(library.Client(transport, cache=None))
+                client = await opening.enter_async_context(mcp_client.connect(open_client))
                 tools = await self._list(client)
                 stack = opening.pop_all()
         except Exception as error:
@@ -116,22 +126,7 @@ class MCPTools:
             _log.info('disconnected from "%s" (%s)', self.name, self._endpoint)
 
     async def _list(self, client: Any) -> list[Tool]:
-        from mcp import MCPError, types
-
-        listed: dict[str, Any] = {}
-        cursor, asked = None, set[str | None]()
-        # An empty cursor is valid, but older servers send it last and then start over. So stop when
-        # a cursor repeats.
-        while cursor not in asked:
-            asked.add(cursor)
-            try:
-                page = await client.list_tools(cursor=cursor)
-            except MCPError as error:
-                if error.code == types.METHOD_NOT_FOUND and not client.server_capabilities.tools:
-                    break  # It has only resources or prompts.
-                raise
-            listed |= {each.name: each for each in page.tools}
-            cursor = page.next_cursor
+        listed = {each.name: each for each in await mcp_client.list_tools(client)}
         names = list(listed) if self._only is None else self._only
         for name in names:
             if name not in listed:

@@ -9,18 +9,18 @@ from typing import Any, TextIO
 
 import anyio
 import httpx2
-from mcp import Client, MCPError, StdioServerParameters, types
+from mcp import Client, StdioServerParameters, types
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.exceptions import ConnectionClosedError
+
+from toolcell._shared import mcp_client
 
 from ....config.settings import MIB
 from ....config.upstreams import UpstreamConfig
 
 # The library's own limit would refuse a screenshot.
 _EVENT_LIMIT: Any = {"max_sse_event_size": 64 * MIB}
-_MAX_PAGES = 1000
 _MAX_LINE = 65_536
 
 
@@ -43,36 +43,26 @@ class Connection:
         self._scope.cancel()
 
     async def list_tools(self) -> list[types.Tool]:
-        client, cursor = await self.client, None
-        pages: dict[str | None, list[types.Tool]] = {}
-        # Some servers end with an empty cursor, and then start over.
-        while client.server_capabilities.tools and cursor not in pages and len(pages) < _MAX_PAGES:
-            page = await client.list_tools(cursor=cursor)
-            pages[cursor], cursor = page.tools, page.next_cursor
-        return [tool for tools in pages.values() for tool in tools]
+        return await mcp_client.list_tools(await self.client)
 
     async def _hold(self) -> None:
         try:
             with self._scope:
-                # Older servers crash or hang unless `initialize` comes first. The newest refuse it.
-                try:
-                    await self._converse("legacy")
-                except* ConnectionClosedError:
-                    raise
-                except* MCPError:
-                    await self._converse("auto")
+                async with mcp_client.connect(self._open_client) as client:
+                    self.client.set_result(client)
+                    await anyio.sleep_forever()
         except Exception as error:
             if not self.client.done():
                 self.client.set_exception(error)
 
-    async def _converse(self, mode: str) -> None:
+    @contextlib.asynccontextmanager
+    async def _open_client(self, mode: str) -> AsyncIterator[Client]:
         async with self._streams() as (read, write), anyio.create_task_group() as group:
             sender, received = anyio.create_memory_object_stream[Any]()
             group.start_soon(self._relay, read, sender)
             streams: Any = contextlib.nullcontext((received, write))
             async with Client(streams, mode=mode, cache=None, validate_tool_results=False) as it:
-                self.client.set_result(it)
-                await anyio.sleep_forever()
+                yield it
 
     async def _relay(self, source: Any, sender: Any) -> None:
         """The library would report an upstream's exit only by failing the next call."""

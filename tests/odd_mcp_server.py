@@ -1,4 +1,4 @@
-"""An upstream without a library, which answers as it is told: `old`, or `new` for the protocol."""
+"""An MCP server without a library, which answers as told. Its protocol is `old` or `new`."""
 
 import json
 import os
