@@ -6,7 +6,7 @@ module Toolcell
     FOR_PROGRAMS = /\A#(!|\s*(-\*-|(frozen_string_literal|(en)?coding|typed|warn_indent|rubocop):))/
 
     # YARD takes a parameter's types before or after its name.
-    PARAM = /^@param +(?:\[(?<before>.*?)\] +)?(?<name>\w+):?(?: +\[(?<after>.*?)\])?(?<text>.*(?:\n +\S.*)*)/
+    PARAM = /^@param +(?:\[(?<before>.*?)\] +)?(?<name>\p{Word}+):?(?: +\[(?<after>.*?)\])?(?<text>.*(?:\n +\S.*)*)/
 
     # The comment that ends just above a line.
     def self.above(path, line)

@@ -107,3 +107,35 @@ def test_a_replacement_with_no_entry_point_is_refused(client, language):
     with pytest.raises(InvalidArgumentError, match=r"still in use.*entry point"):
         client.register_tool("kept", language, AREA[language].replace("main", "f"), replace=True)
     assert client.call("kept", {"w": 2, "h": 3}).value == 23
+
+
+@pytest.mark.parametrize(
+    ("language", "source"),
+    [
+        ("python", "def größe(höhe: float, 幅: float): return höhe * 幅"),
+        (
+            "javascript",
+            "/** @param {number} höhe\n@param {number} 幅 */\n"
+            "const größe = (höhe, 幅) => höhe * 幅",
+        ),
+        (
+            "javascript",
+            "/** @param {object} maß\n@param {number} maß.höhe\n@param {number} maß.幅 */\n"
+            "function größe(maß) { return maß.höhe * maß.幅 }",
+        ),
+        (
+            "typescript",
+            "interface Maß { höhe: number; 幅: number }\n"
+            "const größe = (it: Maß) => it.höhe * it.幅",
+        ),
+        ("ruby", "# @param höhe [Float]\n# @param 幅 [Float]\ndef größe(höhe, 幅) = höhe * 幅"),
+        ("php", "function größe(float $höhe, float $幅) { return $höhe * $幅; }"),
+    ],
+)
+def test_names_in_any_script(client, language, source):
+    schema = client.register_tool(
+        "size", language, source, entry="größe", replace=True
+    ).input_schema
+    types = {name: field.get("type") for name, field in schema["properties"].items()}
+    assert types == {"höhe": "number", "幅": "number"}
+    assert client.call("size", {"幅": 3, "höhe": 2}).value == 6

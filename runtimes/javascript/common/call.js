@@ -11,12 +11,16 @@ const RESERVED = new Set(`arguments await break case catch class const continue 
   with yield`.split(/\s+/));
 let isWaiting = false;
 
+// Only a name outside ASCII pays for compiling Unicode's classes.
+const isIdentifier = (name) =>
+  /^[\0-~]*$/.test(name) ? /^[A-Za-z_$][\w$]*$/.test(name) : RegExp("^[\\p{IDS}_$][\\p{IDC}$]*$", "u").test(name);
+
 /** Runs the source. Returns the objects that may hold its entry point, or a promise of them. */
 function load() {
   const [path, code, module] = [request.source, readCode(request.source), engine.newModule(request.source)];
-  const schemas = (engine.usesZod && engine.read(path).match(/(?<=< *typeof )[\w$]+/g)) || [];
+  const schemas = (engine.usesZod && engine.read(path).match(/(?<=< *typeof )[^\s>]+/g)) || [];
   const wanted = [...request.entries.map(([name]) => name), request.setup ?? "", ...schemas];
-  const names = wanted.filter((name) => /^[A-Za-z_$][\w$]*$/.test(name) && !RESERVED.has(name));
+  const names = wanted.filter((name) => isIdentifier(name) && !RESERVED.has(name));
   // What is not exported is reached through a function that is added to the file.
   const locals = `() => ({${names.map((it) => `${it}: typeof ${it} !== "undefined" && ${it}`)}})`;
   const builtins = engine.peek(() => names.map((name) => engine.global[name]));

@@ -4,7 +4,7 @@ const AT_TOP = new RegExp(String.raw`^(?:#!.*\n|\s|//.*\n|["']use strict["'];?)*
 const ABOUT_FILE = /@(file|fileoverview|overview|module)\b/;
 const DESCRIBING_TAG = /^(?:desc|description|summary|file|(?:file)?overview)\s(.*)/s;
 const TYPE = String.raw`\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}`;
-const NAME = String.raw`(\[)?([\w$]+(?:(?:\[\])?\.[\w$]+)*)(?:(?:\s*=.*?)?\](?=\s|$))?`;
+const NAME = String.raw`(\[)?([\p{IDC}$]+(?:(?:\[\])?\.[\p{IDC}$]+)*)(?:(?:\s*=.*?)?\](?=\s|$))?`;
 const DECLARATION = /^[ \t]*\n?[ \t]*(export |async )*(function|class|interface|type|enum|const|let|var)\b/;
 const unstar = (comment) => comment.replace(/^[ \t]*\*+ ?/gm, "");
 
@@ -32,8 +32,9 @@ function commentsOn(source, names) {
 
 /** The `name`, `type`, `description` and `optional` of each of a comment's tags of this kind. */
 function tagsIn(comment, kind) {
+  if (!comment) return [];
   const tag = String.raw`@${kind}\s+(?:${TYPE}\s+)?${NAME}(?:\s+-)?([^]*?)(?=\s@\w|$)`;
-  return [...unstar(comment).matchAll(new RegExp(tag, "g"))].map(([, type = "", bracket, name, said]) => {
+  return [...unstar(comment).matchAll(new RegExp(tag, "gu"))].map(([, type = "", bracket, name, said]) => {
     const description = said.replace(/\s+/g, " ").trim() || undefined;
     return { name, type: type.replace(/=$/, ""), description, optional: !!bracket || /=$|\|\s*undefined/.test(type) };
   });

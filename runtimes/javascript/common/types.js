@@ -136,9 +136,9 @@ function reader(source, others, ofValue, isResult = false) {
     if (text === "(") return ofTokens(first.inner);
     if (text === "{") return objectOf(splitAt(first.inner, ";", ",").flatMap(member));
     if (SIMPLE.has(text.toLowerCase())) return { type: SIMPLE.get(text.toLowerCase()) };
-    const inferred = /^(?:\w+ \. )?(?:infer|input|output) < typeof ([\w$]+) >$/.exec(text);
+    const inferred = /^(?:\w+ \. )?(?:infer|input|output) < typeof (\S+) >$/.exec(text);
     if (inferred) return ofValue(inferred[1]);
-    const opening = /^[\w$]+( (\. )?< .* >)?$/.test(text) && tokens.findIndex((it) => it.text === "<");
+    const opening = /^[\p{IDC}$]+( (\. )?< .* >)?$/u.test(text) && tokens.findIndex((it) => it.text === "<");
     const given = opening > 0 ? splitAt(tokens.slice(opening + 1, -1), ",").map(ofTokens) : [];
     return literal(tokens) ?? (opening ? generic(first.text, given) : undefined);
   }
