@@ -5,9 +5,12 @@ import json
 import os
 import sys
 from _frozen_importlib import ModuleSpec
+from types import FrameType
 
 import json_values
 from cellkit import parent
+
+_ASYNC = 0x80 | 0x200  # The flags of a coroutine's code, and of an async generator's.
 
 
 class ToolError(Exception):
@@ -25,12 +28,34 @@ class ToolError(Exception):
 
 def call_tool(name: str, input: object = None) -> object:
     """Returns the value of another tool, or raises ToolError."""
+    return _call(name, input, sys._getframe().f_back)
+
+
+def _call(name: str, input: object, caller: FrameType | None) -> object:
     if not isinstance(name, str):
         raise TypeError(f"call_tool takes a tool's name first, and got a {type(name).__name__}")
     try:
         text = json_values.encode(input)
     except json_values.ResultError as error:
         raise TypeError(str(error).replace("the result", f"the input for {name!r}", 1)) from None
+    if caller and _awaits_result(caller):
+        import asyncio
+
+        return asyncio.to_thread(_send, name, text)
+    return _send(name, text)
+
+
+def _awaits_result(caller: FrameType) -> bool:
+    """Models write `await tools.x()`, which would otherwise have its effects and then fail."""
+    if not caller.f_code.co_flags & _ASYNC:
+        return False
+    from opcode import opmap
+
+    # An instruction is two bytes, and zeros for its caches follow it.
+    return caller.f_code.co_code[caller.f_lasti + 2 :].lstrip(b"\0")[0] == opmap["GET_AWAITABLE"]
+
+
+def _send(name: str, text: bytes) -> object:
     kind, body = parent.call_tool(name, text)
     if kind != "value":
         raise ToolError(kind, body.decode(errors="replace"))
@@ -59,7 +84,8 @@ class Tools:
     def __call__(self, /, *whole: object, **fields: object) -> object:
         if len(whole) + bool(fields) > 1:
             raise TypeError(f"{self!r} takes its arguments by name, as in (field=value)")
-        return call_tool(".".join(self.__path), whole[0] if whole else fields or None)
+        input = whole[0] if whole else fields or None
+        return _call(".".join(self.__path), input, sys._getframe().f_back)
 
     def __repr__(self) -> str:
         return ".".join(["tools", *self.__path])

@@ -73,6 +73,8 @@ def test_a_search_gives_typed_signatures(model):
             "python",
             "from tools import shop, twice\nprint(twice({'n': 1}) * shop['price'](item='tea'))",
         ),
+        ("python", "await tools.twice(n=1) * await call_tool('shop.price', {'item': 'tea'})"),
+        ("python", "await tools.twice(n=tools.list_size([7])) * tools.shop.price(item='tea')"),
         ("javascript", "await tools.twice({ n: 1 }) * await tools.shop.price({ item: 'tea' })"),
         ("javascript", "tools.shop.price({ item: 'tea', size: 'L' }).then(console.log)"),
         (
@@ -116,6 +118,10 @@ def test_calls_run_side_by_side(model):
     code = """from concurrent.futures import ThreadPoolExecutor
 sum(ThreadPoolExecutor(8).map(lambda _: tools.shop.meet(place="py", count=8), range(8)))"""
     assert model.printed(code) == "28"
+    code = """import asyncio
+async def meet(): return await tools.shop.meet(place="asyncio", count=4)
+sum([sum(await asyncio.gather(*(meet() for _ in range(4)))) for _ in range(20)])"""
+    assert model.printed(code) == "120"
     code = """const meet = () => tools.shop.meet({ place: "js", count: 8 });
     (await Promise.all(Array.from({ length: 40 }, meet))).reduce((a, b) => a + b)"""
     assert model.printed(code, "javascript") == "140"
@@ -125,6 +131,7 @@ sum(ThreadPoolExecutor(8).map(lambda _: tools.shop.meet(place="py", count=8), ra
     ("call", "said"),
     [
         ("tools.shop.price(item='rum')", "rum is out of stock"),
+        ("await tools.shop.price(item='rum')", "rum is out of stock"),
         ("tools.shop.prize(item='tea')", 'Did you mean "price"?'),
         ("tools.shop.price(item='tea', sise='L')", 'Did you mean "size"?'),
         ("tools.shop.die()", 'there is no tool "die"'),
