@@ -82,6 +82,12 @@ def test_a_server_that_knows_only_one_handshake(era):
     assert called.value["n"] == 1
 
 
+async def test_http_uses_the_protocol_without_sessions():
+    with serving("http") as way:
+        async with MCPTools("t", **way).connect() as tools:
+            assert tools[0]._server.client.protocol_version >= "2026-07-28"
+
+
 def test_runs_share_a_connection_which_outlives_a_slow_call(way):
     async def main():
         source = MCPTools("t", **way, only=["math.add", "slow"], prefix="t_")

@@ -104,9 +104,12 @@ class MCPTools:
             ):
                 yield client
 
+        # On streamable HTTP the newest protocol goes first: a balancer has no session to lose.
+        is_streamable = getattr(self._endpoint, "transport", "") == "http"
+        connection = open_client("auto") if is_streamable else mcp_client.connect(open_client)
         try:
             async with asyncio.timeout(self._seconds), contextlib.AsyncExitStack() as opening:
-                client = await opening.enter_async_context(mcp_client.connect(open_client))
+                client = await opening.enter_async_context(connection)
                 tools = await self._list(client)
                 stack = opening.pop_all()
         except Exception as error:
