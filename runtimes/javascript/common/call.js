@@ -11,9 +11,9 @@ const RESERVED = new Set(`arguments await break case catch class const continue 
   with yield`.split(/\s+/));
 let isWaiting = false;
 
-// Only a name outside ASCII pays for compiling Unicode's classes.
+// Only an unusual name pays for compiling Unicode's classes.
 const isIdentifier = (name) =>
-  /^[\0-~]*$/.test(name) ? /^[A-Za-z_$][\w$]*$/.test(name) : RegExp("^[\\p{IDS}_$][\\p{IDC}$]*$", "u").test(name);
+  /^[A-Za-z_$][\w$]*$/.test(name) || (name !== "" && RegExp("^[\\p{IDS}_$][\\p{IDC}$]*$", "u").test(name));
 
 /** Runs the source. Returns the objects that may hold its entry point, or a promise of them. */
 function load() {
