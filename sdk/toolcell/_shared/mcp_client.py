@@ -3,11 +3,13 @@
 import contextlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # The library is an extra.
     from mcp import Client, types
 
+# An option of the HTTP transports. The library's own limit would refuse a screenshot.
+EVENT_LIMIT: dict[str, Any] = {"max_sse_event_size": 64 * 2**20}
 _MAX_PAGES = 1000
 
 

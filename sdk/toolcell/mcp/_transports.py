@@ -15,11 +15,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .._shared.errors import FailedPreconditionError
+from .._shared.mcp_client import EVENT_LIMIT
 from ._checks import check_url, is_local
 
 _STDERR_BYTES = 1000
-# The library's own limit would refuse a screenshot.
-MAX_EVENT_BYTES = 64 * 2**20
 
 
 @dataclass
@@ -106,12 +105,11 @@ class HttpTransport:
             )
 
         # The library follows a redirect only within the origin that was checked.
-        size: Any = {"max_sse_event_size": MAX_EVENT_BYTES}
         if self.transport == "sse":
             factory: Any = connect
-            yield sse_client(self.url, httpx_client_factory=factory, **size)
+            yield sse_client(self.url, httpx_client_factory=factory, **EVENT_LIMIT)
             return
         async with connect() as client:
             yield streamable_http_client(
-                self.url, http_client=client, keep_open_on_network_error=True, **size
+                self.url, http_client=client, keep_open_on_network_error=True, **EVENT_LIMIT
             )

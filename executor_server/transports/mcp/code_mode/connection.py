@@ -15,12 +15,10 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from toolcell._shared import mcp_client
+from toolcell._shared.mcp_client import EVENT_LIMIT
 
-from ....config.settings import MIB
 from ....config.upstreams import UpstreamConfig
 
-# The library's own limit would refuse a screenshot.
-_EVENT_LIMIT: Any = {"max_sse_event_size": 64 * MIB}
 _MAX_LINE = 65_536
 
 
@@ -82,11 +80,11 @@ class Connection:
                 parameters = StdioServerParameters(**command, env=config.environment)
                 transport = stdio_client(parameters, stack.enter_context(self._stderr()))
             elif config.is_sse:
-                transport = sse_client(config.url, httpx_client_factory=self._http, **_EVENT_LIMIT)
+                transport = sse_client(config.url, httpx_client_factory=self._http, **EVENT_LIMIT)
             else:
                 http = await stack.enter_async_context(self._http())
                 transport = streamable_http_client(
-                    config.url, http_client=http, keep_open_on_network_error=True, **_EVENT_LIMIT
+                    config.url, http_client=http, keep_open_on_network_error=True, **EVENT_LIMIT
                 )
             yield await stack.enter_async_context(transport)
 
